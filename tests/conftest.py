@@ -1,0 +1,39 @@
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The path of a real data or reference file. The test skips where it is absent."""
+
+    def path(name):
+        for folder in ("data", "reference"):
+            if (SHARED / folder / name).exists():
+                return SHARED / folder / name
+        pytest.skip(f"{name} is not in a folder `shared` beside the checkout")
+
+    return path
+
+
+@pytest.fixture
+def no_compute():
+    """A context in which any dask computation fails."""
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    @contextmanager
+    def context():
+        with dask.config.set(scheduler=refuse):
+            yield
+
+    return context

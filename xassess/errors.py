@@ -1,0 +1,22 @@
+"""The one exception for bad input, and the wording that its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class InputError(ValueError):
+    """Input that cannot be used as it is. The message names the cause and the fix."""
+
+
+def examples(labels: Iterable[object], most: int = 3) -> str:
+    """The first few labels, for a message."""
+    shown = [str(label) for label in islice(labels, most + 1)]
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most)) or "none"
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that suggests the nearest known name, or nothing."""
+    by_lower_case = {str(option).lower(): option for option in known}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""

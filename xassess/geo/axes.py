@@ -1,0 +1,162 @@
+"""Finding the time, forecast and horizontal axes, from CF attributes and the usual names."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import xarray as xr
+
+from xassess.errors import InputError, did_you_mean, examples
+from xassess.geo.calendars import holds_dates
+
+Role = Literal["latitude", "longitude", "x", "y", "time", "init", "lead"]
+Labelled = xr.Dataset | xr.DataArray
+
+_USUAL_NAMES: dict[Role, str] = {
+    "latitude": "lat lats latitude latitudes nav_lat tlat xlat lat_rho",
+    "longitude": "lon lons long lng longitude longitudes nav_lon tlon tlong xlong lon_rho",
+    "x": "x easting eastings rlon xcoord x_coord",
+    "y": "y northing northings rlat ycoord y_coord",
+    "time": "time times date dates datetime timestamp valid_time time_counter year years",
+    "init": "init init_time forecast_reference_time reftime sdate start_date",
+    "lead": "lead lead_time leadtime forecast_period",
+}
+_ROLE_OF_NAME = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
+_ROLE_OF_STANDARD_NAME: dict[str, Role] = {
+    "forecast_reference_time": "init",
+    "forecast_period": "lead",
+}
+_ROLE_OF_CF_KEY: dict[str, Role] = {
+    "latitude": "latitude",
+    "longitude": "longitude",
+    "time": "time",
+    "X": "x",
+    "Y": "y",
+}
+
+
+def _stated_role(attrs: Mapping[Any, Any]) -> Role | None:
+    if not attrs:
+        return None
+    if role := _ROLE_OF_STANDARD_NAME.get(str(attrs.get("standard_name"))):
+        return role
+    from cf_xarray.criteria import coordinate_criteria
+
+    for key, role in _ROLE_OF_CF_KEY.items():
+        for attr, accepted in coordinate_criteria[key].items():
+            if isinstance(attrs.get(attr), str) and attrs[attr] in accepted:
+                return role
+    return None
+
+
+def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
+    """The axis that a variable, or a dim without labels, stands for."""
+    named = _ROLE_OF_NAME.get(str(name).strip().lower())
+    if variable is None:
+        return named
+    stated = _stated_role(variable.attrs)
+    # `axis="Y"` alone says less than the name `lat` does.
+    if (stated, named) in (("y", "latitude"), ("x", "longitude")):
+        units = str(variable.attrs.get("units", "degrees")).lower()
+        if units.startswith("deg") and "standard_name" not in variable.attrs:
+            return named
+    return stated or named
+
+
+def variables_of(obj: Labelled) -> Mapping[Hashable, xr.Variable]:
+    """Everything that can be an axis: coordinates, and a Dataset's plain columns too."""
+    return obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
+
+
+def get_variable(obj: Labelled, name: Hashable, argument: str) -> xr.DataArray:
+    """The variable that `argument` names, or an error that lists those there are."""
+    known = variables_of(obj)
+    if name not in known:
+        raise InputError(
+            f"{argument}={name!r} is not among the variables ({examples(known, 12)})."
+            + did_you_mean(name, known)
+        )
+    return obj[name]
+
+
+def find_axis(obj: Labelled, role: Role) -> Hashable | None:
+    """The name of the non-scalar variable with this role. Dims come before other coordinates."""
+    variables = variables_of(obj)
+    bounds = {bounds_name(variable) for variable in variables.values()}
+    found = [
+        name
+        for name, variable in variables.items()
+        if variable.ndim and name not in bounds and role_of(name, variable) == role
+    ]
+    return min(found, key=lambda name: (name not in obj.dims, name not in obj.coords), default=None)
+
+
+def find_time(obj: Labelled) -> Hashable | None:
+    """The name of the variable that says when each value holds.
+
+    Failing a CF time or a usual name, it is the only variable that holds dates.
+    """
+    if (name := find_axis(obj, "time")) is not None:
+        return name
+    dated = [name for name, variable in variables_of(obj).items() if variable.ndim == 1]
+    dated = [name for name in dated if holds_dates(variables_of(obj)[name])]
+    dated = [name for name in dated if name in obj.dims] or dated
+    return dated[0] if len(dated) == 1 else None
+
+
+def bounds_name(variable: xr.Variable | xr.DataArray) -> str | None:
+    """The name of a coordinate's CF bounds, wherever xarray's decoding has left it."""
+    return variable.attrs.get("bounds") or variable.encoding.get("bounds")
+
+
+def grid_mapping(obj: Labelled) -> xr.Variable | None:
+    """The variable that states the coordinate reference system, if one is there."""
+    for variable in variables_of(obj).values():
+        if variable.attrs.keys() & {"grid_mapping_name", "crs_wkt", "spatial_ref"}:
+            return variable
+    return None
+
+
+@dataclass(frozen=True)
+class Horizontal:
+    """Two coordinates that place values on a plane or, if `geographic`, on the sphere."""
+
+    x: xr.DataArray
+    y: xr.DataArray
+    geographic: bool
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        return tuple(dict.fromkeys(self.y.dims + self.x.dims))
+
+    @property
+    def is_grid(self) -> bool:
+        """True for rectilinear and curvilinear grids, False for points."""
+        return len(self.dims) == 2
+
+
+def find_horizontal(
+    obj: Labelled,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+    *,
+    prefer_projected: bool = False,
+) -> Horizontal | None:
+    """The horizontal coordinates: those named, else longitude and latitude, else x and y."""
+    if (x is None) != (y is None):
+        raise InputError("Give both x= and y=, or neither.")
+    if x is None:
+        candidates = [
+            (find_axis(obj, "longitude"), find_axis(obj, "latitude")),
+            (find_axis(obj, "x"), find_axis(obj, "y")),
+        ]
+        complete = [names for names in candidates if None not in names]
+        if not complete:
+            return None
+        x, y = complete[-1 if prefer_projected else 0]
+    east, north = get_variable(obj, x, "x"), get_variable(obj, y, "y")
+    crs = grid_mapping(obj)
+    geographic = role_of(y, north.variable) == "latitude" or (
+        crs is not None and crs.attrs.get("grid_mapping_name") == "latitude_longitude"
+    )
+    return Horizontal(east, north, geographic)

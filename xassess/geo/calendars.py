@@ -1,0 +1,138 @@
+"""Dates in any CF calendar as integers, and the periods and durations that strings name."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+import cftime
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xassess.errors import InputError
+
+# Ticks are microseconds since 1970 in the dates' own calendar.
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+_TICK_UNITS = "microseconds since 1970-01-01"
+
+# Periods are always counted from their start, however the alias is spelt.
+_START_ALIAS = {
+    **dict.fromkeys(["Y", "YE", "YS", "A", "AS", "YEAR", "YEARS"], "YS"),
+    **dict.fromkeys(["Q", "QE", "QS"], "QS"),
+    **dict.fromkeys(["M", "ME", "MS", "MONTH", "MONTHS"], "MS"),
+}
+_MONTHS_IN = {"YS": 12, "QS": 3, "MS": 1}
+_MONTH_NAMES = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+
+
+def holds_dates(variable: xr.Variable) -> bool:
+    """Whether the values are datetime64 or cftime dates. Chunked values are not read."""
+    if variable.dtype.kind == "M":
+        return True
+    if variable.dtype != object or variable.chunks is not None or not variable.size:
+        return False
+    return isinstance(variable.values.flat[0], cftime.datetime)
+
+
+def calendar_of(dates: NDArray[Any]) -> str:
+    return dates.flat[0].calendar if dates.dtype == object else "proleptic_gregorian"
+
+
+def to_ticks(dates: NDArray[Any]) -> NDArray[np.int64]:
+    if dates.dtype == object:
+        return np.asarray(cftime.date2num(dates, _TICK_UNITS, calendar_of(dates)), np.int64)
+    return dates.astype("datetime64[us]").view(np.int64)
+
+
+def from_ticks(ticks: NDArray[np.int64], like: NDArray[Any]) -> NDArray[Any]:
+    """Dates of the type and calendar of `like`."""
+    if like.dtype == object:
+        return cftime.num2date(ticks, _TICK_UNITS, calendar_of(like))
+    return ticks.astype("datetime64[us]")
+
+
+def year_length(dates: NDArray[Any]) -> float:
+    """The calendar's mean year, in ticks."""
+    days = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
+    return days.get(calendar_of(dates), 365.2425) * DAY
+
+
+def whole_months(period: object) -> tuple[int, int] | None:
+    """Length in months and first month (0 is January) of "MS", "QS-DEC", "2YS" and the like."""
+    match = re.fullmatch(r"\s*(\d*)\s*([A-Z]+)(?:-([A-Z]{3}))?\s*", str(period).upper())
+    # Lower-case "ms" and "m" are pandas' milliseconds and minutes.
+    if not match or match[2] not in _START_ALIAS or re.search(r"(?<![a-z])ms?$", str(period)):
+        return None
+    count, alias, anchor = match.groups()
+    if int(count or 1) == 0 or anchor not in (None, *_MONTH_NAMES):
+        return None
+    # "YE-SEP" names the month that ends the period, "YS-OCT" the one that starts it.
+    first = _MONTH_NAMES.index(anchor) + (not alias.endswith("S")) if anchor else 0
+    return int(count or 1) * _MONTHS_IN[_START_ALIAS[alias]], first % 12
+
+
+def duration(text: str | timedelta | np.timedelta64, argument: str) -> int:
+    """A fixed duration such as "30D" or "1h", in ticks."""
+    try:
+        if isinstance(text, str):
+            text = re.sub(r"^\s*(?=[A-Za-z])", "1", text).lower().replace("w", "W")
+            text = re.sub(r"d$", "D", text)
+        if isinstance(text, int | float) or (isinstance(text, str) and not text[-1:].isalpha()):
+            raise ValueError("no unit")
+        return int(pd.Timedelta(text) / pd.Timedelta(1, "us"))
+    except ValueError as error:
+        raise InputError(
+            f"{argument}={text!r} is no duration. Write it like '6h' or '30D'."
+        ) from error
+
+
+def month_numbers(dates: NDArray[Any]) -> NDArray[np.int64]:
+    """Months since January 1970."""
+    if dates.dtype == object:
+        months = [(date.year - 1970) * 12 + date.month - 1 for date in dates.flat]
+        return np.array(months, np.int64).reshape(dates.shape)
+    return dates.astype("datetime64[M]").view(np.int64)
+
+
+def month_starts(months: NDArray[np.int64], like: NDArray[Any]) -> NDArray[np.int64]:
+    """The ticks at which these month numbers begin, in the calendar of `like`."""
+    if like.dtype != object:
+        return to_ticks(months.astype("datetime64[M]"))
+    distinct, position = np.unique(months, return_inverse=True)
+    calendar = calendar_of(like)
+    starts = [cftime.datetime(1970 + m // 12, m % 12 + 1, 1, calendar=calendar) for m in distinct]
+    return to_ticks(np.array(starts))[position].reshape(months.shape)
+
+
+def add_months(dates: NDArray[Any], months: int | NDArray[np.int64]) -> NDArray[np.int64]:
+    """The ticks of the same day and hour `months` later, or of that month's last day."""
+    own = month_numbers(dates)
+    day, hour = np.divmod(to_ticks(dates) - month_starts(own, dates), DAY)
+    start, end = month_starts(own + months, dates), month_starts(own + months + 1, dates)
+    return np.minimum(start + day * DAY, end - DAY) + hour
+
+
+def shift(dates: NDArray[Any], by: Any, argument: str, sign: int = 1) -> NDArray[np.int64]:
+    """The ticks of dates moved by a duration ("-6h") or by calendar months ("1MS", "-1YS")."""
+    if months := whole_months(str(by).strip().lstrip("+-")):
+        return add_months(dates, (-sign if str(by).strip()[0] == "-" else sign) * months[0])
+    return to_ticks(dates) + sign * duration(by, argument)
+
+
+def period_edges(dates: NDArray[Any], period: Any, argument: str) -> NDArray[np.int64]:
+    """The ticks at which the periods around all `dates` begin, and the last one ends.
+
+    Calendar periods start on their first month; durations count from the first date's midnight.
+    """
+    if months := whole_months(period):
+        length, anchor = months
+        own = month_numbers(dates)
+        first = own.min() - (own.min() - anchor) % np.gcd(length, 12)
+        return month_starts(np.arange(first, own.max() + length + 1, length), dates)
+    ticks, length = to_ticks(dates), duration(period, argument)
+    if length <= 0 or np.ptp(ticks) // length > 10**8:
+        raise InputError(f"{argument}={period!r} is too short a period for these dates.")
+    return np.arange(ticks.min() // DAY * DAY, ticks.max() + length + 1, length)
