@@ -1,0 +1,145 @@
+"""What block splitters share: giving whole blocks to folds."""
+
+import heapq
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xassess.errors import InputError, did_you_mean
+from xassess.folds.partition import Numbers, Partition, Withhold
+from xassess.folds.samples import Samples
+from xassess.folds.splitter import Splitter, check_count
+
+_PLACED_ONE_BY_ONE = 500
+_DRAWS = 5
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Samples gathered into blocks that are numbered in order of time, or row by row."""
+
+    # The block of each usable sample.
+    of_sample: Numbers
+    # The number of valid samples in each block.
+    weights: NDArray[np.int64]
+    # What they are, and how to get more, for messages.
+    kind: str
+    advice: str
+    # Row plus column of each block, where blocks lie on a board.
+    diagonal: Numbers | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class BlockSplitter(Splitter):
+    n_folds: int | None = 5
+    _: KW_ONLY
+    assign: str = "random"
+    seed: int = 0
+    repeats: int = 1
+
+    _ASSIGNMENTS: ClassVar[tuple[str, ...]] = ("random", "systematic")
+
+    def __post_init__(self) -> None:
+        if self.n_folds is not None:
+            check_count(self.n_folds, "n_folds", 2)
+        check_count(self.seed, "seed", 0)
+        check_count(self.repeats, "repeats", 1)
+        if self.assign not in self._ASSIGNMENTS:
+            raise InputError(
+                f"assign={self.assign!r} is none of {self._ASSIGNMENTS}."
+                + did_you_mean(self.assign, self._ASSIGNMENTS)
+            )
+        if self.repeats > 1 and (self.n_folds is None or self.assign != "random"):
+            raise InputError(
+                f"repeats={self.repeats} would give the same folds each time. Repeats need a "
+                "number of folds and assign='random'."
+            )
+
+    def _partition(
+        self, samples: Samples, usable: NDArray[np.bool_], blocks: Blocks, withhold: Withhold | None
+    ) -> tuple[Samples, Partition, str]:
+        filled = np.flatnonzero(blocks.weights)
+        outcome = f"{len(filled):,} {blocks.kind}"
+        n_folds = int(self.n_folds or max(len(filled), 2))
+        if len(filled) < n_folds:
+            raise InputError(
+                f"{n_folds} folds need as many blocks with values, but the data fill {outcome}. "
+                + blocks.advice
+            )
+        labels = np.full((self.repeats, len(samples)), -1, np.int32)
+        fold_of_block = np.full(len(blocks.weights), -1, np.int32)
+        rng = np.random.default_rng(self.seed)
+        for own in labels:
+            fold_of_block[filled] = self._deal(blocks, filled, n_folds, rng)
+            own[slice(None) if usable.all() else usable] = fold_of_block[blocks.of_sample]
+        partition = Partition.build(n_folds, labels, usable, withhold)
+        if withhold and not (train := partition.sizes(samples.valid)[1]).all():
+            raise InputError(
+                f"{self!r} leaves fold {train.argmin() % n_folds} no training data: all other "
+                "samples are too close to its test samples. Use a smaller buffer, larger blocks "
+                "or more folds."
+            )
+        return samples, partition, outcome
+
+    def _deal(
+        self, blocks: Blocks, filled: Numbers, n_folds: int, rng: np.random.Generator
+    ) -> Numbers:
+        """The fold of each block that holds values."""
+        if self.n_folds is None or self.assign == "systematic":
+            return np.arange(len(filled)) % n_folds
+        if self.assign == "random":
+            return _balanced(blocks.weights[filled], n_folds, rng)
+        assert blocks.diagonal is not None
+        folds = blocks.diagonal[filled] % n_folds
+        if len(np.unique(folds)) < n_folds:
+            raise InputError(
+                f"A checkerboard of these blocks leaves one of {n_folds} folds empty. "
+                + blocks.advice
+            )
+        return folds
+
+
+def compact(codes: Numbers) -> tuple[Numbers, Numbers]:
+    """The distinct codes, none negative, in order, and the position of each code among them."""
+    if codes.max() > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    # Counting is many times faster than sorting.
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
+
+
+def stretches(weights: NDArray[np.int64], n_folds: int) -> Numbers:
+    """Consecutive items in `n_folds` runs of about equal weight, none of them empty."""
+    middles = np.cumsum(weights) - weights / 2
+    rank = np.arange(1, n_folds)
+    cuts = np.searchsorted(middles, weights.sum() * rank / n_folds)
+    # A heavy item may span several cuts: push them apart.
+    cuts = np.clip(np.maximum.accumulate(cuts - rank), 0, len(weights) - n_folds) + rank
+    return np.searchsorted(cuts, np.arange(len(weights)), side="right")
+
+
+def _balanced(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) -> Numbers:
+    """The most even of a few draws, with folds numbered in the order of their first blocks."""
+    draws = [_draw(weights, n_folds, rng) for _ in range(_DRAWS if len(weights) < 100 else 1)]
+    folds = min(draws, key=lambda draw: np.bincount(draw, weights).std())
+    return np.argsort(np.argsort(np.unique(folds, return_index=True)[1]))[folds]
+
+
+def _draw(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) -> Numbers:
+    # Heavy blocks first, each to the lightest fold, is even; the noise makes seeds differ.
+    order = np.argsort(-weights * rng.uniform(0.5, 1.5, len(weights)))
+    heavy, light = np.split(order, [_PLACED_ONE_BY_ONE + n_folds])
+    folds = np.empty(len(weights), np.intp)
+    loads = [(0, fold) for fold in range(n_folds)]
+    for block, weight in zip(heavy.tolist(), weights[heavy].tolist(), strict=True):
+        load, fold = loads[0]
+        folds[block] = fold
+        heapq.heapreplace(loads, (load + weight, fold))
+    if light.size:
+        # The rest are too many for a loop, and fine enough to pour into the room that is left.
+        room = np.maximum(weights.sum() / n_folds - np.bincount(folds[heavy], weights[heavy]), 0)
+        poured = np.cumsum(weights[rng.permuted(light, out=light)]) - weights[light] / 2
+        folds[light] = np.searchsorted(np.cumsum(room) / room.sum(), poured / weights[light].sum())
+    return folds

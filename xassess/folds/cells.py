@@ -1,0 +1,89 @@
+"""Square cells over points on a plane or on the sphere."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xassess.errors import InputError
+from xassess.folds.blocks import compact
+from xassess.folds.partition import Numbers
+from xassess.folds.places import Places
+
+# Row and column must fit in one integer together.
+_MOST_CELLS_ACROSS = 2**31
+
+
+class Board:
+    """The box around some places, to be cut into cells. On the sphere, sizes are in degrees."""
+
+    def __init__(self, places: Places) -> None:
+        self._geographic = places.geographic
+        x, y = places.x, places.y
+        if places.geographic:
+            x = _unwrapped(x, y)
+        west, east, self._south, north = x.min(), x.max(), y.min(), y.max()
+        self._x, self._y = x - west, y - self._south
+        self._width, self._height = east - west, north - self._south
+        self._noise = places.rounding * np.abs([west, east, self._south, north]).max()
+
+    def size_for(self, n_cells: int) -> float:
+        """The size at which about `n_cells` cover the box, be it ever so narrow."""
+        width = self._width
+        if self._geographic:
+            width *= np.cos(np.radians(self._south + np.linspace(0, self._height, 9))).mean()
+        size = max(np.sqrt(width * self._height / n_cells), max(width, self._height) / n_cells)
+        return float(size) or 1.0
+
+    def cut(self, size: float, *, true_width: bool) -> tuple[Numbers, Numbers]:
+        """The cell of each place, among the occupied ones row by row, and their row plus column.
+
+        With `true_width`, cells on the sphere span more degrees of longitude towards the poles.
+        """
+        if max(self._width, self._height) > size * _MOST_CELLS_ACROSS:
+            raise InputError(
+                "size= is less than a billionth of the data's extent. Check its units: a number is "
+                "in those of the coordinates."
+            )
+        # Rounding must not scatter a grid line that lies on an edge over both sides.
+        nudge = min(2 * self._noise, size / 100)
+        _, overhang = _cover(self._height, size, nudge)
+        row = ((self._y + (overhang + nudge)) / size).astype(np.intp)
+        width: Any = size
+        own: Any = ()
+        if self._geographic and true_width:
+            rows, own = compact(row)
+            edges = self._south - overhang + size * np.stack([rows, rows + 1])
+            width = size / np.cos(np.radians(np.clip(edges, -90, 90).mean(axis=0)))
+        count, overhang = _cover(self._width, np.asarray(width), nudge)
+        if self._geographic:
+            # Cells that would overlap behind the globe share the circle of latitude equally.
+            closed = count * width > 360 + nudge
+            count = np.where(closed, np.maximum(np.round(360 / width), 1), count)
+            width = np.where(closed, 360 / count, width)
+            overhang = np.where(closed, (360 - self._width) / 2, overhang)
+        column = ((self._x + np.asarray(overhang + nudge)[own]) / np.asarray(width)[own]).astype(
+            np.intp
+        )
+        columns = int(column.max()) + 1
+        cells, cell = compact(row * columns + column)
+        return cell, cells // columns + cells % columns
+
+
+def _cover(extent: float, size: Any, nudge: float) -> tuple[Any, Any]:
+    """How many cells hold both ends of an extent, and how far they overhang on each side."""
+    count = np.floor((extent + 3 * nudge) / size) + 1
+    return count, (count * size - extent) / 2
+
+
+def _unwrapped(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Longitudes that rise eastwards from the widest gap between them, however they were given."""
+    lon = lon - 360 * np.floor(lon / 360)
+    at_pole = np.abs(lat) >= 90
+    if at_pole.any():  # one place, whatever its longitude
+        lon[at_pole] = lon[at_pole.argmin()]
+    ordered = np.sort(lon)
+    gaps = np.diff(ordered, prepend=ordered[-1] - 360)
+    # On a global grid all gaps are equal but for rounding.
+    west = ordered[np.argmax(gaps >= gaps.max() - 1e-4)]
+    return lon + 360.0 * (lon < west)

@@ -1,0 +1,148 @@
+"""`Folds`: what a splitter makes of given data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xassess.errors import InputError
+from xassess.folds import stored
+from xassess.folds.matching import locate
+from xassess.folds.partition import Partition
+from xassess.folds.rows import RowSplits
+from xassess.folds.samples import Samples, flatten
+from xassess.folds.subsets import Data, subset
+from xassess.geo.axes import Labelled
+
+_LARGEST_MASK_IN_MEMORY = 2**28
+
+
+class Folds:
+    """The samples that each fold tests and trains on. Made by ``ds.assess.folds(splitter)``.
+
+    Train is not the complement of test: a buffer leaves samples unused.
+    """
+
+    def __init__(self, samples: Samples, partition: Partition, description: str) -> None:
+        self._samples = samples
+        self._partition = partition
+        self._description = description
+
+    @property
+    def n_folds(self) -> int:
+        """The number of folds in each repeat."""
+        return self._partition.n_folds
+
+    @property
+    def repeats(self) -> int:
+        """How many times the samples were divided."""
+        return len(self._partition.labels)
+
+    def __len__(self) -> int:
+        """The number of train and test pairs: folds times repeats."""
+        return len(self._partition)
+
+    @property
+    def test(self) -> xr.DataArray:
+        """True where a fold tests a sample, over `fold`, `repeat` if any, and the split dims."""
+        return self._masks(self._partition.test, "test")
+
+    @property
+    def train(self) -> xr.DataArray:
+        """True where a fold trains on a sample, over the same dims as `test`."""
+        return self._masks(self._partition.train, "train")
+
+    @property
+    def labels(self) -> xr.DataArray:
+        """The fold that tests each sample, or -1, over `repeat` if any and the split dims."""
+        return self._samples.label(self._partition.labels.copy(), self._repeat_dim, "fold")
+
+    def labels_like(self, obj: Labelled) -> xr.DataArray:
+        """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
+        found = locate(self._samples, obj)
+        every = xr.Variable(("repeat", *found.dims), self._partition.labels[:, found.values])
+        along = obj.coords.to_dataset().drop_dims(set(obj.coords.dims) - set(found.dims))
+        along = along.drop_vars([name for name in along.coords if not along[name].ndim])
+        along = along.drop_vars("fold", errors="ignore")
+        labels = xr.DataArray(every, along.coords, name="fold")
+        return labels.assign_coords(repeat=range(self.repeats)) if self.repeats > 1 else labels[0]
+
+    def apply(self, obj: Data) -> Iterator[tuple[Data, Data]]:
+        """The training and the test part of `obj` for each fold, repeat by repeat.
+
+        Samples are matched by label, so `obj` may be in another order, or a subset. Along one dim
+        the parts are selections. A grid keeps its shape, with the other cells missing.
+        Chunked data stay lazy.
+        """
+        found = locate(self._samples, obj)
+
+        def part(mask: NDArray[np.bool_]) -> Data:
+            return subset(obj, found.copy(data=mask[found.values]), self._samples.keys)
+
+        train, test = self._partition.train, self._partition.test
+        return ((part(train(split)), part(test(split))) for split in range(len(self)))
+
+    def to_sklearn(self, like: xr.DataArray | None = None) -> RowSplits:
+        """A scikit-learn ``cv=`` for rows in the order of ``like.values.ravel()``.
+
+        Without `like`, the rows are the samples that the folds were built on.
+        """
+        if like is None:
+            return RowSplits(self._partition, np.arange(len(self._samples)))
+        if not isinstance(like, xr.DataArray):
+            raise InputError(
+                f"like= is a {type(like).__name__}, but only a DataArray says which row is which "
+                "sample. Pass the target, as in like=ds['y']."
+            )
+        return RowSplits(self._partition, flatten(locate(self._samples, like), like.sizes))
+
+    def to_dataset(self) -> xr.Dataset:
+        """The folds as a plain Dataset, to write to netCDF or Zarr."""
+        return stored.write(self._samples, self._partition, self._description)
+
+    @classmethod
+    def from_dataset(cls, ds: xr.Dataset) -> Folds:
+        """The folds that `to_dataset` stored."""
+        return cls(*stored.read(ds))
+
+    def __repr__(self) -> str:
+        samples = self._samples
+        test, train = self._partition.sizes(np.ones_like(samples.valid))
+        table = pd.DataFrame({"test": test, "train": train, "unused": len(samples) - test - train})
+        if not samples.valid.all():
+            table["test with values"] = self._partition.sizes(samples.valid)[0]
+        repeat, fold = np.divmod(np.arange(len(self)), self.n_folds)
+        table.insert(0, "fold", fold)
+        if self.repeats > 1:
+            table.insert(0, "repeat", repeat)
+        over = ", ".join(f"{dim}: {size}" for dim, size in samples.sizes.items())
+        rows = table.to_string(index=False, max_rows=20)
+        return f"<xassess.Folds ({over})>\n{self._description}\n{rows}"
+
+    @property
+    def _repeat_dim(self) -> dict[str, int]:
+        return {"repeat": self.repeats} if self.repeats > 1 else {}
+
+    def _masks(self, mask_of: Callable[[int], NDArray[np.bool_]], name: str) -> xr.DataArray:
+        def stack(splits: NDArray[np.intp]) -> NDArray[np.bool_]:
+            masks = np.stack([mask_of(split) for split in splits.ravel().tolist()])
+            return masks.reshape(*splits.shape, -1)
+
+        splits = np.arange(len(self)).reshape(self.repeats, self.n_folds).T
+        n = len(self._samples)
+        masks: Any
+        if len(self) * n <= _LARGEST_MASK_IN_MEMORY:
+            masks = stack(splits)
+        else:
+            import dask.array
+
+            folds_per_chunk = max(_LARGEST_MASK_IN_MEMORY // (8 * n * self.repeats), 1)
+            lazy = dask.array.from_array(splits, chunks=(folds_per_chunk, -1))
+            meta = np.empty((0, 0, 0), bool)
+            masks = lazy.map_blocks(stack, new_axis=2, chunks=(*lazy.chunks, (n,)), meta=meta)
+        return self._samples.label(masks, {"fold": self.n_folds, **self._repeat_dim}, name)

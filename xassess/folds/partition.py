@@ -1,0 +1,90 @@
+"""Which samples each fold tests and trains on, by number and without a mask per fold."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.intp]
+# Given a fold's test samples, those it must not train on, in any order and with any overlap.
+Withhold = Callable[[Numbers], Numbers]
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """A split is one fold of one repeat; splits are numbered repeat by repeat.
+
+    A split trains on the usable samples that it neither tests nor withholds.
+    """
+
+    n_folds: int
+    # (repeat, sample): the fold that tests a sample, or -1.
+    labels: NDArray[np.int32]
+    # (sample,): False where a sample is in no set at all.
+    usable: NDArray[np.bool_]
+    # (run, 2): ascending starts and stops of the withheld runs, as split * samples + sample.
+    withheld: NDArray[np.int64]
+
+    @classmethod
+    def build(
+        cls,
+        n_folds: int,
+        labels: NDArray[np.int32],
+        usable: NDArray[np.bool_],
+        withhold: Withhold | None,
+    ) -> Partition:
+        runs = [np.empty((0, 2), np.int64)]
+        if withhold is None:
+            return cls(n_folds, labels, usable, runs[0])
+        for repeat, own in enumerate(labels):
+            order = np.argsort(own, kind="stable")
+            tests = np.split(order, np.searchsorted(own[order], np.arange(n_folds)))[1:]
+            for fold, test in enumerate(tests):
+                near = np.sort(withhold(test))
+                near = near[(own[near] != fold) & usable[near]]
+                if near.size:
+                    breaks = np.flatnonzero(np.diff(near) > 1)
+                    edges = near[np.r_[0, breaks + 1]], near[np.r_[breaks, -1]] + 1
+                    runs.append(np.column_stack(edges) + (repeat * n_folds + fold) * len(own))
+        return cls(n_folds, labels, usable, np.concatenate(runs))
+
+    def __len__(self) -> int:
+        return self.n_folds * len(self.labels)
+
+    def test(self, split: int) -> NDArray[np.bool_]:
+        repeat, fold = divmod(split, self.n_folds)
+        return self.labels[repeat] == fold
+
+    def train(self, split: int) -> NDArray[np.bool_]:
+        train = self.usable & ~self.test(split)
+        offset = split * len(train)
+        # Bisecting a view, which searchsorted would copy for every split.
+        first, last = (
+            bisect_left(self.withheld[:, 0], edge) for edge in (offset, offset + len(train))
+        )
+        train[expand(*(self.withheld[first:last] - offset).T)] = False
+        return train
+
+    def sizes(self, counted: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """How many of the `counted` samples each split tests, and how many it trains on."""
+        counted = counted & self.usable
+        kept = self.labels if counted.all() else self.labels[:, counted]
+        test = np.concatenate(
+            [np.bincount(own + 1, minlength=self.n_folds + 1)[1:] for own in kept]
+        )
+        train = kept.shape[1] - test
+        if self.withheld.size:
+            split = self.withheld[:, 0] // len(counted)
+            before = np.r_[0, np.cumsum(counted)][self.withheld - split[:, None] * len(counted)]
+            np.subtract.at(train, split, before[:, 1] - before[:, 0])
+        return test, train
+
+
+def expand(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> Numbers:
+    """The ranges from each start to its stop, one after the other."""
+    lengths = stops - starts
+    return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())

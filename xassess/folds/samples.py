@@ -1,0 +1,139 @@
+"""The samples that folds divide: where they are, and which of them have a value."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xassess.errors import InputError
+from xassess.geo.axes import Labelled, bounds_name, find_horizontal, find_time, variables_of
+
+_OWN_DIMS = ("fold", "repeat")
+_MOST_READ_AT_ONCE = 2**23
+_VALUES = "<values>"
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One sample per element of the split dims, numbered in C order.
+
+    `keys` name the variables that decide a sample's fold, such as x and y, so that samples with
+    equal keys are interchangeable. `frame` holds them and the coordinates along the split dims.
+    """
+
+    sizes: Mapping[Hashable, int]
+    frame: xr.Dataset
+    keys: tuple[Hashable, ...]
+    valid: NDArray[np.bool_]
+    # Recognising chunked keys by their dask names spares reading them a second time.
+    dask_names: Mapping[Hashable, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, obj: Labelled, dims: Sequence[Hashable], keys: Sequence[Hashable]) -> Samples:
+        sizes = {dim: obj.sizes[dim] for dim in obj.dims if dim in dims}
+        if not sizes or 0 in sizes.values():
+            raise InputError(f"There is nothing to split: the dims to split have sizes {sizes}.")
+        if taken := [dim for dim in _OWN_DIMS if dim in sizes]:
+            raise InputError(f"Folds have a dim {taken[0]!r} of their own. Rename the data's.")
+        whole = obj if isinstance(obj, xr.Dataset) else obj.coords.to_dataset()
+        along = {
+            name
+            for name, coordinate in whole.coords.variables.items()
+            if coordinate.ndim and set(coordinate.dims) <= set(sizes) and name not in _OWN_DIMS
+        }
+        frame = whole.drop_vars(set(whole.variables) - along - set(keys))
+        names = {key: frame[key].data.name for key in keys if frame[key].chunks}
+        # A copy, so that later edits to the data do not reach the folds.
+        frame = frame.compute().copy(deep=True)
+        frame.attrs = {}
+        valid = _valid(_data_of(obj, keys), sizes)
+        if not valid.any():
+            raise InputError("There is nothing to split: all values are missing.")
+        return cls(sizes, frame, tuple(keys), valid, names)
+
+    def __len__(self) -> int:
+        return len(self.valid)
+
+    def flat(self, name: Hashable) -> NDArray[Any]:
+        """A variable of the frame with one value per sample."""
+        return flatten(self.frame.variables[name], self.sizes)
+
+    def label(self, values: Any, leading: Mapping[str, int], name: str) -> xr.DataArray:
+        """Values whose last axis runs over the samples, on the split dims' coordinates."""
+        sizes = dict([*leading.items(), *self.sizes.items()])
+        numbers = {dim: np.arange(size) for dim, size in leading.items()}
+        shaped = xr.Variable(list(sizes), values.reshape(tuple(sizes.values())))
+        # Through a Dataset, which shares the coordinates where a DataArray would copy them.
+        labelled = self.frame.drop_vars(list(self.frame.data_vars)).assign_coords(numbers)
+        return labelled.assign({_VALUES: shaped})[_VALUES].rename(name)
+
+
+def values_of(variable: xr.Variable) -> NDArray[Any]:
+    """The values in numpy, with Python's dates as datetime64 and time zones dropped."""
+    zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
+    values = variable.data if zoned else variable.values
+    if zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
+        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
+    return values
+
+
+def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:
+    """The values broadcast to `sizes`, in C order, with undecoded fill values as NaN."""
+    plain = xr.Variable(variable.dims, values_of(variable), variable.attrs)
+    return _without_fill(plain).set_dims(dict(sizes)).values.ravel()
+
+
+def data_names(obj: xr.Dataset, keys: Sequence[Hashable]) -> list[Hashable]:
+    """The data variables other than bounds and `keys`."""
+    bounds = {bounds_name(variable) for variable in variables_of(obj).values()}
+    return [name for name in obj.data_vars if name not in bounds and name not in keys]
+
+
+def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
+    if isinstance(obj, xr.DataArray):
+        return [obj.variable]
+    axes = [*keys, find_time(obj)]
+    if horizontal := find_horizontal(obj):
+        axes += [horizontal.x.name, horizontal.y.name]
+    return [obj.variables[name] for name in data_names(obj, axes)]
+
+
+def _without_fill(variable: xr.Variable) -> xr.Variable:
+    for attr in variable.attrs.keys() & {"_FillValue", "missing_value"}:
+        for fill in np.ravel(variable.attrs[attr]):
+            variable = variable.copy(data=variable.where(variable != fill).data)
+    return variable
+
+
+def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np.bool_]:
+    """Where any variable that has all the split dims has a value; everywhere if none has them."""
+    data = [variable for variable in data if set(sizes) <= set(variable.dims)]
+    valid = np.full(np.prod(list(sizes.values())), not data)
+    for variable in data:
+        if variable.chunks is None and not valid.all():
+            valid |= flatten(_has_value(variable, sizes), sizes)
+    if not valid.all():
+        # In one graph, since the variables may share their inputs.
+        lazy = {
+            i: _has_value(variable, sizes) for i, variable in enumerate(data) if variable.chunks
+        }
+        for found in xr.Dataset(lazy).compute().variables.values():
+            valid |= flatten(found, sizes)
+    return valid
+
+
+def _has_value(variable: xr.Variable, kept: Mapping[Hashable, int]) -> xr.Variable:
+    if variable.chunks is None and variable.size > _MOST_READ_AT_ONCE:
+        # By halves, so that a file opened without chunks is never in memory as a whole.
+        dim, size = next(item for item in variable.sizes.items() if item[1] > 1)
+        halves = slice(size // 2), slice(size // 2, None)
+        first, second = (_has_value(variable.isel({dim: half}), kept) for half in halves)
+        return xr.Variable.concat([first, second], dim) if dim in kept else first | second
+    present = _without_fill(variable.to_base_variable()).notnull(keep_attrs=False)
+    return present.any([dim for dim in variable.dims if dim not in kept])

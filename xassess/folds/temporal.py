@@ -1,0 +1,151 @@
+"""Splitters along time."""
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.errors import InputError, examples
+from xassess.folds.blocks import Blocks, BlockSplitter, compact, stretches
+from xassess.folds.partition import Numbers, Partition, Withhold
+from xassess.folds.samples import Samples, flatten
+from xassess.folds.splitter import check_count, is_count
+from xassess.folds.timeline import Timeline
+from xassess.geo import calendars
+from xassess.geo.axes import Labelled, find_axis, find_time, get_variable, role_of, variables_of
+
+Span = int | str | timedelta | np.timedelta64
+
+
+@dataclass(frozen=True, repr=False)
+class TimeBlocks(BlockSplitter):
+    """Folds of whole blocks of time.
+
+    Parameters
+    ----------
+    n_folds
+        The number of folds. None leaves one block out at a time.
+    block
+        A number of steps, a calendar period ("YS", "QS-DEC") or a duration ("10D"). Without it
+        each fold is one stretch of time, and the stretches hold equally many valid samples.
+    buffer
+        Steps at most this far from a test step are not trained on: a number of steps, a duration
+        or calendar months ("1MS").
+    dim
+        The dim or variable that gives the time, where names and CF attributes do not say.
+    assign
+        "random" balances the folds in valid samples; "systematic" deals the blocks in turn.
+    seed, repeats
+        The seed of the random assignment, and how many are drawn.
+
+    Forecasts are split by start date, and never trained on if valid at a time that is tested.
+    """
+
+    block: Span | None = None
+    buffer: Span | None = None
+    _: KW_ONLY
+    dim: Hashable | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_span(self.block, "block", 1)
+        _check_span(self.buffer, "buffer", 0)
+        if self.block is None and self.repeats > 1:
+            raise InputError(
+                f"repeats={self.repeats} would give the same stretches of time each time. "
+                "Give block=, so that there are blocks to draw."
+            )
+
+    def _divide(self, obj: Labelled) -> tuple[Samples, Partition, str]:
+        name = _time_to_split(obj, self.dim)
+        labelled = name in variables_of(obj)
+        samples = Samples.of(obj, obj[name].dims, [name] if labelled else [])
+        line = Timeline(samples.flat(name) if labelled else np.arange(len(samples)), name)
+        valid = samples.valid[line.known]
+        per_step = np.bincount(line.step[valid], minlength=len(line.steps))
+        filled = np.flatnonzero(per_step)
+        advice = "Use fewer folds."
+        if self.block is not None:
+            block_of_step = compact(line.periods(self.block, "block"))[1]
+            kind = f"block(s) of {self.block}{' step(s)' * is_count(self.block)} along {name!r}"
+            advice = "Use a shorter block= or fewer folds."
+        elif self.n_folds is None or len(filled) < self.n_folds:
+            block_of_step, kind = np.arange(len(per_step)), f"step(s) of {name!r}"
+        else:
+            # A step without values joins the stretch before it.
+            latest = np.maximum(np.cumsum(per_step > 0) - 1, 0)
+            block_of_step = stretches(per_step[filled], self.n_folds)[latest]
+            kind = f"stretches of {name!r}"
+        weights = np.bincount(block_of_step, per_step).astype(np.int64)
+        blocks = Blocks(block_of_step[line.step], weights, kind, advice)
+        withhold = line.neighbours(self.buffer, "buffer") if self.buffer else None
+        if (valid_time := _valid_time(obj, name)) is not None:
+            withhold = self._by_valid_time(valid_time, samples, withhold)
+        return self._partition(samples, line.known, blocks, withhold)
+
+    def _by_valid_time(
+        self, valid_time: xr.Variable, samples: Samples, by_start: Withhold | None
+    ) -> Withhold:
+        """Also withhold the start dates whose forecasts verify on or near a tested time."""
+        times = flatten(valid_time, {**samples.sizes, **valid_time.sizes})
+        leads = len(times) // len(samples)
+        # A number of steps counts start dates, not valid times.
+        span = 0 if self.buffer is None or is_count(self.buffer) else self.buffer
+        near = Timeline(times, "the valid time").neighbours(span, "buffer")
+
+        def withhold(test: Numbers) -> Numbers:
+            starts = near((test[:, None] * leads + np.arange(leads)).ravel()) // leads
+            return np.r_[starts, by_start(test)] if by_start else starts
+
+        return withhold
+
+
+def _check_span(span: Any, argument: str, least: int) -> None:
+    if isinstance(span, Real) and not isinstance(span, np.timedelta64):
+        check_count(span, argument, least)
+    elif span is None or calendars.whole_months(span):
+        return
+    elif calendars.duration(span, argument) < least:
+        raise InputError(f"{argument}={span!r} must be {'positive' if least else 'at least 0'}.")
+
+
+def _time_to_split(obj: Labelled, dim: Hashable | None) -> Hashable:
+    """The variable that orders the samples, or a dim without labels."""
+    variables, time = variables_of(obj), find_time(obj)
+    if dim is not None:
+        if dim not in obj.dims:
+            return get_variable(obj, dim, "dim").name
+        # A table's rows are in the order of its date column, not of their numbers.
+        dated = dim in variables and calendars.holds_dates(variables[dim])
+        return time if not dated and time is not None and variables[time].dims == (dim,) else dim
+    start = find_axis(obj, "init")
+    if start is not None and (time is None or variables[time].ndim > 1):
+        return start
+    if time is not None:
+        own = [name for name in variables[time].dims if name in variables]
+        starts = [name for name in own if calendars.holds_dates(variables[name])]
+        return starts[0] if variables[time].ndim > 1 and len(starts) == 1 else time
+    for name in obj.dims:
+        if role_of(name) == "time":
+            return name
+    raise InputError(
+        f"Found no time among {examples(dict.fromkeys([*obj.dims, *variables]), 12)}. "
+        "Name the dim or the date column with dim=."
+    )
+
+
+def _valid_time(obj: Labelled, start: Hashable) -> xr.Variable | None:
+    """When the forecasts from each `start` hold, if the data have leads and say so."""
+    variables, time, lead = variables_of(obj), find_time(obj), find_axis(obj, "lead")
+    if time is not None and set(variables[time].dims) > set(obj[start].dims):
+        return variables[time]
+    if lead is None or start != find_axis(obj, "init") or variables[lead].dtype.kind != "m":
+        return None
+    starts, leads = variables[start].to_base_variable(), variables[lead].to_base_variable()
+    if starts.dtype == object:  # cftime adds Python's durations only
+        leads = xr.Variable(leads.dims, leads.values.astype("m8[us]").astype(object), fastpath=True)
+    return starts + leads if calendars.holds_dates(starts) else None
