@@ -1,5 +1,29 @@
-"""Scores, folds and intervals for model predictions on xarray and dask."""
+"""Scores, folds and intervals for model predictions on xarray and dask.
 
+Importing it registers the accessor ``.assess`` on Dataset and DataArray.
+"""
+
+from xassess.accessor import AssessAccessor
+from xassess.assessment import Assessment, assess
 from xassess.errors import InputError
+from xassess.folds import Folds, SpaceBlocks, Splitter, TimeBlocks
+from xassess.geo.area import area_weights
+from xassess.geo.sampling import sample
+from xassess.metrics.catalogue import catalogue
+from xassess.metrics.metric import Metric
 
-__all__ = ["InputError"]
+__version__ = "0.1.0"
+__all__ = [
+    "AssessAccessor",
+    "Assessment",
+    "Folds",
+    "InputError",
+    "Metric",
+    "SpaceBlocks",
+    "Splitter",
+    "TimeBlocks",
+    "area_weights",
+    "assess",
+    "catalogue",
+    "sample",
+]

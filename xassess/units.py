@@ -73,6 +73,20 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     return None
 
 
+def as_amount(units: str) -> tuple[str, float] | None:
+    """For a rate, what it amounts to and the seconds that this takes: "mm/day" is ("mm", 86400)."""
+    rate = _parse(units)
+    if rate is None or rate.m != 1:
+        return None
+    make, powers = _registry().Quantity, dict(rate.unit_items())
+    for name, power in powers.items():
+        if power == -1 and make(1, name).check("[time]"):
+            del powers[name]
+            symbols = [f"{make(1, n).units:~}{f'{p:g}' * (p != 1)}" for n, p in powers.items()]
+            return " ".join(symbols) or "1", float(make(1, name).m_as("s"))
+    return None
+
+
 def length_in(text: str, target: str, argument: str) -> float:
     """A length such as "200 km" as a number of `target` units."""
     factors = conversion(text, target)

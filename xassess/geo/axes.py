@@ -80,7 +80,7 @@ def get_variable(obj: Labelled, name: Hashable, argument: str) -> xr.DataArray:
 
 
 def find_axis(obj: Labelled, role: Role) -> Hashable | None:
-    """The name of the non-scalar variable with this role. Dims come before other coordinates."""
+    """The name of the non-scalar variable with this role. Dates, then dims, come first."""
     variables = variables_of(obj)
     bounds = {bounds_name(variable) for variable in variables.values()}
     found = [
@@ -88,7 +88,11 @@ def find_axis(obj: Labelled, role: Role) -> Hashable | None:
         for name, variable in variables.items()
         if variable.ndim and name not in bounds and role_of(name, variable) == role
     ]
-    return min(found, key=lambda name: (name not in obj.dims, name not in obj.coords), default=None)
+
+    def rank(name: Hashable) -> tuple[bool, ...]:
+        return not holds_dates(variables[name]), name not in obj.dims, name not in obj.coords
+
+    return min(found, key=rank) if len(found) > 1 else next(iter(found), None)
 
 
 def find_time(obj: Labelled) -> Hashable | None:
@@ -133,6 +137,11 @@ class Horizontal:
     def is_grid(self) -> bool:
         """True for rectilinear and curvilinear grids, False for points."""
         return len(self.dims) == 2
+
+    def values(self) -> list[Any]:
+        """x and y as float64 arrays on `dims`. Chunked coordinates are read."""
+        sizes = {dim: {**self.x.sizes, **self.y.sizes}[dim] for dim in self.dims}
+        return [c.variable.astype(float).set_dims(sizes).values for c in (self.x, self.y)]
 
 
 def find_horizontal(

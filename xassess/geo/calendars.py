@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
@@ -122,17 +122,94 @@ def shift(dates: NDArray[Any], by: Any, argument: str, sign: int = 1) -> NDArray
     return to_ticks(dates) + sign * duration(by, argument)
 
 
-def period_edges(dates: NDArray[Any], period: Any, argument: str) -> NDArray[np.int64]:
+def period_edges(
+    dates: NDArray[Any], period: Any, argument: str, origin: NDArray[Any] | None = None
+) -> NDArray[np.int64]:
     """The ticks at which the periods around all `dates` begin, and the last one ends.
 
-    Calendar periods start on their first month; durations count from the first date's midnight.
+    Calendar periods start on their first month; durations count from midnight. Longer ones are
+    counted from the earliest date of `origin`, by default of `dates` themselves.
     """
+    origin = dates if origin is None else origin
     if months := whole_months(period):
         length, anchor = months
-        own = month_numbers(dates)
-        first = own.min() - (own.min() - anchor) % np.gcd(length, 12)
+        own, zero = month_numbers(dates), month_numbers(origin).min()
+        zero -= (zero - anchor) % np.gcd(length, 12)
+        first = own.min() - (own.min() - zero) % length
         return month_starts(np.arange(first, own.max() + length + 1, length), dates)
     ticks, length = to_ticks(dates), duration(period, argument)
-    if length <= 0 or np.ptp(ticks) // length > 10**8:
+    if length <= 0 or np.ptp(ticks) // length > max(10**7, 2 * ticks.size):
         raise InputError(f"{argument}={period!r} is too short a period for these dates.")
-    return np.arange(ticks.min() // DAY * DAY, ticks.max() + length + 1, length)
+    first = ticks.min() - (ticks.min() - to_ticks(origin).min() // DAY * DAY) % length
+    return np.arange(first, ticks.max() + length + 1, length)
+
+
+def in_calendar(dates: NDArray[Any], like: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """The ticks of the same year, month, day and hour in the calendar of `like`, and which exist."""
+    if calendar_of(dates) == calendar_of(like):
+        return to_ticks(dates), np.ones(dates.shape, bool)
+    months = month_numbers(dates)
+    ticks = to_ticks(dates) - month_starts(months, dates) + month_starts(months, like)
+    return ticks, ticks < month_starts(months + 1, like)
+
+
+class Step(NamedTuple):
+    """The spacing of a time axis: so many calendar months, or else so many ticks."""
+
+    months: int = 0
+    ticks: int = 0
+
+    @classmethod
+    def named(cls, period: Any, argument: str) -> "Step":
+        months = whole_months(period)
+        return cls(months=months[0]) if months else cls(ticks=duration(period, argument))
+
+    @property
+    def length(self) -> int:
+        """In ticks, with months of average length."""
+        return self.ticks + self.months * 2_629_746 * SECOND
+
+    def __str__(self) -> str:
+        count, unit = (self.months, "month") if self.months % 12 else (self.months // 12, "year")
+        for name, size in [
+            ("second", SECOND),
+            ("minute", 60 * SECOND),
+            ("hour", HOUR),
+            ("day", DAY),
+        ]:
+            if self.ticks and self.ticks % size == 0:
+                count, unit = self.ticks // size, name
+        return f"{count} {unit}{'s' * (count != 1)}" if count else f"{self.ticks / SECOND} seconds"
+
+
+def usual_gap(positions: NDArray[np.int64]) -> int:
+    """The step of the lattice on which sorted, distinct positions lie, a few odd ones aside."""
+    gaps = np.diff(positions)
+    middle = int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2])
+    # Dates decoded from floats jitter a little.
+    alike = np.abs(gaps - middle) <= middle // 200
+    if alike.mean() > 0.5 and (gaps < 0.9 * middle).mean() < 0.05:
+        return middle
+    return int(np.gcd.reduce(gaps))
+
+
+def step_of(dates: NDArray[Any]) -> Step | None:
+    """The usual spacing of dates, absent ones aside. A single date has none."""
+    ticks, first = np.unique(to_ticks(dates), return_index=True)
+    if len(ticks) < 2:
+        return None
+    if np.diff(ticks).min() >= 27 * DAY:
+        months = month_numbers(dates.ravel()[first])
+        # Starts, middles and ends of months each stay within a few days of their place.
+        if np.ptp(ticks - month_starts(months, dates)) <= 3.5 * DAY:
+            return Step(months=usual_gap(months))
+    gap = usual_gap(ticks)
+    unit = next(
+        (
+            u
+            for u in (DAY, HOUR, 60 * SECOND, SECOND)
+            if abs(gap - round(gap / u) * u) <= gap // 200
+        ),
+        1,
+    )
+    return Step(ticks=round(gap / unit) * unit)

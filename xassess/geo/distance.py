@@ -13,6 +13,13 @@ EARTH_RADIUS = 6_371_010.0
 METRES_PER_DEGREE = EARTH_RADIUS * np.pi / 180
 
 
+def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
+    """Places in degrees as vectors from the centre of a unit sphere, along a new last axis."""
+    east, north = np.radians(lon, dtype=np.float64), np.radians(lat, dtype=np.float64)
+    ring = np.cos(north)
+    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Places in a Cartesian space, so that one KD-tree serves the plane and the sphere.
@@ -29,10 +36,7 @@ class Points:
         east, north = np.asarray(x, np.float64).ravel(), np.asarray(y, np.float64).ravel()
         if not geographic:
             return cls(np.column_stack([east, north]), False)
-        lon, lat = np.radians(east), np.radians(north)
-        ring = np.cos(lat)
-        unit = np.column_stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)])
-        return cls(EARTH_RADIUS * unit, True)
+        return cls(EARTH_RADIUS * unit_vectors(east, north), True)
 
     def __len__(self) -> int:
         return len(self.cartesian)

@@ -1,0 +1,1 @@
+"""Chunk, summarise, merge and finish: in memory or as a dask graph."""

@@ -1,0 +1,86 @@
+"""Bringing a job's arrays, however they are chunked, onto one grid of blocks."""
+
+from collections.abc import Hashable
+from math import prod
+
+import dask.array as da
+import numpy as np
+
+from xassess.engine.job import Job
+from xassess.engine.tiles import shrink
+from xassess.fields import Stored
+
+Chunks = dict[Hashable, tuple[int, ...]]
+
+# Values in a block that the library makes larger than the user's chunks.
+_BLOCK_SIZE = 2**23
+# With fewer steps in a block, its summaries would outweigh its data.
+_FEWEST_STEPS = 32
+
+
+def even_chunks(size: int, extent: int) -> tuple[int, ...]:
+    return (extent,) * (size // extent) + (size % extent,) * (size % extent > 0)
+
+
+def _as_dask(leaf: Stored) -> Stored:
+    data = leaf.data if leaf.is_lazy else da.from_array(leaf.data, chunks="auto")
+    return Stored(Stored(data, leaf.axes).gathered({}), tuple(leaf.sizes))
+
+
+def _shared_chunks(job: Job, arrays: list[Stored]) -> Chunks:
+    """Cuts wherever an array has one, which copies nothing, unless that makes many more blocks."""
+    arrays = sorted(arrays, key=lambda a: (a.data.size, a.data.npartitions))
+    own = [dict(zip(array.axes, array.data.chunks, strict=True)) for array in arrays]
+    leading: Chunks = {dim: (n,) for dim, n in job.sizes.items()}
+    for chunks in own:
+        leading.update({dim: sizes for dim, sizes in chunks.items() if dim in leading})
+    finest: Chunks = {}
+    for dim, sizes in leading.items():
+        cuts = [np.cumsum((0, *chunks.get(dim, sizes))) for chunks in (*own, leading)]
+        finest[dim] = tuple(np.diff(np.unique(np.concatenate(cuts))).tolist())
+    most = max(prod(map(len, leading.values())), *(a.data.npartitions for a in arrays))
+    if prod(map(len, finest.values())) <= 4 * most:
+        return finest
+    return {dim: tuple(n for n in sizes if n) for dim, sizes in leading.items()}
+
+
+def _joined(sizes: tuple[int, ...], count: int) -> tuple[int, ...]:
+    return tuple(sum(sizes[i : i + count]) for i in range(0, len(sizes), count))
+
+
+def _fit_for_job(job: Job, chunks: Chunks, consumed: int) -> Chunks:
+    extents = {dim: max(sizes) for dim, sizes in chunks.items()}
+    size = prod(extents.values())
+    if any(state.needs_series for state in job.states):
+        whole = {dim: job.sizes[dim] for dim in job.reduced}
+        extents |= whole
+        chunks |= {dim: (n,) for dim, n in whole.items()}
+    else:
+        for dim in job.reduced:
+            steps = prod(extents[other] for other in job.reduced)
+            count = min(_FEWEST_STEPS // steps, _BLOCK_SIZE // (consumed * prod(extents.values())))
+            if count > 1:
+                chunks[dim] = _joined(chunks[dim], count)
+                extents[dim] = max(chunks[dim])
+    excess = consumed * prod(extents.values()) / max(size, _BLOCK_SIZE)
+    shrink(extents, dict.fromkeys(job.kept, 1), excess)
+    return {
+        dim: tuple(part for n in sizes for part in even_chunks(n, extents[dim]))
+        for dim, sizes in chunks.items()
+    }
+
+
+def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
+    """The grid of blocks, and the job's leaves as dask arrays on it.
+
+    Dims that only a derived field consumes are whole.
+    """
+    arrays = [_as_dask(leaf) for leaf in job.leaves]
+    lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
+    largest = max(lazy, key=lambda array: array.data.size)
+    consumed = prod(n for dim, n in largest.sizes.items() if dim not in job.sizes)
+    chunks = _fit_for_job(job, _shared_chunks(job, lazy), consumed)
+    return chunks, [
+        Stored(array.data.rechunk([chunks.get(dim, -1) for dim in array.axes]), array.axes)
+        for array in arrays
+    ]

@@ -1,0 +1,53 @@
+"""Several metrics on the fewest states that serve them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from xassess.engine.job import Output
+from xassess.fields import Array
+from xassess.metrics.metric import Metric
+from xassess.states.base import State
+from xassess.states.moments import Errors
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """Finishes a job with each metric's value per group."""
+
+    metrics: tuple[Metric, ...]
+    groups: tuple[int, ...]
+    min_count: int
+    cost = 0
+
+    @cached_property
+    def states(self) -> tuple[State, ...]:
+        wanted = list(dict.fromkeys(s for metric in self.metrics for s in metric.states))
+        covered = [s for s in wanted if any(o != s and o.covers(s) for o in wanted)]
+        return tuple(state for state in wanted if state not in covered) or (Errors(),)
+
+    def sources(self, metric: Metric) -> list[int]:
+        """Which of `states` the metric reads."""
+        covering = [[other.covers(state) for other in self.states] for state in metric.states]
+        return [flags.index(True) for flags in covering] or [0]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(self.groups, np.int64 if m.is_count else np.float64) for m in self.metrics]
+
+    def read(self, summaries: Sequence[Array]) -> list[Any]:
+        return [state.read(summary) for state, summary in zip(self.states, summaries, strict=True)]
+
+    def value(self, metric: Metric, views: Sequence[Any]) -> Array:
+        own = [views[i] for i in self.sources(metric)]
+        value = metric.formula(*own)
+        if self.min_count > 1 and not metric.is_count:
+            return np.where(own[0].count.real < self.min_count, np.nan, value)
+        return value
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]:
+        views = self.read(summaries)
+        return [self.value(metric, views) for metric in self.metrics]

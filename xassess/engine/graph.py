@@ -1,0 +1,181 @@
+"""A job as a dask graph: summarise each block, merge in a tree, finish tiles of cells."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from itertools import count, product
+from math import prod
+from operator import getitem
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from xassess.engine import tiles
+from xassess.engine.blocks import Chunks, even_chunks, onto_blocks
+from xassess.engine.job import Job, Partial, finish, merge, present_codes, touched_slots
+from xassess.fields import Array, Stored
+
+_FAN_IN = 6
+# No merge grows a partial past this, and no finishing task receives more.
+_PARTIAL_BYTES = 2**25
+
+
+class _Node(NamedTuple):
+    """A task that gives a partial, and the slots that it will hold."""
+
+    key: Any
+    slots: Array
+
+
+@dataclass(frozen=True)
+class _BlockJob:
+    """A job without its data, small enough to travel with every task."""
+
+    job: Job
+
+    @classmethod
+    def of(cls, job: Job, arrays: Sequence[Stored]) -> "_BlockJob":
+        blanks = [Stored(np.empty((0,) * len(array.axes)), array.axes) for array in arrays]
+        return cls(job.with_leaves(blanks, job.sizes))
+
+    def on(self, blocks: Sequence[Array]) -> Job:
+        pairs = zip(blocks, self.job.leaves, strict=True)
+        leaves = [Stored(np.asarray(block), leaf.axes) for block, leaf in pairs]
+        sizes = {dim: n for leaf in leaves for dim, n in leaf.sizes.items()}
+        return self.job.with_leaves(leaves, {dim: sizes[dim] for dim in self.job.sizes})
+
+    def score(self, *blocks: Array) -> list[Array]:
+        return tiles.score(self.on(blocks), threads=1)
+
+    def summarise(self, slots: Array, *blocks: Array) -> Partial:
+        return tiles.summarise_block(self.on(blocks), slots)
+
+    def merge(self, *parts: Partial) -> Partial:
+        return merge(self.job.states, *parts)
+
+    def finish(self, *parts: Partial) -> list[Array]:
+        return finish(self.job, *parts)
+
+
+def _cut(cells: tuple[slice, ...], part: Partial) -> Partial:
+    # A view would keep the whole partial alive.
+    return Partial(part.slots, [summary[(..., *cells)].copy() for summary in part.summaries])
+
+
+class _Builder:
+    def __init__(self, job: Job, chunks: Chunks, arrays: list[Stored]) -> None:
+        self.job, self.chunks, self.arrays = job, chunks, arrays
+        self.steps = _BlockJob.of(job, arrays)
+        self.token = tokenize(self.steps, [array.data.name for array in arrays])
+        self.tasks: dict[Any, Task] = {}
+        self.serial = count()
+        self.edges = {dim: np.cumsum((0, *sizes)).tolist() for dim, sizes in chunks.items()}
+        self.present = cache(self._present)
+
+    def add(self, step: str, func: Any, *inputs: Any) -> Any:
+        key = (f"{step}-{self.token}", next(self.serial))
+        self.tasks[key] = Task(key, func, *map(TaskRef, inputs))
+        return key
+
+    def blocks(self, dims: Sequence[Hashable]) -> Iterator[dict[Hashable, int]]:
+        for index in product(*(range(len(self.chunks[dim])) for dim in dims)):
+            yield dict(zip(dims, index, strict=True))
+
+    def inputs(self, block: dict[Hashable, int]) -> list[Any]:
+        return [(a.data.name, *(block.get(dim, 0) for dim in a.axes)) for a in self.arrays]
+
+    def _present(self, which: int, block: tuple[tuple[Hashable, int], ...]) -> Array:
+        codes = self.job.codes[which]
+        if codes.field.is_lazy:
+            return np.arange(codes.n)
+        region = {dim: slice(*self.edges[dim][i : i + 2]) for dim, i in block}
+        return present_codes(codes.field.read(tuple(self.job.sizes), region, {}))
+
+    def summarise(self, block: dict[Hashable, int]) -> _Node:
+        own = [tuple((dim, block[dim]) for dim in codes.field.sizes) for codes in self.job.codes]
+        slots = touched_slots(self.job, [self.present(*item) for item in enumerate(own)])
+        step = partial(self.steps.summarise, slots)
+        return _Node(self.add("summarise", step, *self.inputs(block)), slots)
+
+    def merged(self, nodes: list[_Node], most_slots: float) -> list[_Node]:
+        """Merge partials with like slots for as long as that keeps them small."""
+        while True:
+            batches: list[list[_Node]] = []
+            held = np.empty(0, np.int64)
+            for node in sorted(nodes, key=lambda node: node.slots[:1].tolist()):
+                joint = np.union1d(held, node.slots) if self.job.codes else node.slots
+                fits = len(joint) <= max(most_slots, len(held), len(node.slots))
+                if batches and fits and len(batches[-1]) < _FAN_IN:
+                    batches[-1].append(node)
+                    held = joint
+                else:
+                    batches.append([node])
+                    held = node.slots
+            if len(batches) == len(nodes):
+                return nodes
+            nodes = [batch[0] if len(batch) == 1 else self._merge(batch) for batch in batches]
+
+    def _merge(self, batch: list[_Node]) -> _Node:
+        key = self.add("merge", self.steps.merge, *(node.key for node in batch))
+        slots = [node.slots for node in batch]
+        return _Node(key, reduce(np.union1d, slots) if self.job.codes else slots[0])
+
+    def finished(self) -> tuple[Chunks, dict[tuple[int, ...], Any]]:
+        """The results' chunks on the kept dims, and for each the task that gives them."""
+        job, chunks = self.job, {dim: self.chunks[dim] for dim in self.job.kept}
+        stretches = list(self.blocks(job.reduced))
+        if len(stretches) == 1:
+            return chunks, {
+                tuple(block.values()): self.add("score", self.steps.score, *self.inputs(block))
+                for block in self.blocks(job.kept)
+            }
+        extents = {dim: max(sizes) for dim, sizes in chunks.items()}
+        most_slots = _PARTIAL_BYTES / (job.slot_bytes * prod(extents.values()))
+        partials = {
+            tuple(block.values()): self.merged(
+                [self.summarise(block | stretch) for stretch in stretches], most_slots
+            )
+            for block in self.blocks(job.kept)
+        }
+        held = max(job.n_slots, *(sum(len(n.slots) for n in nodes) for nodes in partials.values()))
+        tiles.shrink(extents, dict.fromkeys(job.kept, 1), held / max(most_slots, 1))
+        parts = {dim: [even_chunks(n, extents[dim]) for n in chunks[dim]] for dim in job.kept}
+        firsts = {dim: np.cumsum([0, *map(len, parts[dim])]).tolist() for dim in job.kept}
+        keys = {}
+        for index, nodes in partials.items():
+            block = dict(zip(job.kept, index, strict=True))
+            regions = tiles.split({dim: chunks[dim][i] for dim, i in block.items()}, extents)
+            for region in regions:
+                inputs = [node.key for node in nodes]
+                if len(regions) > 1:
+                    cut = partial(_cut, tuple(region.values()))
+                    inputs = [self.add("cut", cut, key) for key in inputs]
+                place = (firsts[d][i] + region[d].start // extents[d] for d, i in block.items())
+                keys[tuple(place)] = self.add("finish", self.steps.finish, *inputs)
+        return {dim: tuple(n for part in parts[dim] for n in part) for dim in job.kept}, keys
+
+
+def score_lazily(job: Job) -> list[da.Array]:
+    """The job's results as dask arrays, which share one read of the data."""
+    builder = _Builder(job, *onto_blocks(job))
+    chunks, keys = builder.finished()
+    shared = f"assess-{builder.token}"
+    inputs = [array.data for array in builder.arrays]
+    graph = HighLevelGraph.from_collections(shared, builder.tasks, dependencies=inputs)
+    results = []
+    for i, output in enumerate(job.finish.outputs):
+        name = f"result-{tokenize(builder.token, i)}"
+        own = {(name, *(0,) * len(output.shape), *index): key for index, key in keys.items()}
+        layer = {key: Task(key, getitem, TaskRef(source), i) for key, source in own.items()}
+        layers = HighLevelGraph(
+            {**graph.layers, name: layer}, {**graph.dependencies, name: {shared}}
+        )
+        shape = (*((n,) for n in output.shape), *chunks.values())
+        results.append(
+            da.Array(layers, name, shape, meta=np.empty((0,) * len(shape), output.dtype))
+        )
+    return results

@@ -1,0 +1,119 @@
+"""Turning what `groupby` is given into codes, and the labels of the groups."""
+
+from collections.abc import Hashable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.engine.job import Codes
+from xassess.errors import InputError
+from xassess.fields import Stored
+from xassess.pairing.operands import conform
+from xassess.pairing.pair import Pair
+
+MOST_GROUPS = 10**7
+
+
+@dataclass(frozen=True)
+class Grouping:
+    dim: Hashable
+    codes: Codes
+    #: The labels along `dim`, any coordinates beside them, and those of dims that codes add.
+    coords: dict[Hashable, Any]
+    #: Dims that only repeat the data, for groups that overlap.
+    overlaps: tuple[Hashable, ...] = ()
+    guards: tuple[Any, ...] = ()
+
+
+def label_coords(dim: Hashable, labels: Any, attrs: Any = None) -> dict[Hashable, Any]:
+    """Labels as coordinates that netCDF and Zarr can hold: bins as text, beside their edges."""
+    if isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
+        labels = pd.Index(labels).astype(labels.dtype.categories.dtype)
+    if isinstance(labels, pd.IntervalIndex):
+        edges = {
+            f"{dim}_{side}": (dim, getattr(labels, side).values, attrs)
+            for side in ("left", "right")
+        }
+        return {dim: (dim, np.array([str(label) for label in labels])), **edges}
+    values = np.asarray(labels)
+    is_text = values.dtype == object and pd.api.types.infer_dtype(values) in (
+        "string",
+        "mixed-integer",
+    )
+    return {dim: (dim, values.astype(str) if is_text else values, attrs)}
+
+
+def _described(attrs: Any) -> dict[str, Any]:
+    return {
+        key: attrs[key]
+        for key in ("long_name", "units", "flag_values", "flag_meanings")
+        if key in attrs
+    }
+
+
+def _codes(codes: xr.Variable, n: int, name: Hashable) -> Codes:
+    if not 0 < n <= MOST_GROUPS:
+        raise InputError(
+            f"groupby({name!r}) makes {n:,} groups; it takes 1 to {MOST_GROUPS:,}. "
+            + ("Bin the labels with xarray's BinGrouper." if n else "All its labels are missing.")
+        )
+    return Codes(Stored.of(codes), n)
+
+
+def by_labels(pair: Pair, by: Any) -> Grouping:
+    """One group per distinct label. Chunked labels are read, since they shape the result."""
+    side, guards = conform(pair, by, "group labels", may_lack=True, may_add_dims=True)
+    labels = side.variable()
+    values = labels.values.ravel()
+    if isinstance(side.dtype, pd.CategoricalDtype):
+        values = pd.Categorical(values, dtype=side.dtype)
+    codes, distinct = pd.factorize(values, sort=True)
+    if side.dtype.kind in "biu" and distinct.dtype != side.dtype:  # gaps made them floats
+        distinct = distinct.astype(side.dtype)
+    if side.name == "fold" and len(distinct) and distinct[0] == -1:  # never tested
+        codes, distinct = np.maximum(codes - 1, -1), distinct[1:]
+    dim = "group" if side.name is None else side.name
+    coords = label_coords(dim, distinct, _described(side.attrs))
+    coords |= {
+        d: side.frame[d].variable for d in labels.dims if d not in pair.sizes and d in side.frame
+    }
+    codes = xr.Variable(labels.dims, codes.reshape(labels.shape))
+    return Grouping(dim, _codes(codes, len(distinct), dim), coords, guards=guards)
+
+
+def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
+    """The groups of one of xarray's Groupers."""
+    if not isinstance(grouper, xr.groupers.Grouper):
+        raise InputError(
+            f"{name}= takes one of xarray's Groupers; write groupby({name!r}) for its labels."
+        )
+    side, guards = conform(pair, name, "group labels", may_lack=True)
+    labels = xr.DataArray(side.variable(), name=side.name)
+    if (
+        labels.chunks is not None
+        and getattr(grouper, "labels", None) is None
+        and np.ndim(getattr(grouper, "bins", 0)) == 0
+    ):
+        labels = labels.compute()
+    order = None
+    if isinstance(grouper, xr.groupers.Resampler | xr.groupers.SeasonGrouper):
+        # These want dates in order, as their own index.
+        dates, order = np.unique(labels.values, return_inverse=True)
+        dims, order = labels.dims, order.reshape(labels.shape)
+        labels = xr.DataArray(dates, {side.name: dates}, (side.name,), name=side.name)
+    try:
+        groups = deepcopy(grouper).factorize(labels)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{type(grouper).__name__} cannot group {name!r}: {error}") from error
+    codes, dim = groups.codes.variable, groups.codes.name
+    if order is not None:
+        codes = codes.isel({labels.dims[0]: xr.Variable(dims, order)})
+    overlaps = tuple(d for d in codes.dims if d not in pair.sizes)
+    coords = label_coords(dim, groups.full_index, _described(side.attrs))
+    return Grouping(
+        dim, _codes(codes.astype(np.int64), len(groups.full_index), dim), coords, overlaps, guards
+    )

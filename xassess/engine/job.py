@@ -1,0 +1,173 @@
+"""One pass over the data, and the steps that it is made of wherever it runs."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from math import prod
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from xassess.fields import Array, Field, Region, Stored
+from xassess.states.base import State
+from xassess.states.rows import Tile
+
+_NO_SLOT = -(2**40)
+
+
+class Output(NamedTuple):
+    """The axes that a result has before the kept dims, and its dtype."""
+
+    shape: tuple[int, ...]
+    dtype: type
+
+
+class Finish(Protocol):
+    """Turns the summaries of some cells, one per state, into results for those cells."""
+
+    @property
+    def outputs(self) -> Sequence[Output]: ...
+
+    @property
+    def cost(self) -> int:
+        """The work per cell, in pairs that could be summarised in the same time."""
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]: ...
+
+
+class Codes(NamedTuple):
+    """For each value one of `n` numbers, or -1 to leave it out."""
+
+    field: Field
+    n: int
+
+
+class Partial(NamedTuple):
+    """Summaries, one per state, of only those slots that a part of the data touches."""
+
+    slots: Array
+    summaries: list[Array]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Summarise `operands` over `reduced`, into one slot per combination of `codes`."""
+
+    sizes: Mapping[Hashable, int]
+    reduced: tuple[Hashable, ...]
+    operands: Mapping[str, Field]
+    codes: tuple[Codes, ...]
+    states: tuple[State, ...]
+    finish: Finish
+
+    @cached_property
+    def kept(self) -> tuple[Hashable, ...]:
+        return tuple(dim for dim in self.sizes if dim not in self.reduced)
+
+    @property
+    def n_slots(self) -> int:
+        return prod(codes.n for codes in self.codes)
+
+    @property
+    def slot_bytes(self) -> int:
+        """The size of the summaries of one slot of one cell."""
+        return 8 * sum(state.n_fields for state in self.states)
+
+    @cached_property
+    def leaves(self) -> list[Stored]:
+        fields = [*self.operands.values(), *(codes.field for codes in self.codes)]
+        return list({id(leaf): leaf for field in fields for leaf in field.leaves()}.values())
+
+    def with_leaves(self, leaves: Sequence[Stored], sizes: Mapping[Hashable, int]) -> "Job":
+        """The same job on other arrays."""
+        new = {id(old): leaf for old, leaf in zip(self.leaves, leaves, strict=True)}
+
+        def swapped(field: Field) -> Field:
+            return field.map_leaves(lambda leaf: new[id(leaf)])
+
+        return replace(
+            self,
+            sizes=sizes,
+            operands={name: swapped(field) for name, field in self.operands.items()},
+            codes=tuple(Codes(swapped(codes.field), codes.n) for codes in self.codes),
+        )
+
+
+def touched_slots(job: Job, present: Iterable[Array]) -> Array:
+    """The slots of all combinations of the codes that are present."""
+    slots = np.zeros(1, np.int64)
+    for codes, own in zip(job.codes, present, strict=True):
+        slots = (slots[:, None] * codes.n + own).ravel()
+    return slots
+
+
+def present_codes(values: Array) -> Array:
+    return np.flatnonzero(np.bincount(values.ravel().astype(np.int64) + 1)[1:])
+
+
+def summarise(job: Job, region: Region) -> Partial:
+    """Read one tile and summarise it."""
+    dims = tuple(job.sizes)
+    done: dict[int, Array] = {}
+    with np.errstate(all="ignore"):
+        arrays = {name: field.read(dims, region, done) for name, field in job.operands.items()}
+        labels = [codes.field.read(dims, region, done) for codes in job.codes]
+        present = [present_codes(values) for values in labels]
+        parts = []
+        for i, (codes, values, own) in enumerate(zip(job.codes, labels, present, strict=True)):
+            renumbered = np.full(codes.n + 1, _NO_SLOT)
+            renumbered[own] = np.arange(len(own)) * prod(map(len, present[i + 1 :]))
+            parts.append(renumbered[values])
+        slots = touched_slots(job, present)
+        tile = Tile(
+            shape=tuple(len(range(n)[region.get(dim, slice(n))]) for dim, n in job.sizes.items()),
+            reduced=tuple(dim in job.reduced for dim in dims),
+            obs=arrays.pop("obs"),
+            pred=arrays.pop("pred"),
+            weight=arrays.pop("weight", None),
+            slots=tuple(parts),
+            n_slots=len(slots),
+            extras=arrays,
+        )
+        return Partial(slots, [state.summarise(tile) for state in job.states])
+
+
+def empty(states: Sequence[State], slots: Array, cells: Sequence[int]) -> Partial:
+    return Partial(slots, [np.zeros((state.n_fields, len(slots), *cells)) for state in states])
+
+
+def absorb(states: Sequence[State], total: Partial, part: Partial) -> None:
+    """Merge `part` into `total`, which has all its slots."""
+    same = len(part.slots) == len(total.slots)
+    where: Any = slice(None) if same else np.searchsorted(total.slots, part.slots)
+    with np.errstate(all="ignore"):
+        for state, into, summary in zip(states, total.summaries, part.summaries, strict=True):
+            selected = into[:, where]
+            state.merge(selected, summary)
+            if not same:
+                into[:, where] = selected
+
+
+def merge(states: Sequence[State], *parts: Partial, slots: Array | None = None) -> Partial:
+    """Several partials as one. They stay as they are, since dask may use them again."""
+    slots = reduce(np.union1d, (part.slots for part in parts)) if slots is None else slots
+    first, *rest = parts
+    if len(first.slots) < len(slots):
+        total, rest = empty(states, slots, first.summaries[0].shape[2:]), list(parts)
+    else:
+        total = Partial(slots, [s.copy() for s in first.summaries]) if rest else first
+    for part in rest:
+        absorb(states, total, part)
+    return total
+
+
+def finish(job: Job, *parts: Partial) -> list[Array]:
+    """The results for the cells that all these partials share."""
+    total = merge(job.states, *parts, slots=np.arange(job.n_slots))
+    with np.errstate(all="ignore"):
+        results = job.finish(total.summaries)
+    cells = total.summaries[0].shape[2:]
+    return [
+        np.asarray(result, output.dtype).reshape(output.shape + cells)
+        for result, output in zip(results, job.finish.outputs, strict=True)
+    ]

@@ -1,0 +1,124 @@
+"""Labelling results so that they describe themselves, and write to netCDF and Zarr as they are."""
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.reduction import Reduction
+from xassess.errors import InputError
+from xassess.geo.axes import find_horizontal, grid_mapping
+from xassess.metrics.metric import Metric
+from xassess.pairing.pair import MODEL
+from xassess.units import power_of
+
+
+def _first(values: Any, *guards: Any) -> Any:
+    return values
+
+
+def _evenly_chunked(data: Any) -> Any:
+    """Zarr takes only chunks of one size, and a smaller last one."""
+    if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in data.chunks):
+        return data
+    return data.rechunk(data.chunksize)
+
+
+def _portable(variable: xr.Variable) -> xr.Variable:
+    """A coordinate without references to what the result lacks: bounds, and a file's layout."""
+    variable = variable.copy(deep=False)
+    variable.attrs = {key: value for key, value in variable.attrs.items() if key != "bounds"}
+    variable.encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
+    if variable.chunks is not None:
+        variable.data = _evenly_chunked(variable.data)
+    return variable
+
+
+class Labeller:
+    """Makes the DataArrays of one reduction."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        self.reduction = reduction
+        self.plan = reduction.plan
+        self.grid_mapping: Hashable = None
+        self.coords = self._coords()
+
+    def _coords(self) -> xr.Coordinates:
+        frame, kept = self.plan.pair.frame, self.reduction.kept
+        added = {name: c for g in self.plan.groupings for name, c in g.coords.items()}
+        crs = grid_mapping(frame)
+        horizontal = crs is not None and find_horizontal(frame)
+        is_placed = not horizontal or set(horizontal.dims) & set(kept)
+        variables = {}
+        for name, variable in frame.variables.items():
+            if (
+                set(variable.dims) <= set(kept)
+                and name not in added
+                and (is_placed or variable is not crs)
+            ):
+                variables[name] = _portable(variable)
+                self.grid_mapping = name if variable is crs else self.grid_mapping
+        indexes = (
+            {name: index for name, index in frame.xindexes.items() if name in variables}
+            if kept
+            else {}
+        )
+        coords = xr.Coordinates(variables, indexes)
+        added = {
+            name: c
+            for name, c in added.items()
+            if name not in self.reduction.reduced or name in {g.dim for g in self.plan.groupings}
+        }
+        return coords.assign(added) if added else coords
+
+    @cached_property
+    def _shared_attrs(self) -> dict[str, Any]:
+        return {"grid_mapping": self.grid_mapping} if self.grid_mapping else {}
+
+    def attrs(self, metric: Metric) -> dict[str, Any]:
+        obs = self.plan.pair.obs
+        subject = obs.attrs.get("long_name")
+        attrs = {"long_name": f"{metric.long_name} of {subject}" if subject else metric.long_name}
+        if isinstance(metric.units, str):
+            attrs["units"] = metric.units
+        elif obs.units or not metric.units:
+            attrs["units"] = power_of(obs.units or "1", metric.units)
+        attrs["weighting"] = "none" if metric.is_count else self.reduction.weights.description
+        return attrs | self._shared_attrs
+
+    def array(
+        self,
+        values: Any,
+        name: Hashable,
+        attrs: Mapping[str, Any],
+        first: Mapping[Hashable, Any] | None = None,
+    ) -> xr.DataArray:
+        """Values on the dims in `first`, with those labels, then the groups and the kept dims."""
+        first, reduction = first or {}, self.reduction
+        dims = (*first, *(grouping.dim for grouping in reduction.groupings), *reduction.kept)
+        if len(set(dims)) < len(dims):
+            clash = next(dim for dim in first if dims.count(dim) > 1)
+            raise InputError(f"The result needs the dim {clash!r} for itself: rename the data's.")
+        if guards := self.plan.guards:
+            import dask.array as da
+
+            values = da.map_blocks(_first, da.asarray(values), *guards, dtype=values.dtype)
+        if not isinstance(values, np.ndarray):
+            values = _evenly_chunked(values)
+        variable = xr.Variable(dims, values, dict(attrs))
+        leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]
+        order = tuple(dict.fromkeys([*leading, *reduction.kept, *first]))
+        variable = variable if order == dims else variable.transpose(*order)
+        coords = self.coords.assign(first) if first else self.coords
+        return xr.DataArray(variable, coords, name=name, attrs=variable.attrs)
+
+
+def score(reduction: Reduction, metrics: list[Metric]) -> list[xr.DataArray]:
+    """Each metric's values, from one pass."""
+    formulas, labeller = reduction.formulas(metrics), Labeller(reduction)
+    results = zip(metrics, reduction.run(formulas.states, formulas), strict=True)
+    return [
+        labeller.array(values, metric.name, labeller.attrs(metric)) for metric, values in results
+    ]

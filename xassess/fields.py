@@ -1,0 +1,168 @@
+"""Arrays with named dims that are selected and transformed only when a tile of them is read.
+
+Pairing and the modifiers describe their work as fields, so that no in-memory input is ever
+copied whole and no dask graph gains a layer per step.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Region = Mapping[Hashable, slice]
+_ALL = slice(None)
+
+
+def as_slice(positions: Array) -> slice | None:
+    """Evenly spaced positions as a slice, which takes a view."""
+    step = int(positions[1] - positions[0]) if len(positions) > 1 else 1
+    if not len(positions) or not step or (np.diff(positions) != step).any():
+        return None
+    stop = int(positions[-1]) + step
+    return slice(int(positions[0]), stop if stop >= 0 else None, step)
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A NumPy or dask array. Each axis is a dim, or the positions at which it is to be read."""
+
+    data: Any
+    axes: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, array: xr.Variable | xr.DataArray) -> "Stored":
+        return cls(array.values if array.chunks is None else array.data, array.dims)
+
+    @cached_property
+    def sizes(self) -> dict[Hashable, int]:
+        sizes: dict[Hashable, int] = {}
+        for axis, n in zip(self.axes, self.data.shape, strict=True):
+            sizes.update(axis.sizes if isinstance(axis, xr.Variable) else {axis: n})
+        return sizes
+
+    @property
+    def is_lazy(self) -> bool:
+        return not isinstance(self.data, np.ndarray)
+
+    @property
+    def is_gathered(self) -> bool:
+        return any(isinstance(axis, xr.Variable) for axis in self.axes)
+
+    def leaves(self) -> Iterator["Stored"]:
+        yield self
+
+    def map_leaves(self, change: Callable[["Stored"], "Stored"]) -> "Stored":
+        return change(self)
+
+    def rename(self, names: Mapping[Hashable, Hashable]) -> "Stored":
+        def renamed(axis: Any) -> Any:
+            if isinstance(axis, xr.Variable):
+                return xr.Variable([names.get(dim, dim) for dim in axis.dims], axis.data)
+            return names.get(axis, axis)
+
+        return Stored(self.data, tuple(map(renamed, self.axes)))
+
+    def take(self, dim: Hashable, positions: xr.Variable) -> "Stored":
+        """The values at `positions` along `dim`, which gives way to their dims."""
+        data, axes = self.data, list(self.axes)
+        for i, axis in enumerate(self.axes):
+            if isinstance(axis, xr.Variable):
+                axes[i] = axis.isel({dim: positions}, missing_dims="ignore")
+            elif axis == dim:
+                view = as_slice(positions.values) if positions.ndim == 1 else None
+                axes[i] = positions if view is None else positions.dims[0]
+                data = data[(_ALL,) * i + (view or _ALL,)]
+        return Stored(data, tuple(axes))
+
+    def gathered(self, region: Region) -> Any:
+        """The values in `region`, with one axis for each of `sizes`."""
+        plain = [_ALL if isinstance(a, xr.Variable) else region.get(a, _ALL) for a in self.axes]
+        data = self.data[(*plain, ...)]
+        for i, axis in reversed(list(enumerate(self.axes))):
+            if isinstance(axis, xr.Variable):
+                positions = axis.values[tuple(region.get(dim, _ALL) for dim in axis.dims)]
+                data = data[(_ALL,) * i + (positions.ravel(),)]
+                data = data.reshape(data.shape[:i] + positions.shape + data.shape[i + 1 :])
+        return data
+
+    def read(self, dims: Sequence[Hashable], region: Region, done: dict[int, Array]) -> Array:
+        """The values in `region` on `dims`, of size 1 along those that the field lacks.
+
+        Its other dims come first, whole. `done` remembers what this region has read already.
+        """
+        if id(self) not in done:
+            own = list(self.sizes)
+            order = [i for i, dim in enumerate(own) if dim not in dims]
+            order += [own.index(dim) for dim in dims if dim in own]
+            spread = (..., *(_ALL if dim in own else None for dim in dims))
+            done[id(self)] = self.gathered(region).transpose(order)[spread]
+        return done[id(self)]
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """An elementwise function of fields. It takes the `consumed` dims whole, as leading axes."""
+
+    func: Callable[..., Array]
+    args: tuple["Field", ...]
+    consumed: tuple[Hashable, ...] = ()
+
+    @cached_property
+    def sizes(self) -> dict[Hashable, int]:
+        sizes = {dim: n for arg in self.args for dim, n in arg.sizes.items()}
+        return {dim: n for dim, n in sizes.items() if dim not in self.consumed}
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(arg.is_lazy for arg in self.args)
+
+    def leaves(self) -> Iterator[Stored]:
+        for arg in self.args:
+            yield from arg.leaves()
+
+    def map_leaves(self, change: Callable[[Stored], Stored]) -> "Derived":
+        return Derived(self.func, tuple(arg.map_leaves(change) for arg in self.args), self.consumed)
+
+    def rename(self, names: Mapping[Hashable, Hashable]) -> "Derived":
+        return self.map_leaves(lambda leaf: leaf.rename(names))
+
+    def take(self, dim: Hashable, positions: xr.Variable) -> "Derived":
+        return self.map_leaves(lambda leaf: leaf.take(dim, positions))
+
+    def read(self, dims: Sequence[Hashable], region: Region, done: dict[int, Array]) -> Array:
+        if id(self) not in done:
+            done[id(self)] = np.asarray(self.func(*(a.read(dims, region, done) for a in self.args)))
+        return done[id(self)]
+
+
+Field = Stored | Derived
+
+
+def blank(values: Array, keep: Array) -> Array:
+    """The values, missing where `keep` is false."""
+    if values.dtype.kind in "biuf":
+        return np.where(keep, values, np.result_type(values.dtype, np.float32).type(np.nan))
+    return np.where(keep, values.astype(object), np.nan)
+
+
+def is_present(values: Array) -> Array:
+    return values == values if values.dtype.kind in "biuf" else pd.notna(values)
+
+
+def _pick(which: Array, *options: Array) -> Array:
+    chosen = [options[i] for i in which.ravel()]
+    shape = np.broadcast_shapes((1,) * which.ndim, *(option.shape for option in chosen))
+    chosen = [np.broadcast_to(option, shape) for option in chosen]
+    axis = int(np.argmax(which.shape)) - which.ndim
+    return chosen[0] if len(chosen) == 1 else np.concatenate(chosen, axis=axis)
+
+
+def stack(fields: Sequence[Field], dim: Hashable) -> Derived:
+    """The fields side by side on a new first dim."""
+    return Derived(_pick, (Stored(np.arange(len(fields)), (dim,)), *fields))

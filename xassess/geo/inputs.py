@@ -1,0 +1,104 @@
+"""Data as users hold them (tables, series, undecoded files) as plain xarray objects."""
+
+from collections.abc import Hashable
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.errors import InputError
+from xassess.geo.axes import role_of
+from xassess.geo.calendars import holds_dates
+
+_ENCODING_ATTRS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
+_NUMBER_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
+
+
+def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"The table has several columns named {repeated!r}: rename or drop them.")
+    index = frame.index
+    if isinstance(index, pd.MultiIndex):
+        index = index.remove_unused_levels()
+        # Levels become dims unless the cube that they span would be nearly empty.
+        if index.is_unique and prod(index.levshape) <= max(20 * len(index), 10**6):
+            return xr.Dataset.from_dataframe(frame.set_axis(index)).assign_attrs(frame.attrs)
+        return _from_frame(frame.reset_index(allow_duplicates=True))
+    is_dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+    dim = index.name if index.name is not None else "time" if is_dated else "index"
+    dim = "row" if dim in frame.columns else dim
+    columns = {name: (dim, _column(column)) for name, column in frame.items()}
+    return xr.Dataset(columns, {dim: (dim, index.rename(dim))}, frame.attrs)
+
+
+def _column(column: "pd.Series[Any]") -> Any:
+    keeps_meaning = isinstance(column.dtype, pd.CategoricalDtype | pd.DatetimeTZDtype)
+    if keeps_meaning:
+        return column.array
+    if isinstance(column.dtype, np.dtype) or not column.hasnans:
+        return column.to_numpy()
+    is_number = column.dtype.kind in "iuf"
+    return column.to_numpy(np.float64 if is_number else object, na_value=np.nan)
+
+
+def as_labelled(data: Any) -> Any:
+    """A DataFrame as a Dataset and a Series as a DataArray; anything else as it is."""
+    if isinstance(data, pd.DataFrame):
+        return _from_frame(data)
+    if isinstance(data, pd.Series):
+        array = _from_frame(data.to_frame("values"))["values"].assign_attrs(data.attrs)
+        array.name = data.name
+        return array
+    return data
+
+
+def decoded(variable: xr.Variable) -> xr.Variable:
+    """The variable without fill values and packing, and with numbers held as numbers."""
+    if variable.attrs.keys() & _ENCODING_ATTRS:
+        raw = xr.Dataset({"values": variable.to_base_variable()})
+        raw["values"].encoding = {}
+        options: dict[str, Any] = dict.fromkeys(
+            ["decode_times", "decode_timedelta", "decode_coords"], False
+        )
+        variable = xr.decode_cf(raw, **options)["values"].variable
+    is_plain = isinstance(variable.dtype, np.dtype) and variable.dtype != object
+    if is_plain or variable.chunks is not None or isinstance(variable.dtype, pd.CategoricalDtype):
+        return variable
+    values = np.asarray(variable.values)
+    if pd.api.types.infer_dtype(values.ravel(), skipna=True) in _NUMBER_KINDS:
+        values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
+    return xr.Variable(variable.dims, values, variable.attrs)
+
+
+def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
+    """A time coordinate's values as datetime64 or cftime, or None if they need no change."""
+    if isinstance(variable.dtype, pd.PeriodDtype):
+        return pd.PeriodIndex(variable.values).to_timestamp().to_numpy()
+    if variable.ndim != 1 or variable.dtype.kind not in "OUST" or variable.chunks is not None:
+        return None
+    kind = pd.api.types.infer_dtype(variable.values[:100])
+    if kind in ("date", "datetime") and not holds_dates(variable):
+        return pd.to_datetime(variable.values).array
+    if kind != "string" or role_of(name, variable) not in ("time", "init"):
+        return None
+    try:
+        return pd.to_datetime(variable.values, format="ISO8601").array
+    except ValueError:  # 01/02/2024 has two readings, so it stays text
+        return None
+
+
+def with_dates(frame: xr.Dataset) -> xr.Dataset:
+    """Coordinates whose dates are decoded, be they CF numbers, ISO text or Python objects."""
+    if any(" since " in str(v.attrs.get("units", "")) for v in frame.variables.values()):
+        frame = xr.decode_cf(
+            frame, mask_and_scale=False, decode_timedelta=False, decode_coords=False
+        )
+    dated = {
+        name: (variable.dims, dates, variable.attrs)
+        for name, variable in frame.variables.items()
+        if (dates := _as_dates(name, variable)) is not None
+    }
+    return frame.assign_coords(dated) if dated else frame

@@ -1,0 +1,209 @@
+"""Reading a grid at points, or at the cells of another grid."""
+
+from collections.abc import Hashable
+from functools import partial
+from itertools import product
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.errors import InputError, examples
+from xassess.geo.axes import Horizontal, Labelled, bounds_name, find_horizontal, grid_mapping
+from xassess.geo.crs import require_same_crs
+from xassess.geo.inputs import as_labelled, decoded
+from xassess.geo.lines import Array
+from xassess.geo.stencils import Stencil, find_stencil
+
+Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
+METHODS = ("nearest", "linear")
+# Points in one task, unless the raster's chunks hold more cells than this.
+_POINTS_PER_TASK = 2**16
+
+
+def _cells(rows: Array, columns: Array, block: Array) -> Array:
+    return block[..., rows, columns]
+
+
+def _blend(order: Array, weights: Array, dtype: Any, *cells: Array) -> Array:
+    """The weighted sum of each point's corners, which are the `order`-th of all `cells`."""
+    values = np.concatenate(cells, axis=-1) if len(cells) > 1 else cells[0]
+    if weights.shape[1] == 1:
+        nearest = np.take(values, order[:, 0], axis=-1).astype(dtype, copy=False)
+        if np.isnan(weights).any():
+            nearest[..., np.isnan(weights[:, 0])] = np.nan
+        return nearest
+    total = np.zeros((*values.shape[:-1], len(order)), dtype)
+    with np.errstate(invalid="ignore"):
+        for corner, weight in zip(order.T, weights.T, strict=True):
+            total += np.take(values, corner, axis=-1) * weight
+    return total
+
+
+def _by_chunk(stencil: Stencil, edges: list[Array]) -> tuple[list[Any], Array]:
+    """For each chunk that holds any of the cells, its index and their places in it.
+
+    Also, for each corner, its number among all those cells.
+    """
+    rows, columns = stencil.rows.ravel(), stencil.columns.ravel()
+    i, j = (
+        np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, (rows, columns), strict=True)
+    )
+    chunk = i * len(edges[1]) + j
+    order = np.lexsort((columns, rows, chunk))
+    reads = []
+    for own in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1):
+        index = int(i[own[0]]), int(j[own[0]])
+        reads.append((index, rows[own] - edges[0][index[0]], columns[own] - edges[1][index[1]]))
+    return reads, np.argsort(order).reshape(stencil.rows.shape)
+
+
+def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
+
+    token = tokenize(data, *stencil, dtype, batch)
+    name, tasks, sizes = f"sample-{token}", {}, []
+    edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-2:]]
+    for b, start in enumerate(range(0, len(stencil.rows), batch)):
+        own = Stencil(*(array[start : start + batch] for array in stencil))
+        reads, order = _by_chunk(own, edges)
+        blend = partial(_blend, order, own.weights, dtype)
+        sizes.append(len(order))
+        for outer in product(*map(range, data.numblocks[:-2])):
+            keys = [(f"cells-{token}", *outer, b, k) for k in range(len(reads))]
+            for key, (index, rows, columns) in zip(keys, reads, strict=True):
+                block = TaskRef((data.name, *outer, *index))
+                tasks[key] = Task(key, partial(_cells, rows, columns), block)
+            tasks[name, *outer, b] = Task((name, *outer, b), blend, *map(TaskRef, keys))
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[data])
+    chunks = (*data.chunks[:-2], tuple(sizes))
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _without_idle_corners(stencil: Stencil) -> Stencil:
+    """Point corners that add nothing at a cell that is needed anyway.
+
+    Then no gap spreads through a weight of 0, and no chunk is read for a point off the grid.
+    """
+    off = np.isnan(stencil.weights).any(1)
+    corner = np.where(
+        stencil.weights == 0, stencil.weights.argmax(1)[:, None], np.arange(stencil.rows.shape[1])
+    )
+    point = np.where(off, np.argmin(off), np.arange(len(off)))[:, None]
+    return Stencil(stencil.rows[point, corner], stencil.columns[point, corner], stencil.weights)
+
+
+class Sampler:
+    """The places of `at` on the grid of `raster`, ready to read any variable on that grid."""
+
+    def __init__(self, raster: Labelled, at: Labelled, method: str) -> None:
+        if method not in METHODS:
+            raise InputError(f"Interpolation is 'nearest' or 'linear', not {method!r}.")
+        self.method = method
+        self.grid, self.points = _comparable_places(raster, at)
+        require_same_crs(raster, at, "The grid and the points", self.grid.geographic)
+        x, y = self.points.values()
+        self.shape = x.shape
+        stencil = find_stencil(self.grid, x.ravel(), y.ravel(), method)
+        self.n_outside = int(np.isnan(stencil.weights).any(1).sum())
+        self.stencil = _without_idle_corners(stencil)
+
+    def __call__(self, variable: xr.Variable) -> xr.Variable:
+        if self.method == "linear" and (
+            variable.dtype.kind not in "iuf" or "flag_values" in variable.attrs
+        ):
+            raise InputError("Classes and events cannot be interpolated linearly: use 'nearest'.")
+        others = [dim for dim in variable.dims if dim not in self.grid.dims]
+        if shared := set(others) & set(self.points.dims):
+            raise InputError(
+                f"The grid and the points both have the dim {shared.pop()!r}: rename one."
+            )
+        data = variable.transpose(*others, *self.grid.dims).data
+        dtype = variable.dtype.newbyteorder("=")
+        if self.method == "linear":
+            dtype = np.dtype(np.float64)
+        elif self.n_outside:
+            dtype = np.result_type(dtype, np.float32) if dtype.kind in "biuf" else np.dtype(object)
+        if variable.chunks is None:
+            rows, columns, weights = self.stencil
+            cells = _cells(rows.ravel(), columns.ravel(), data)
+            values = _blend(np.arange(rows.size).reshape(rows.shape), weights, dtype, cells)
+        else:
+            row = self.shape[-1] if len(self.shape) > 1 else 1
+            batch = max(_POINTS_PER_TASK, data.chunksize[-2] * data.chunksize[-1])
+            values = _read_lazily(data, self.stencil, dtype, max(batch // row, 1) * row)
+        values = values.reshape(values.shape[:-1] + self.shape)
+        attrs = {key: value for key, value in variable.attrs.items() if key != "grid_mapping"}
+        return xr.Variable((*others, *self.points.dims), values, attrs)
+
+
+def find_places(obj: Labelled, prefer_projected: bool = False) -> Horizontal | None:
+    """The horizontal coordinates, those of a single station too."""
+    if (found := find_horizontal(obj, prefer_projected=prefer_projected)) is not None:
+        return found
+    scalars = {name: c.variable.set_dims("point") for name, c in obj.coords.items() if not c.ndim}
+    found = find_horizontal(xr.Dataset(scalars), prefer_projected=prefer_projected)
+    return found and Horizontal(obj[found.x.name], obj[found.y.name], found.geographic)
+
+
+def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Horizontal]:
+    grids = [find_horizontal(raster, prefer_projected=flag) for flag in (False, True)]
+    grids = [grid for grid in grids if grid is not None and grid.is_grid]
+    if not grids:
+        raise InputError(
+            "Interpolation needs a grid with coordinates such as lon and lat, or x and y, but there "
+            f"are only {examples(raster.coords, 8)}."
+        )
+    points = [p for flag in (False, True) if (p := find_places(at, flag)) is not None]
+    for grid, places in product(grids, points):
+        if grid and grid.geographic == places.geographic:
+            return grid, places
+    have = "lon and lat" if grids[0] and grids[0].geographic else "x and y"
+    raise InputError(
+        f"The grid is on {have}, which the points lack. Name their coordinates so, or reproject "
+        "them with pyproj.Transformer.from_crs(source, target, always_xy=True).transform(x, y)."
+    )
+
+
+def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> dict[Hashable, Any]:
+    """The raster's coordinates on its other dims, and those of the points."""
+    grid, points = sampler.grid, sampler.points
+    coords = {
+        name: c.variable
+        for name, c in raster.coords.items()
+        if not set(c.dims) & set(grid.dims) and c.variable is not grid_mapping(raster)
+    }
+    for name in (*at.coords, points.x.name, points.y.name):
+        if set(at[name].dims) <= set(points.dims) and (at[name].ndim or name not in coords):
+            coords[name] = at[name].variable
+    return coords
+
+
+def sample(raster: Raster, at: Labelled | pd.DataFrame, method: str = "nearest") -> Raster:
+    """The values of a rectilinear or curvilinear grid at points, or at another grid's cells.
+
+    `method` is "nearest" or "linear". Points off the grid are missing, and the attribute
+    `points_outside` counts them. Chunked data stay lazy, and only the chunks needed are read.
+    """
+    points = as_labelled(at)
+    sampler = Sampler(raster, points, method)
+    coords = coords_after_sampling(raster, points, sampler)
+    counted = {"points_outside": sampler.n_outside}
+    attrs = {key: value for key, value in raster.attrs.items() if key != "crs"}
+    if isinstance(raster, xr.DataArray):
+        values = sampler(decoded(raster.variable))
+        return xr.DataArray(values, coords, name=raster.name, attrs=values.attrs | counted)
+    bounds = {bounds_name(variable) for variable in raster.variables.values()}
+    variables = {}
+    for name, array in raster.data_vars.items():
+        on_grid = set(sampler.grid.dims) & set(array.dims)
+        if len(on_grid) == 2 and name not in bounds and name not in coords:
+            variables[name] = sampler(decoded(array.variable))
+            variables[name].attrs |= counted
+        elif not on_grid and array.variable is not grid_mapping(raster):
+            variables[name] = array.variable
+    return xr.Dataset(variables, coords, attrs | counted)

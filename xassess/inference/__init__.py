@@ -1,0 +1,1 @@
+"""Intervals: which units are resampled, the draws, and what follows from them."""

@@ -1,0 +1,87 @@
+"""Cutting a series into the runs whose sums are resampled, for each group over its own steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.groups import Grouping
+from xassess.engine.job import Codes
+from xassess.engine.reduction import Reduction
+from xassess.fields import Array, Stored
+from xassess.inference.series import Series
+
+MOST_RUNS = 144
+# Absent steps keep their place in time unless they would leave less than this share of the runs.
+_LEAST_PRESENT = 0.25
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The slots of a bootstrap: for each group, `n` runs, of which the last may be empty."""
+
+    reduction: Reduction
+    codes: tuple[Codes, ...]
+    n: int
+    #: For each (group along the series, run) the mean of two annual harmonics, then of the year.
+    seasons: Array | None
+
+
+def _joint_groups(groupings: Sequence[Grouping]) -> xr.Variable:
+    joint = xr.Variable((), 0)
+    for grouping in groupings:
+        field = grouping.codes.field
+        assert isinstance(field, Stored)
+        codes = xr.Variable(field.axes, field.data).compute()
+        joint = (joint * grouping.codes.n + codes).where((joint >= 0) & (codes >= 0), -1)
+    return joint
+
+
+def _positions(series: Series, group: Array, step: Array, starts: Array) -> Array:
+    """For each (group, step), in that order, how far it lies along the group's own steps."""
+    counts = np.diff(starts, append=len(step))
+    adjoining = np.r_[False, (np.diff(step) == 1) & (np.diff(group) == 0)]
+    moves = np.where(adjoining, np.diff(series.clock[step], prepend=0), 1)
+    spans = np.add.reduceat(moves, starts)
+    moves[np.repeat(counts < _LEAST_PRESENT * spans, counts)] = 1
+    along = moves.cumsum()
+    return along - np.repeat(along[starts], counts)
+
+
+def _seasons(years: Array, slots: Array, n_slots: int) -> Array:
+    angle = 2 * np.pi * years
+    terms = [np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle), years]
+    sums = np.stack([np.bincount(slots, term, n_slots) for term in terms], axis=1)
+    return sums / np.maximum(np.bincount(slots, minlength=n_slots), 1)[:, None]
+
+
+def cut_runs(reduction: Reduction, series: Series, most: int = MOST_RUNS) -> Runs:
+    along = [g for g in reduction.groupings if set(g.codes.field.sizes) & set(series.steps.dims)]
+    across = [g for g in reduction.groupings if not any(g is other for other in along)]
+    n_groups, n_steps = prod(g.codes.n for g in along), len(series.clock)
+    joint = _joint_groups(along)
+    keys = (joint * n_steps + series.steps).where((joint >= 0) & (series.steps >= 0), -1)
+    used = keys.values >= 0
+    distinct, own = np.unique(keys.values[used], return_inverse=True)
+    group, step = np.divmod(distinct, n_steps)
+
+    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    counts = np.diff(starts, append=len(step))
+    position = _positions(series, group, step, starts)
+    length = np.repeat(position[starts + counts - 1] + 1, counts)
+    n = int(min(length.max(), most))
+    slots = group * n + position * np.minimum(length, most) // length
+
+    codes = np.full(keys.shape, -1)
+    codes[used] = slots[own]
+    seasons = None
+    if series.years is not None:
+        seasons = _seasons(series.years[step], slots, n_groups * n).reshape(n_groups, n, -1)
+    return Runs(
+        replace(reduction, groupings=(*across, *along)),
+        (*(grouping.codes for grouping in across), Codes(Stored(codes, keys.dims), n_groups * n)),
+        n,
+        seasons,
+    )

@@ -1,0 +1,144 @@
+"""What the bootstrap treats as a series: the steps of time, else places in order, else rows."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from xassess.errors import InputError
+from xassess.fields import Array
+from xassess.geo import calendars
+from xassess.geo.axes import find_axis, find_horizontal, find_time, role_of
+from xassess.geo.stencils import in_space
+from xassess.pairing.pair import Pair
+
+_ROW_NAMES = re.compile(
+    r"(?i)(^|_)(index|rows?|samples?|points?|stations?|sites?|locations?|ids?|obs|cases?|records?"
+    r"|plots?|cells?|basins?|catchments?|gauges?|dim|i|n)(_|\d|$)"
+)
+
+
+class Series(NamedTuple):
+    """The order of the values along some dims."""
+
+    kind: str
+    #: Each value's step, from 0; -1 where it has none.
+    steps: xr.Variable
+    #: For each step, how many steps by the clock it lies after the first. Absent ones count.
+    clock: Array
+    #: For each step, its time in years, if there are dates.
+    years: Array | None = None
+
+
+def _in_order(kind: str, dims: Sequence[Hashable], steps: Array) -> Series:
+    return Series(kind, xr.Variable(dims, steps), np.arange(steps.max() + 1))
+
+
+def along_time(times: xr.Variable) -> Series:
+    values = times.values
+    known = times.notnull().values
+    is_dated = calendars.holds_dates(times)
+    numbers = calendars.to_ticks(values[known]) if is_dated else values[known].astype(np.float64)
+    distinct, own = np.unique(numbers, return_inverse=True)
+    steps = np.full(values.shape, -1)
+    steps[known] = own
+    gaps = np.diff(distinct) / np.median(np.diff(distinct)) if len(distinct) > 1 else np.ones(0)
+    clock = np.r_[0, np.maximum(np.rint(gaps), 1).cumsum()].astype(np.int64)
+    years = distinct / calendars.year_length(values) if is_dated else None
+    return Series("time", xr.Variable(times.dims, steps), clock, years)
+
+
+def _halving_order(places: Array) -> Array:
+    """The places in the order of halving them along their longer side, again and again."""
+    n = len(places)
+    ranks = np.stack(
+        [np.argsort(np.argsort(side, kind="stable"), kind="stable") for side in places.T]
+    )
+    order, starts = np.arange(n), np.zeros(1, np.int64)
+    while len(starts) < n:
+        sizes, own = np.diff(starts, append=n), places[order]
+        extents = np.maximum.reduceat(own, starts) - np.minimum.reduceat(own, starts)
+        part = np.repeat(np.arange(len(starts)), sizes)
+        # Rounding must not decide between equal sides.
+        longer = np.argmax(extents >= 0.999 * extents.max(axis=1, keepdims=True), axis=1)
+        order = order[np.argsort(part * n + ranks[longer[part], order])]
+        starts = np.union1d(starts, starts + sizes // 2)
+    return order
+
+
+def through_space(dims: Sequence[Hashable], places: Array) -> Series:
+    """Values at one place share a step."""
+    flat = places.reshape(-1, places.shape[-1])
+    known = np.isfinite(flat).all(axis=1)
+    order = np.lexsort(flat[known].T[::-1])
+    ordered = flat[known][order]
+    is_new = np.r_[True, (np.diff(ordered, axis=0) != 0).any(axis=1)]
+    steps = np.full(len(flat), -1)
+    rank = np.argsort(_halving_order(ordered[is_new]))
+    steps[np.flatnonzero(known)[order]] = rank[np.cumsum(is_new) - 1]
+    return _in_order("space", dims, steps.reshape(places.shape[:-1]))
+
+
+def _time(pair: Pair, dims: set[Hashable]) -> Series | None:
+    frame = pair.frame
+    time = find_time(frame)
+    names = [pair.forecast[0]] if pair.forecast else []
+    names += [find_axis(frame, "init")] if time is None or frame.variables[time].ndim > 1 else []
+    names += [time, *(frame.variables[time].dims if time else ())]
+    for name in names:
+        times = frame.variables.get(name)
+        if (
+            times is not None
+            and times.ndim == 1
+            and times.dims[0] in dims
+            and times.dtype.kind not in "US"
+        ):
+            return along_time(times.compute())
+    if time is not None and (own := dims & set(frame.variables[time].dims)):
+        times = frame.variables[time].compute()
+        return along_time(times[{dim: 0 for dim in times.dims if dim not in own}])
+    for dim in pair.sizes:
+        if dim in dims and role_of(dim) in ("time", "init"):
+            return _in_order("time", (dim,), np.arange(pair.sizes[dim]))
+    return None
+
+
+def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], Array] | None:
+    """The dims among `dims` that run through space, and the places along them."""
+    horizontal = find_horizontal(pair.frame)
+    if horizontal is not None and dims & set(horizontal.dims):
+        places = in_space(*horizontal.values(), horizontal.geographic)
+        # Along one dim of a grid, its middle row stands for all.
+        middle = tuple(slice(None) if d in dims else pair.sizes[d] // 2 for d in horizontal.dims)
+        return tuple(d for d in horizontal.dims if d in dims), places[middle]
+    roles = ("x", "y", "longitude", "latitude")
+    own = tuple(
+        d for d in pair.sizes if d in dims and role_of(d, pair.frame.variables.get(d)) in roles
+    )
+    lines = [pair.frame[d].values if d in pair.frame else np.arange(pair.sizes[d]) for d in own]
+    if not own or any(line.dtype.kind not in "iuf" for line in lines):
+        return None
+    return own, np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).astype(np.float64)
+
+
+def find_series(pair: Pair, reduced: Sequence[Hashable]) -> Series:
+    dims = {dim for dim in reduced if pair.obs.sizes.get(dim, 1) > 1}
+    if (series := _time(pair, dims)) is not None and len(series.clock) > 1:
+        return series
+    if (places := find_places(pair, dims)) is not None:
+        return through_space(*places)
+    own = [dim for dim in pair.sizes if dim in dims]
+    for dim in own:
+        labels = pair.frame.variables.get(dim)
+        is_numbered = (
+            labels.dtype.kind in "iufm" if labels is not None else str(dim).lower() in ("step", "t")
+        )
+        if is_numbered and not _ROW_NAMES.search(str(dim)):
+            raise InputError(
+                f"The numbers along {dim!r} could be steps of a series or independent rows. Pass "
+                "block=1 for independent rows, or block= with a number of steps that errors last."
+            )
+    shape = [pair.sizes[dim] for dim in own]
+    return _in_order("rows", own, np.arange(np.prod(shape, dtype=int)).reshape(shape))

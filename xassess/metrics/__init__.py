@@ -1,0 +1,1 @@
+"""Metrics: formulas on states, one file per family. No xarray and no dask here."""

@@ -1,0 +1,1 @@
+"""Matching a prediction with observations, from their metadata."""

@@ -1,0 +1,120 @@
+"""Several predictions as one `model` dim, scored on the pairs that all of them have."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xassess.errors import InputError
+from xassess.fields import Array, Derived, Field, blank, is_present, stack
+from xassess.pairing.align import align
+from xassess.pairing.options import Options
+from xassess.pairing.pair import MODEL, Pair, pair_sides
+from xassess.pairing.report import DimPairing, Extent
+from xassess.pairing.variables import Sides
+
+_EVERY_MODEL = "__every_model__"
+
+
+def _where_all_present(obs: Array, *preds: Array) -> Array:
+    present: Any = np.True_
+    for pred in preds:
+        own = is_present(pred)
+        present = present & (own.all(axis=0) if own.ndim > obs.ndim else own)
+    return blank(obs, present)
+
+
+def on_common_pairs(obs: Field, *preds: Field) -> Field:
+    """The observations, missing wherever any model is."""
+    every = tuple(
+        pred.rename({MODEL: _EVERY_MODEL}) if MODEL in pred.sizes else pred for pred in preds
+    )
+    return Derived(_where_all_present, (obs, *every), (_EVERY_MODEL,))
+
+
+def _has_same_labels(pair: Pair, other: Pair) -> bool:
+    indexes = other.frame.indexes
+    return (
+        pair.sizes == other.sizes
+        and all(
+            name in indexes and own.equals(indexes[name])
+            for name, own in pair.frame.indexes.items()
+        )
+        and not any("location" in note for own in other.report.dims.values() for note in own.notes)
+    )
+
+
+def _narrowed(pair: Pair, other: Pair) -> Pair:
+    """The pair on those of its labels that the other has too, in that one's order."""
+    alignment = align(pair.pred, other.pred, on_periods=True)
+    pred, obs = pair.pred, pair.obs
+    for dim, positions in alignment.positions.items():
+        found = positions[positions >= 0]
+        pred, obs = pred.take(dim, found), obs.take(dim, found) if dim in obs.sizes else obs
+    return replace(pair, pred=pred, obs=replace(obs, frame=pred.frame))
+
+
+def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
+    first, *rest = pairs.values()
+    widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
+    for pair in pairs.values():
+        if MODEL in pair.sizes or not pair.sizes.keys() <= widest.sizes.keys():
+            raise InputError(
+                f"{pair.pred.label} on {tuple(pair.sizes)} cannot stand beside the other predictions, "
+                f"on {tuple(widest.sizes)}, along a new dim {MODEL!r}. Give them the same dims."
+            )
+    if not all(_has_same_labels(first, other) for other in rest):
+        for other in rest:
+            first = _narrowed(first, other)
+        rest = [_narrowed(other, first) for other in rest]
+    each = [first, *rest]
+    widest = max(each, key=lambda pair: len(pair.sizes))
+    frame = widest.frame.assign_coords({MODEL: list(pairs)})
+    preds = [pair.pred.field for pair in each]
+    pred = replace(first.pred, label="pred", field=stack(preds, MODEL), frame=frame)
+    obs = replace(widest.obs, field=on_common_pairs(widest.obs.field, *preds), frame=frame)
+
+    labels = Extent(len(pairs), list(pairs))
+    dims = {MODEL: DimPairing(labels, None, labels)}
+    for dim, own in widest.report.dims.items():
+        notes = [
+            (label, note)
+            for label, pair in pairs.items()
+            if dim in pair.report.dims
+            for note in pair.report.dims[dim].notes
+        ]
+        dims[dim] = replace(
+            own, matched=Extent(widest.sizes[dim], obs.index(dim)), notes=_merged(notes, len(pairs))
+        )
+    notes = [(label, note) for label, pair in pairs.items() for note in pair.report.notes]
+    report = replace(
+        widest.report,
+        title=f"{len(pairs)} predictions against {obs.label}",
+        dims=dims,
+        notes=_merged(notes, len(pairs)),
+    )
+    aliases = {old: new for pair in each for old, new in pair.aliases.items()}
+    guards = tuple(guard for pair in each for guard in pair.guards)
+    return replace(widest, pred=pred, obs=obs, aliases=aliases, guards=guards, report=report)
+
+
+def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]:
+    """Each note once, with the models that it is about unless those are all."""
+    about: dict[str, list[str]] = {}
+    for label, note in notes:
+        about.setdefault(note, []).append(str(label))
+    return tuple(
+        note if len(own) == n_models else f"{', '.join(own)}: {note}" for note, own in about.items()
+    )
+
+
+def pair_models(sides: Sides, options: Options) -> Pair:
+    pairs = {label: pair_sides(pred, sides.obs, options) for label, pred in sides.preds.items()}
+    if None not in pairs:
+        return _stacked(pairs)
+    pair = pairs[None]
+    if pair.pred.sizes.get(MODEL, 1) == 1:
+        return pair
+    obs = replace(pair.obs, field=on_common_pairs(pair.obs.field, pair.pred.field))
+    return replace(pair, obs=obs, observed_dims=tuple(d for d in pair.observed_dims if d != MODEL))

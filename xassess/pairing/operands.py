@@ -1,0 +1,113 @@
+"""Matching what modifiers are given (weights, labels, thresholds, baselines) with a pair."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.errors import InputError, did_you_mean, examples
+from xassess.fields import Derived
+from xassess.geo.axes import find_time, role_of
+from xassess.geo.inputs import as_labelled
+from xassess.pairing import forecasts
+from xassess.pairing.align import align
+from xassess.pairing.clock import Clock, without_time_zones
+from xassess.pairing.names import common_names
+from xassess.pairing.pair import Pair
+from xassess.pairing.places import INTERP
+from xassess.pairing.report import some
+from xassess.pairing.side import Side
+
+
+def _named(pair: Pair, name: Hashable, role: str) -> Side:
+    """A coordinate of the pair, part of its dates ("time.season"), or a variable of its Datasets."""
+    frame = pair.frame
+    base, _, part = str(name).partition(".")
+    own = name if name in frame.variables or not part else base
+    own = own if own in frame.variables else pair.aliases.get(own, own)
+    if own in frame.variables:
+        try:
+            array = frame[own] if own == name or not part else getattr(frame[own].dt, part)
+        except (AttributeError, TypeError) as error:
+            raise InputError(f"{name!r} is no part of dates: {error}") from error
+        return Side.of(
+            array.reset_coords(drop=True).drop_vars(array.indexes, errors="ignore"), role
+        )
+    sources = {"obs": pair.obs.source, "pred": pair.pred.source}
+    for owner, source in sources.items():
+        if source is not None and (name in source.variables or base in source.variables):
+            side = Side.of(source[name], role, source)
+            by = getattr(pair.options, f"{owner}_shift")
+            has_time = by is not None and find_time(side.frame) is not None
+            return Clock.of(side, role).shifted(by, role) if has_time else side
+    known = dict.fromkeys(
+        n for ds in (frame, *sources.values()) if ds is not None for n in ds.variables
+    )
+    raise InputError(
+        f"The {role} {name!r} is not among the variables ({examples(known, 12)})."
+        + (did_you_mean(name, known) or " Pass a DataArray.")
+    )
+
+
+def _as_side(pair: Pair, given: Any, role: str) -> Side:
+    given = as_labelled(given)
+    if isinstance(given, str):
+        return _named(pair, given, role)
+    if not isinstance(given, xr.DataArray):
+        sizes = pair.sizes
+        if np.shape(given) not in ((), tuple(sizes.values())):
+            raise InputError(
+                f"Give the {role} as a DataArray with named dims, or as a variable's name."
+            )
+        given = xr.DataArray(given, dims=tuple(sizes)[: np.ndim(given)])
+    return without_time_zones([Side.of(given, role)])[0]
+
+
+def _at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable) -> Side:
+    """A side on plain time, read at the valid times of a forecast; any other as it is."""
+    time, times = find_time(side.frame), target.frame.variables[valid]
+    if time not in side.sizes or role_of(time, side.frame.variables[time]) == "init":
+        return side
+    if set(times.dims) <= set(side.sizes) or (
+        time == starts and side.index(time).equals(target.index(time))
+    ):
+        return side
+    target = replace(target, frame=xr.Dataset(coords={forecasts.VALID: times}))
+    forecast = forecasts.Forecast(target, None, None, None)
+    return side.gather(time, forecasts.observed_positions(forecast, side, time))
+
+
+def conform(
+    pair: Pair, given: Any, role: str, *, may_lack: bool = False, may_add_dims: bool = False
+) -> tuple[Side, tuple[Any, ...]]:
+    """`given` on the pair's labels, and guards. With `may_lack`, labels that it lacks are gaps."""
+    side = _as_side(pair, given, role)
+    target = replace(
+        pair.pred, label="the data", field=Derived(np.add, (pair.pred.field, pair.obs.field))
+    )
+    if pair.forecast is not None:
+        side = _at_valid_times(side, target, *pair.forecast)
+    side = side.rename(common_names(side, target))
+    extra = [dim for dim in side.sizes if dim not in target.sizes]
+    if extra and not may_add_dims:
+        raise InputError(
+            f"{side.label} has the dim {extra[0]!r}, which the data on {tuple(target.sizes)} lack. "
+            "Rename it, or select one label of it."
+        )
+    try:
+        alignment = align(side, target)
+    except InputError as error:
+        raise InputError(
+            str(error).replace(INTERP, f"Read the {role} at the data with xa.sample.")
+        ) from None
+    for dim, positions in alignment.positions.items():
+        if (lacking := np.flatnonzero(positions < 0)).size and not may_lack:
+            labels = lacking if (index := target.index(dim)) is None else index[lacking]
+            raise InputError(
+                f"{side.label} lacks {len(lacking)} of the data's labels along {dim!r}: {some(labels)}. "
+                f"Add them with .reindex({dim}=..., fill_value=...), or select the data that it covers."
+            )
+        side = side.gather(dim, xr.Variable((dim,), positions))
+    return side, alignment.guards

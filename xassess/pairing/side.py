@@ -1,0 +1,136 @@
+"""One side of a pair: its values as a field, and its coordinates as a frame without data."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.errors import InputError
+from xassess.fields import Array, Derived, Field, Stored, blank
+from xassess.geo.axes import bounds_name, grid_mapping, role_of
+from xassess.geo.inputs import decoded, with_dates
+
+
+def _seconds(values: Array) -> Array:
+    elapsed = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+    return elapsed / np.timedelta64(1, "s")
+
+
+def _frame(array: xr.DataArray, source: xr.Dataset | None, data_names: Any) -> xr.Dataset:
+    """The coordinates, and what describes them in the Dataset: bounds, CRS, a table's axes."""
+    frame = array.coords.to_dataset()
+    if "crs" in (attrs := array.attrs if source is None else source.attrs | array.attrs):
+        frame.attrs["crs"] = attrs["crs"]
+    if source is not None:
+        dims, crs = set(array.dims), grid_mapping(source)
+        extra = {
+            name: variable
+            for name, variable in source.variables.items()
+            if name not in frame.variables and name not in data_names and set(variable.dims) <= dims
+            if variable is crs or "cf_role" in variable.attrs or role_of(name, variable)
+        }
+        for variable in [*frame.variables.values(), *extra.values()]:
+            if (name := bounds_name(variable)) in source.variables:
+                extra[name] = source.variables[name]
+        frame = frame.assign_coords(extra) if extra else frame
+    return with_dates(frame)
+
+
+@dataclass(frozen=True)
+class Side:
+    #: What messages call it, such as "obs 'tas'".
+    label: str
+    name: Hashable
+    field: Field
+    frame: xr.Dataset
+    attrs: Mapping[Hashable, Any]
+    dtype: Any
+    #: The Dataset that it came from, where modifiers look up variable names.
+    source: xr.Dataset | None = None
+
+    @classmethod
+    def of(
+        cls,
+        array: xr.DataArray,
+        role: str,
+        source: xr.Dataset | None = None,
+        data_names: tuple[Hashable, ...] = (),
+    ) -> "Side":
+        label = role if array.name is None else f"{role} {array.name!r}"
+        if len(set(array.dims)) < array.ndim:
+            raise InputError(f"{label} has one dim twice, {array.dims}: rename one.")
+        if 0 in array.shape:
+            raise InputError(
+                f"{label} is empty along {array.dims[array.shape.index(0)]!r}. Check the selection: "
+                "a slice must run in the direction of its labels, and within their range."
+            )
+        variable = decoded(array.variable)
+        field: Field = Stored.of(variable)
+        attrs, dtype = variable.attrs, variable.dtype
+        if dtype.kind == "c":
+            raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
+        if dtype.kind in "mM":
+            field, attrs, dtype = (
+                Derived(_seconds, (field,)),
+                attrs | {"units": "s"},
+                np.dtype(float),
+            )
+        frame = _frame(array, source, (array.name, *data_names))
+        return cls(label, array.name, field, frame, attrs, dtype, source)
+
+    @property
+    def sizes(self) -> dict[Hashable, int]:
+        return self.field.sizes
+
+    @property
+    def units(self) -> str | None:
+        return str(self.attrs.get("units", "")).strip() or None
+
+    def index(self, dim: Hashable) -> pd.Index | None:
+        return self.frame.indexes.get(dim)
+
+    def rename(self, names: Mapping[Hashable, Hashable]) -> "Side":
+        """With other names for dims and their labels. Coordinates in the way are dropped."""
+        if not names:
+            return self
+        frame = self.frame
+        in_the_way = [new for new in names.values() if new in frame.variables and new not in names]
+        frame = frame.drop_vars(in_the_way)
+        present = {old: new for old, new in names.items() if old in frame.dims or old in frame}
+        return replace(self, field=self.field.rename(names), frame=frame.rename(present))
+
+    def take(self, dim: Hashable, positions: Array) -> "Side":
+        if len(positions) == self.sizes[dim] and (positions == np.arange(len(positions))).all():
+            return self
+        frame = self.frame.isel({dim: positions}, missing_dims="ignore")
+        return replace(
+            self, field=self.field.take(dim, xr.Variable((dim,), positions)), frame=frame
+        )
+
+    def gather(self, dim: Hashable, positions: xr.Variable) -> "Side":
+        """The values at `positions`, missing at -1, without the coordinates along `dim`."""
+        found = positions.values >= 0
+        # Staying near the other positions keeps the chunks that are read few.
+        filled = pd.Series(positions.values.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
+        valid = filled.to_numpy(np.int64).reshape(positions.shape)
+        field = self.field.take(dim, xr.Variable(positions.dims, valid))
+        if not found.all():
+            field = Derived(blank, (field, Stored(found, positions.dims)))
+        return replace(self, field=field, frame=self.frame.drop_dims(dim, errors="ignore"))
+
+    def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
+        return replace(self, frame=self.frame.assign_coords(coords))
+
+    def variable(self) -> xr.Variable:
+        """The values as one array, which is lazy if the field is."""
+        field, dims = self.field, tuple(self.sizes)
+        if isinstance(field, Stored):
+            return xr.Variable(dims, field.gathered({}), dict(self.attrs))
+        if not field.is_lazy:
+            return xr.Variable(dims, field.read(dims, {}, {}), dict(self.attrs))
+        args = [replace(self, field=arg).variable() for arg in field.args]
+        variable = xr.apply_ufunc(field.func, *args, dask="parallelized", output_dtypes=[float])
+        return xr.Variable(variable.dims, variable.data, dict(self.attrs))

@@ -1,0 +1,200 @@
+"""Which arrays the user means: found by name, or taken from Datasets, tables and lists."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.errors import InputError, examples
+from xassess.geo.axes import bounds_name, get_variable, grid_mapping, role_of
+from xassess.geo.inputs import as_labelled
+from xassess.pairing.side import Side
+
+_NAMES = {
+    "obs": {"obs", "observed", "observation", "observations", "reference", "truth"},
+    "pred": {
+        "pred",
+        "predicted",
+        "prediction",
+        "predictions",
+        "forecast",
+        "fcst",
+        "sim",
+        "simulated",
+    },
+}
+_LABELLED = xr.Dataset | xr.DataArray | pd.Series | pd.DataFrame
+
+
+class Sides(NamedTuple):
+    """One observed variable, and its predictions by model label. A single one has the label None."""
+
+    obs: Side
+    preds: dict[Hashable, Side]
+
+
+def _readings(ds: xr.Dataset, role: str) -> list[tuple[Hashable, str]]:
+    """The variables that could be this side, with what else their names say."""
+    readings = []
+    for name in ds.data_vars:
+        parts = str(name).strip().lower().split("_")
+        if parts[0] in _NAMES[role]:
+            readings.append((name, "_".join(parts[1:])))
+        elif parts[-1] in _NAMES[role]:
+            readings.append((name, "_".join(parts[:-1])))
+    return readings
+
+
+def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
+    """Fill in the sides that were not given."""
+    given = [name for side in (pred, obs) for name in (side if isinstance(side, list) else [side])]
+    given = [name for name in given if isinstance(name, str)]
+    preds, observed = (
+        [(name, rest) for name, rest in _readings(ds, role) if name not in given]
+        for role in ("pred", "obs")
+    )
+    if pred is None and obs is None:
+        pairs = [(p, o, rest) for p, rest in preds for o, other in observed if rest == other]
+    else:
+        rests = {rest for role in _NAMES for name, rest in _readings(ds, role) if name in given}
+        rests |= {"", *(name.lower() for name in given)}
+        found = [
+            (name, rest) for name, rest in (preds if pred is None else observed) if rest in rests
+        ]
+        pairs = [(name, obs, rest) if pred is None else (pred, name, rest) for name, rest in found]
+    pairs = [pair for pair in pairs if not pair[2]] or pairs
+    if len(pairs) != 1:
+        names = [*ds.data_vars, "forecast", "observed"]
+        example = pairs[0] if pairs else names
+        raise InputError(
+            f"Cannot tell the prediction and the observations among {examples(ds.data_vars, 20)}. "
+            f"Name them, as in ds.assess(pred={example[0]!r}, obs={example[1]!r})."
+        )
+    return pairs[0][:2]
+
+
+def _scored_names(ds: xr.Dataset) -> list[Hashable]:
+    """The data variables that are not there to describe the others."""
+    bounds, crs = {bounds_name(variable) for variable in ds.variables.values()}, grid_mapping(ds)
+    return [
+        name
+        for name in ds.data_vars
+        if name not in bounds and not str(name).endswith(("_bnds", "_bounds"))
+        if (variable := ds.variables[name]).ndim and variable is not crs
+        if "cf_role" not in variable.attrs and not role_of(name, variable)
+    ]
+
+
+def _as_array(values: Any, role: str, like: Any) -> xr.DataArray:
+    """A plain array, with the labels of the other side if that has any."""
+    values = values if hasattr(values, "shape") else np.asarray(values)
+    if not values.shape:
+        raise InputError(
+            f"{role}={values.item()!r} is neither an array nor a variable of a Dataset."
+        )
+    if values.shape != np.shape(like):
+        raise InputError(
+            f"Arrays without labels must have one shape, but {role} has {values.shape} and the "
+            f"other side {np.shape(like)}. Reshape one, or wrap both in DataArrays with named dims."
+        )
+    if isinstance(like, xr.DataArray):
+        return xr.DataArray(values, like.coords, like.dims)
+    return xr.DataArray(values)
+
+
+def _by_model(pred: Any, has_dataset: bool) -> dict[Hashable, Any]:
+    if isinstance(pred, Mapping) and not isinstance(pred, xr.Dataset):
+        models = dict(pred)
+    elif isinstance(pred, list | tuple) and (
+        has_dataset or all(isinstance(p, _LABELLED) for p in pred)
+    ):
+        labels = [p if isinstance(p, str | int) else getattr(p, "name", None) for p in pred]
+        if None in labels or len(set(labels)) < len(labels):
+            raise InputError(
+                "Each prediction needs its own name: pass a dict, {'raw': a, 'new': b}."
+            )
+        models = dict(zip(labels, pred, strict=True))
+    else:
+        return {None: as_labelled(pred)}
+    if not models:
+        raise InputError("pred= is empty: give at least one prediction.")
+    return {label: as_labelled(model) for label, model in models.items()}
+
+
+def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], bool]:
+    """The variables to score, by name, and whether results are to be Datasets."""
+    data, obs = as_labelled(data), as_labelled(obs)
+    ds = data if isinstance(data, xr.Dataset) else None
+    if ds is None and data is not None and pred is not None:
+        raise InputError("The first argument is the prediction already: leave out pred=.")
+    if (pred is None and (ds is None or isinstance(obs, xr.Dataset))) or (
+        ds is not None
+        and pred is None
+        and isinstance(obs, xr.DataArray)
+        and not _readings(ds, "pred")
+    ):
+        pred = data
+    elif ds is not None and (pred is None or obs is None):
+        pred, obs = _find_names(ds, list(pred) if isinstance(pred, tuple) else pred, obs)
+    if pred is None or obs is None:
+        raise InputError("Give both sides, as in pred.assess(obs=obs) or xa.assess(pred, obs=obs).")
+
+    def is_name(item: Any) -> bool:
+        return ds is not None and isinstance(item, str | int)
+
+    models = _by_model(pred, ds is not None)
+    used = tuple(item for item in (obs, *models.values()) if is_name(item))
+
+    def side(item: Any, role: str, name: Hashable, other: Any) -> Side:
+        if is_name(item) and ds is not None:
+            return Side.of(get_variable(ds, item, role), role, ds, used)
+        if isinstance(item, xr.Dataset):
+            return Side.of(item[_counterpart(item, name, role)], role, item)
+        if not isinstance(item, xr.DataArray):
+            item = _as_array(item, role, ds[other] if is_name(other) and ds is not None else other)
+        return Side.of(item, role)
+
+    first = next(iter(models.values()))
+    as_datasets = isinstance(obs, xr.Dataset) and isinstance(first, xr.Dataset)
+    if as_datasets:
+        names = _common_names(obs, [m for m in models.values() if isinstance(m, xr.Dataset)])
+    else:
+        named = first if isinstance(obs, xr.Dataset) else obs
+        names = [named if is_name(named) else getattr(named, "name", None)]
+    return {
+        name: Sides(
+            side(obs, "obs", name, first),
+            {label: side(model, "pred", name, obs) for label, model in models.items()},
+        )
+        for name in names
+    }, as_datasets
+
+
+def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:
+    alike = [other for other in ds.data_vars if str(other).lower() == str(name).lower()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def _counterpart(ds: xr.Dataset, name: Hashable, role: str) -> Hashable:
+    if (found := _same_name(ds, name)) is not None:
+        return found
+    if len(names := _scored_names(ds)) == 1:
+        return names[0]
+    raise InputError(
+        f"{role} is a Dataset without a variable {name!r}; it has {examples(names, 20)}. "
+        f"Pass one of them, as in {role}=ds[{next(iter(names), 'name')!r}]."
+    )
+
+
+def _common_names(obs: xr.Dataset, preds: list[xr.Dataset]) -> list[Hashable]:
+    observed = _scored_names(obs)
+    names = [name for name in observed if all(_same_name(p, name) is not None for p in preds)]
+    if not names:
+        raise InputError(
+            f"The Datasets have no variable in common: pred has {examples(_scored_names(preds[0]), 8)} "
+            f"and obs has {examples(observed, 8)}. Rename one, or pass two DataArrays."
+        )
+    numbers = [name for name in names if obs[name].dtype.kind in "biuf"]
+    return numbers or names

@@ -1,0 +1,65 @@
+"""What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from xassess.states.rows import Array, Tile
+
+
+class Sums:
+    """Named access to a summary, whose first two fields are the count and the total weight.
+
+    The bootstrap differentiates formulas by passing complex sums, so they keep to arithmetic and
+    NumPy's analytic functions, and compare real parts only.
+    """
+
+    def __init__(self, fields: Array) -> None:
+        self.fields = fields
+        self.count, self.weight = fields[0], fields[1]
+
+    @cached_property
+    def _per_weight(self) -> Array:
+        return 1 / self.weight
+
+    def mean(self, field: int) -> Array:
+        return self.fields[field] * self._per_weight
+
+
+@dataclass(frozen=True)
+class State:
+    """A way to summarise pairs. Summaries are arrays of (field, slot, *cells); zeros are empty."""
+
+    #: The operands that it needs beside obs, pred and weight.
+    extras: ClassVar[tuple[str, ...]] = ()
+    #: Whether it reads a tile without temporary arrays of that size.
+    in_place: ClassVar[bool] = True
+    #: Whether it must see each series whole, since its summaries cannot be merged.
+    needs_series: ClassVar[bool] = False
+
+    @property
+    def n_fields(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_additive(self) -> int:
+        """How many of the first fields add up over parts of the data, once those are aligned."""
+        return self.n_fields
+
+    def covers(self, other: "State") -> bool:
+        """Whether a formula on `other` can read this state's summary instead."""
+        return self == other
+
+    def summarise(self, tile: Tile) -> Array:
+        raise NotImplementedError
+
+    def read(self, fields: Array) -> Any:
+        return Sums(fields)
+
+    def merge(self, total: Array, part: Array) -> None:
+        """Add `part` to `total`, in place."""
+        total += part
+
+    def pool(self, parts: Array) -> tuple[Array, Array]:
+        """The total over axis 1, and the parts aligned so that they add up to it."""
+        return parts.sum(axis=1), parts
