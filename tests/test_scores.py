@@ -65,13 +65,17 @@ def test_no_result_depends_on_layout_or_chunks(data):
         array = array.transpose(*data.draw(st.permutations(array.dims)))
         array = array.copy(data=np.ascontiguousarray(array))
         for dim in data.draw(st.lists(st.sampled_from(array.dims), unique=True)):
-            order = data.draw(st.sampled_from([slice(None, None, -1), rng.permutation(ds.sizes[dim])]))
+            order = data.draw(
+                st.sampled_from([slice(None, None, -1), rng.permutation(ds.sizes[dim])])
+            )
             array = array.isel({dim: order})
         sizes = {dim: data.draw(st.sampled_from([4, 13, -1])) for dim in array.dims}
         return array.chunk(sizes) if data.draw(st.booleans()) else array
 
     a = disguised(ds.pred).assess(obs=disguised(ds.obs))
-    result = a.weighted(weights.assign_coords({d: ds[d] for d in along})).metrics(["rmse", "r2"], dims)
+    result = a.weighted(weights.assign_coords({d: ds[d] for d in along})).metrics(
+        ["rmse", "r2"], dims
+    )
     for name in result:
         assert_same(result[name], score(name, ds.pred, ds.obs, dims, weights), rtol=1e-7)
 

@@ -49,20 +49,9 @@ class Request:
         }
 
 
-def _as_dataset(arrays: Mapping[Hashable, xr.DataArray]) -> xr.Dataset:
-    first, *rest = arrays.values()
-    if all(
-        array.sizes == first.sizes and array.coords.keys() == first.coords.keys() for array in rest
-    ) and all(
-        index.equals(array.xindexes[name])
-        for array in rest
-        for name, index in first.xindexes.items()
-    ):
-        return xr.Dataset({name: array.variable for name, array in arrays.items()}, first.coords)
-    named = [array.rename(name) for name, array in arrays.items()]
-    return xr.merge(named, compat="override", join="outer", combine_attrs="override").drop_attrs(
-        deep=False
-    )
+def _merged(parts: Iterable[xr.Dataset]) -> xr.Dataset:
+    """The results of several variables, whose labels may differ."""
+    return xr.merge(parts, compat="override", join="outer", combine_attrs="override")
 
 
 class Assessment(AllScores[Result]):
@@ -126,29 +115,28 @@ class Assessment(AllScores[Result]):
         )
 
     def _scores(
-        self, metrics: Callable[[Plan], list[Metric]], dim: Dims
-    ) -> tuple[dict[Any, xr.DataArray], bool]:
-        request, results = self._request, {}
-        for name, reduction in request.reductions(dim).items():
-            own = metrics(reduction.plan)
-            if request.bootstrap is None:
-                arrays = score(reduction, own)
-            else:
-                arrays = score_with_intervals(reduction, own, request.bootstrap)
-            results.update({(name, array.name): array for array in arrays})
-        return results, request.as_datasets
+        self, request: Request, metrics: Callable[[Plan], list[Metric]], dim: Dims
+    ) -> dict[Hashable, xr.Dataset]:
+        return {
+            name: score(reduction, metrics(reduction.plan))
+            if request.bootstrap is None
+            else score_with_intervals(reduction, metrics(reduction.plan), request.bootstrap)
+            for name, reduction in request.reductions(dim).items()
+        }
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
-        results, as_datasets = self._scores(lambda plan: [metric], dim)
-        if as_datasets:
-            return _as_dataset({name: array for (name, _), array in results.items()})
-        return next(iter(results.values()))
+        request = self._request
+        results = self._scores(request, lambda plan: [metric], dim)
+        if request.as_datasets:
+            return _merged(result.rename({metric.name: name}) for name, result in results.items())
+        return next(iter(results.values()))[metric.name]
 
     def _table(self, metrics: Callable[[Plan], list[Metric]], dim: Dims) -> xr.Dataset:
-        results, as_datasets = self._scores(metrics, dim)
-        return _as_dataset(
-            {f"{n}_{m}" if as_datasets else m: array for (n, m), array in results.items()}
-        )
+        request = self._request
+        results = self._scores(request, metrics, dim)
+        if request.as_datasets:
+            return _merged(r.rename({m: f"{name}_{m}" for m in r}) for name, r in results.items())
+        return next(iter(results.values()))
 
     def metrics(
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None

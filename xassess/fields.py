@@ -37,7 +37,8 @@ class Stored:
 
     @classmethod
     def of(cls, array: xr.Variable | xr.DataArray) -> "Stored":
-        return cls(array.values if array.chunks is None else array.data, array.dims)
+        data = array.data
+        return cls(data if hasattr(data, "dask") else np.asarray(data), array.dims)
 
     @cached_property
     def sizes(self) -> dict[Hashable, int]:
@@ -148,6 +149,8 @@ def blank(values: Array, keep: Array) -> Array:
     """The values, missing where `keep` is false."""
     if values.dtype.kind in "biuf":
         return np.where(keep, values, np.result_type(values.dtype, np.float32).type(np.nan))
+    if values.dtype.kind in "mM":
+        return np.where(keep, values, values.dtype.type("NaT"))
     return np.where(keep, values.astype(object), np.nan)
 
 

@@ -11,7 +11,7 @@ from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.metrics.metric import Metric
 from xassess.states.base import State
-from xassess.states.moments import Errors
+from xassess.states.moments import Squares
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Formulas:
     def states(self) -> tuple[State, ...]:
         wanted = list(dict.fromkeys(s for metric in self.metrics for s in metric.states))
         covered = [s for s in wanted if any(o != s and o.covers(s) for o in wanted)]
-        return tuple(state for state in wanted if state not in covered) or (Errors(),)
+        return tuple(state for state in wanted if state not in covered) or (Squares(),)
 
     def sources(self, metric: Metric) -> list[int]:
         """Which of `states` the metric reads."""

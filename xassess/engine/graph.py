@@ -61,7 +61,7 @@ class _BlockJob:
         return finish(self.job, *parts)
 
 
-def _cut(cells: tuple[slice, ...], part: Partial) -> Partial:
+def _cut(cells: Any, part: Partial) -> Partial:
     # A view would keep the whole partial alive.
     return Partial(part.slots, [summary[(..., *cells)].copy() for summary in part.summaries])
 
@@ -170,7 +170,9 @@ def score_lazily(job: Job) -> list[da.Array]:
     for i, output in enumerate(job.finish.outputs):
         name = f"result-{tokenize(builder.token, i)}"
         own = {(name, *(0,) * len(output.shape), *index): key for index, key in keys.items()}
-        layer = {key: Task(key, getitem, TaskRef(source), i) for key, source in own.items()}
+        layer: dict[Any, Task] = {
+            key: Task(key, getitem, TaskRef(source), i) for key, source in own.items()
+        }
         layers = HighLevelGraph(
             {**graph.layers, name: layer}, {**graph.dependencies, name: {shared}}
         )

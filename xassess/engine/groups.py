@@ -34,7 +34,7 @@ def label_coords(dim: Hashable, labels: Any, attrs: Any = None) -> dict[Hashable
     if isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
         labels = pd.Index(labels).astype(labels.dtype.categories.dtype)
     if isinstance(labels, pd.IntervalIndex):
-        edges = {
+        edges: dict[Hashable, Any] = {
             f"{dim}_{side}": (dim, getattr(labels, side).values, attrs)
             for side in ("left", "right")
         }
@@ -68,7 +68,7 @@ def by_labels(pair: Pair, by: Any) -> Grouping:
     """One group per distinct label. Chunked labels are read, since they shape the result."""
     side, guards = conform(pair, by, "group labels", may_lack=True, may_add_dims=True)
     labels = side.variable()
-    values = labels.values.ravel()
+    values: Any = labels.values.ravel()
     if isinstance(side.dtype, pd.CategoricalDtype):
         values = pd.Categorical(values, dtype=side.dtype)
     codes, distinct = pd.factorize(values, sort=True)

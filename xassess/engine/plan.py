@@ -10,7 +10,7 @@ import xarray as xr
 
 from xassess.engine.groups import Grouping
 from xassess.errors import InputError
-from xassess.fields import Array, Field
+from xassess.fields import Field
 from xassess.pairing.guards import checked
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
@@ -27,7 +27,7 @@ class Weights:
     guards: tuple[Any, ...] = ()
 
 
-def _require_usable(label: str, least: Array, most: Array) -> None:
+def _require_usable(label: str, least: float, most: float) -> None:
     if least < -_ROUNDING * max(most, 0) or np.isinf(most):
         raise InputError(
             f"The {label} run from {least:g} to {most:g}, but must be finite and not negative. "
@@ -77,5 +77,5 @@ class Plan:
 
     @property
     def guards(self) -> tuple[Any, ...]:
-        parts = (self.pair, *self.groupings, *([self.weights] if self.weights else []))
+        parts: Any = (self.pair, *self.groupings, *([self.weights] if self.weights else []))
         return tuple(guard for part in parts for guard in part.guards)

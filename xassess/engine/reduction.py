@@ -67,8 +67,9 @@ class Reduction:
             along = [d for d in grouping.codes.field.sizes if d in plan.pair.sizes]
             if along and not set(along) & set(reduction.reduced):
                 raise InputError(
-                    f"The groups {grouping.dim!r} lie along {examples(along)}, which dim= does not "
-                    f"reduce. Add {'it' if len(along) == 1 else 'them'} to dim=, or leave out groupby."
+                    f"The groups {grouping.dim!r} lie along {examples(along)}, which dim= does "
+                    f"not reduce. Add {'it' if len(along) == 1 else 'them'} to dim=, or leave out "
+                    "groupby."
                 )
             if grouping.dim in reduction.kept:
                 raise InputError(
@@ -90,7 +91,7 @@ class Reduction:
 
     @cached_property
     def weights(self) -> Weights:
-        """The given weights, times cell areas if latitude is reduced and they do not vary with it."""
+        """The given weights, times cell areas if latitude is reduced and they lack it."""
         given, pair = self.plan.weights, self.plan.pair
         if given is not None and given.field is None:
             return given

@@ -1,6 +1,6 @@
 """Labelling results so that they describe themselves, and write to netCDF and Zarr as they are."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,7 @@ def _portable(variable: xr.Variable) -> xr.Variable:
     variable = variable.copy(deep=False)
     variable.attrs = {key: value for key, value in variable.attrs.items() if key != "bounds"}
     variable.encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
-    if variable.chunks is not None:
+    if not isinstance(variable, xr.IndexVariable) and variable.chunks is not None:
         variable.data = _evenly_chunked(variable.data)
     return variable
 
@@ -88,15 +88,11 @@ class Labeller:
         attrs["weighting"] = "none" if metric.is_count else self.reduction.weights.description
         return attrs | self._shared_attrs
 
-    def array(
-        self,
-        values: Any,
-        name: Hashable,
-        attrs: Mapping[str, Any],
-        first: Mapping[Hashable, Any] | None = None,
-    ) -> xr.DataArray:
-        """Values on the dims in `first`, with those labels, then the groups and the kept dims."""
-        first, reduction = first or {}, self.reduction
+    def variable(
+        self, values: Any, attrs: Mapping[str, Any], first: Sequence[Hashable] = ()
+    ) -> xr.Variable:
+        """Values on the dims `first`, then the groups and the kept dims, in the order users see."""
+        reduction = self.reduction
         dims = (*first, *(grouping.dim for grouping in reduction.groupings), *reduction.kept)
         if len(set(dims)) < len(dims):
             clash = next(dim for dim in first if dims.count(dim) > 1)
@@ -110,15 +106,26 @@ class Labeller:
         variable = xr.Variable(dims, values, dict(attrs))
         leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]
         order = tuple(dict.fromkeys([*leading, *reduction.kept, *first]))
-        variable = variable if order == dims else variable.transpose(*order)
-        coords = self.coords.assign(first) if first else self.coords
-        return xr.DataArray(variable, coords, name=name, attrs=variable.attrs)
+        return variable if order == dims else variable.transpose(*order)
+
+    def dataset(
+        self, variables: Mapping[Any, xr.Variable], labels: Mapping[Any, Any]
+    ) -> xr.Dataset:
+        """The variables with their coordinates, and with `labels` for dims of their own."""
+        taken = [
+            name
+            for name in (*variables, *labels)
+            if name in self.coords and name not in self.coords.dims
+        ]
+        coords = self.coords.to_dataset().drop_vars(taken).coords if taken else self.coords
+        return xr.Dataset(variables, coords.assign(labels) if labels else coords)
 
 
-def score(reduction: Reduction, metrics: list[Metric]) -> list[xr.DataArray]:
+def score(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:
     """Each metric's values, from one pass."""
     formulas, labeller = reduction.formulas(metrics), Labeller(reduction)
     results = zip(metrics, reduction.run(formulas.states, formulas), strict=True)
-    return [
-        labeller.array(values, metric.name, labeller.attrs(metric)) for metric, values in results
-    ]
+    variables = {
+        metric.name: labeller.variable(values, labeller.attrs(metric)) for metric, values in results
+    }
+    return labeller.dataset(variables, {})

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from math import ceil, prod
 from typing import Any
 
@@ -15,7 +15,7 @@ from xassess.fields import Array, Region, Stored
 from xassess.states.rows import SHORT_ROW, is_native
 
 # Values in a tile that is read in place: some milliseconds, so that Ctrl-C is felt.
-_LARGE_TILE = 2**24
+_LARGE_TILE = 2**25
 # Values in a tile that is copied or transformed, so that the copies stay in the cache.
 _SMALL_TILE = 2**19
 # Less work than this is not worth handing to a thread.
@@ -41,7 +41,12 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
 
 
 def _each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterable[Any]:
-    return _pool().map(func, items) if min(threads, len(items)) > 1 else map(func, items)
+    if min(threads, len(items)) == 1:
+        return map(func, items)
+    if len(items) > threads:
+        return _pool().map(func, items)
+    rest = _pool().map(func, items[1:])
+    return chain([func(items[0])], rest)  # this thread is awake already
 
 
 def shrink(extents: dict[Hashable, int], floors: Mapping[Hashable, int], excess: float) -> float:
@@ -108,7 +113,7 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     reduced = [dim for dim in order if dim in job.reduced]
     all_kept = kept + [dim for dim in shared if dim in job.kept]
 
-    tasks = 1 if threads == 1 else min(2 * threads, ceil((size + finishing) / _THREAD_WORK))
+    tasks = 1 if threads == 1 else min(threads, ceil((size + finishing) / _THREAD_WORK))
     by_cells = max(summary_bytes / _SUMMARY_BYTES, tasks if finishing > size else 1)
     shrink(extents, dict.fromkeys(all_kept, 1), by_cells)
 
@@ -150,7 +155,7 @@ def _by_tiles(
     for region, piece in zip(regions, _each(piece_at, regions, outer), strict=True):
         wholes = wholes or [np.empty(p.shape[: -len(cells)] + cells, p.dtype) for p in piece]
         for whole, part in zip(wholes, piece, strict=True):
-            whole[(..., *region.values())] = part
+            whole[(slice(None),) * (part.ndim - len(cells)) + tuple(region.values())] = part
     return wholes
 
 

@@ -1,7 +1,7 @@
 """The areas of grid cells, from their bounds or from the spacing of their centres."""
 
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def _band_areas(latitudes: Array, bounds: Array | None = None) -> Array:
     return np.abs(sines[:, 1] - sines[:, 0])
 
 
-def _widths(labels: Array, bounds: Array | None = None, *, is_longitude: bool) -> Array:
+def _widths(labels: Array, bounds: Array | None = None, *, is_longitude: bool = False) -> Array:
     if len(labels) == 1:
         return np.ones(1)
     if bounds is None:
@@ -37,6 +37,9 @@ def _widths(labels: Array, bounds: Array | None = None, *, is_longitude: bool) -
         return line.in_axis_order(np.add(*line.half_widths()))
     widths = np.abs(np.diff(bounds.astype(np.float64))[:, 0])
     return np.minimum(widths, np.abs(360 - widths)) if is_longitude else widths
+
+
+_longitude_widths = partial(_widths, is_longitude=True)
 
 
 def _curvilinear_areas(lon: Array, lat: Array, *corners: Array) -> Array:
@@ -48,7 +51,7 @@ def _curvilinear_areas(lon: Array, lat: Array, *corners: Array) -> Array:
     sides = [_side(centres, axis) for axis in (0, 1) if lon.shape[axis] > 1]
     if len(sides) < 2:
         return np.linalg.norm(sides[0], axis=-1) if sides else np.ones(lon.shape)
-    return np.linalg.norm(np.cross(*sides), axis=-1)
+    return np.linalg.norm(np.cross(sides[0], sides[1]), axis=-1)
 
 
 def _side(centres: Array, axis: int) -> Array:
@@ -65,14 +68,29 @@ def _relative(measure: Callable[..., Array], *arrays: Array) -> Array:
     return areas / np.nanmean(areas)
 
 
+@lru_cache(maxsize=32)
+def _relative_along_axis(measure: Callable[..., Array], labels: bytes, dtype: str) -> Array:
+    """Kept, because working it out again would add a tenth to a score of a large cube."""
+    return _relative(measure, np.frombuffer(labels, dtype))
+
+
 def _measured(obj: Labelled, measure: Callable[..., Array], *names: Hashable) -> xr.Variable:
     """`measure` of these coordinates, and of their bounds if they are there; lazily if chunked."""
     variables = variables_of(obj)
     dims = variables[names[-1]].dims
-    inputs = [variables[name].transpose(*dims) for name in names]
+    inputs = [
+        variables[name] if len(dims) == 1 else variables[name].transpose(*dims) for name in names
+    ]
     bounds = [variables.get(bounds_name(variable)) for variable in inputs]
     if all(b is not None and b.ndim == len(dims) + 1 for b in bounds):
         inputs += [b.transpose(*dims, ...) for b in bounds if b is not None]
+    if (
+        len(inputs) == 1
+        and isinstance(inputs[0], xr.IndexVariable)
+        and inputs[0].dtype.kind in "iuf"
+    ):
+        labels = inputs[0].values
+        return xr.Variable(dims, _relative_along_axis(measure, labels.tobytes(), labels.dtype.str))
     if all(variable.chunks is None for variable in inputs):
         return xr.Variable(dims, _relative(measure, *(variable.values for variable in inputs)))
     import dask.array as da
@@ -93,6 +111,7 @@ def latitude_dims(obj: Labelled) -> tuple[Hashable, ...]:
 
 
 def relative_areas(obj: Labelled) -> xr.Variable:
+    """As `area_weights`, but without the x axis where all its cells are equally wide."""
     horizontal = find_horizontal(obj)
     if horizontal is None and latitude_dims(obj):
         return _measured(obj, _band_areas, *latitude_dims(obj))
@@ -103,9 +122,10 @@ def relative_areas(obj: Labelled) -> xr.Variable:
         )
     x, y = horizontal.x.name, horizontal.y.name
     if horizontal.x.ndim == horizontal.y.ndim == 1:
-        heights = _band_areas if horizontal.geographic else partial(_widths, is_longitude=False)
-        widths = partial(_widths, is_longitude=horizontal.geographic)
-        return _measured(obj, heights, y) * _measured(obj, widths, x)
+        heights = _measured(obj, _band_areas if horizontal.geographic else _widths, y)
+        widths = _measured(obj, _longitude_widths if horizontal.geographic else _widths, x)
+        is_even = isinstance(widths.data, np.ndarray) and np.ptp(widths.data) < 1e-12
+        return heights if is_even else heights * widths
     if not horizontal.geographic or horizontal.x.ndim != horizontal.y.ndim:
         raise InputError(f"Area weights need {x!r} and {y!r} both 1-D, or both 2-D and in degrees.")
     return _measured(obj, _curvilinear_areas, x, y)
@@ -118,6 +138,9 @@ def area_weights(obj: Labelled) -> xr.DataArray:
     of the centres. Regular, Gaussian, curvilinear and projected grids all work.
     """
     areas = relative_areas(obj)
+    if (horizontal := find_horizontal(obj)) is not None:
+        areas = areas.set_dims({dim: obj.sizes[dim] for dim in horizontal.dims})
+    areas = areas.copy()
     coords = {
         name: c.variable
         for name, c in obj.coords.items()

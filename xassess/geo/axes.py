@@ -82,12 +82,10 @@ def get_variable(obj: Labelled, name: Hashable, argument: str) -> xr.DataArray:
 def find_axis(obj: Labelled, role: Role) -> Hashable | None:
     """The name of the non-scalar variable with this role. Dates, then dims, come first."""
     variables = variables_of(obj)
-    bounds = {bounds_name(variable) for variable in variables.values()}
-    found = [
-        name
-        for name, variable in variables.items()
-        if variable.ndim and name not in bounds and role_of(name, variable) == role
-    ]
+    found = [name for name, v in variables.items() if role_of(name, v) == role and v.ndim]
+    if len(found) > 1:
+        bounds = {bounds_name(variable) for variable in variables.values()}
+        found = [name for name in found if name not in bounds]
 
     def rank(name: Hashable) -> tuple[bool, ...]:
         return not holds_dates(variables[name]), name not in obj.dims, name not in obj.coords
@@ -138,10 +136,11 @@ class Horizontal:
         """True for rectilinear and curvilinear grids, False for points."""
         return len(self.dims) == 2
 
-    def values(self) -> list[Any]:
+    def values(self) -> tuple[Any, Any]:
         """x and y as float64 arrays on `dims`. Chunked coordinates are read."""
         sizes = {dim: {**self.x.sizes, **self.y.sizes}[dim] for dim in self.dims}
-        return [c.variable.astype(float).set_dims(sizes).values for c in (self.x, self.y)]
+        x, y = (c.variable.astype(float).set_dims(sizes).values for c in (self.x, self.y))
+        return x, y
 
 
 def find_horizontal(
@@ -155,14 +154,12 @@ def find_horizontal(
     if (x is None) != (y is None):
         raise InputError("Give both x= and y=, or neither.")
     if x is None:
-        candidates = [
-            (find_axis(obj, "longitude"), find_axis(obj, "latitude")),
-            (find_axis(obj, "x"), find_axis(obj, "y")),
-        ]
-        complete = [names for names in candidates if None not in names]
-        if not complete:
+        roles: list[tuple[Role, Role]] = [("longitude", "latitude"), ("x", "y")]
+        for across, up in roles[:: -1 if prefer_projected else 1]:
+            if (y := find_axis(obj, up)) is not None and (x := find_axis(obj, across)) is not None:
+                break
+        else:
             return None
-        x, y = complete[-1 if prefer_projected else 0]
     east, north = get_variable(obj, x, "x"), get_variable(obj, y, "y")
     crs = grid_mapping(obj)
     geographic = role_of(y, north.variable) == "latitude" or (

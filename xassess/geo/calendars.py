@@ -145,7 +145,7 @@ def period_edges(
 
 
 def in_calendar(dates: NDArray[Any], like: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """The ticks of the same year, month, day and hour in the calendar of `like`, and which exist."""
+    """The ticks of the same dates and hours in the calendar of `like`, and which exist there."""
     if calendar_of(dates) == calendar_of(like):
         return to_ticks(dates), np.ones(dates.shape, bool)
     months = month_numbers(dates)

@@ -77,7 +77,7 @@ def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
     """A time coordinate's values as datetime64 or cftime, or None if they need no change."""
     if isinstance(variable.dtype, pd.PeriodDtype):
         return pd.PeriodIndex(variable.values).to_timestamp().to_numpy()
-    if variable.ndim != 1 or variable.dtype.kind not in "OUST" or variable.chunks is not None:
+    if variable.dtype.kind not in "OUST" or variable.ndim != 1 or variable.chunks is not None:
         return None
     kind = pd.api.types.infer_dtype(variable.values[:100])
     if kind in ("date", "datetime") and not holds_dates(variable):

@@ -51,12 +51,12 @@ class Line:
         return np.nan_to_num(below, nan=usual) / 2, np.nan_to_num(above, nan=usual) / 2
 
     def reach(self, is_latitude: bool = False) -> tuple[Array, Array]:
-        """`half_widths`, with a row that is the last before a pole reaching it, as Gaussian ones do."""
+        """`half_widths`, with the outer rows of a Gaussian grid reaching the poles."""
         below, above = self.half_widths()
-        if is_latitude:
-            if 90 + self.centres[0] < 1.98 * below[0]:
+        if is_latitude and np.ptp(below) > 0:
+            if 90 + self.centres[0] < 1.7 * below[0]:
                 below[0] = 90 + self.centres[0]
-            if 90 - self.centres[-1] < 1.98 * above[-1]:
+            if 90 - self.centres[-1] < 1.7 * above[-1]:
                 above[-1] = 90 - self.centres[-1]
         return below, above
 

@@ -23,7 +23,9 @@ _POINTS_PER_TASK = 2**16
 
 
 def _cells(rows: Array, columns: Array, block: Array) -> Array:
-    return block[..., rows, columns]
+    if not block.flags.c_contiguous:  # np.take would copy all of it
+        return block[..., rows, columns]
+    return np.take(block.reshape(*block.shape[:-2], -1), rows * block.shape[-1] + columns, axis=-1)
 
 
 def _blend(order: Array, weights: Array, dtype: Any, *cells: Array) -> Array:
@@ -66,7 +68,8 @@ def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
     from dask.task_spec import Task, TaskRef
 
     token = tokenize(data, *stencil, dtype, batch)
-    name, tasks, sizes = f"sample-{token}", {}, []
+    name, sizes = f"sample-{token}", []
+    tasks: dict[Any, Task] = {}
     edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-2:]]
     for b, start in enumerate(range(0, len(stencil.rows), batch)):
         own = Stencil(*(array[start : start + batch] for array in stencil))
@@ -74,7 +77,7 @@ def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
         blend = partial(_blend, order, own.weights, dtype)
         sizes.append(len(order))
         for outer in product(*map(range, data.numblocks[:-2])):
-            keys = [(f"cells-{token}", *outer, b, k) for k in range(len(reads))]
+            keys: list[Any] = [(f"cells-{token}", *outer, b, k) for k in range(len(reads))]
             for key, (index, rows, columns) in zip(keys, reads, strict=True):
                 block = TaskRef((data.name, *outer, *index))
                 tasks[key] = Task(key, partial(_cells, rows, columns), block)
@@ -93,7 +96,7 @@ def _without_idle_corners(stencil: Stencil) -> Stencil:
     corner = np.where(
         stencil.weights == 0, stencil.weights.argmax(1)[:, None], np.arange(stencil.rows.shape[1])
     )
-    point = np.where(off, np.argmin(off), np.arange(len(off)))[:, None]
+    point = np.where(off, np.argmin(off), np.arange(off.size))[:, None]
     return Stencil(stencil.rows[point, corner], stencil.columns[point, corner], stencil.weights)
 
 
@@ -155,8 +158,8 @@ def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Hori
     grids = [grid for grid in grids if grid is not None and grid.is_grid]
     if not grids:
         raise InputError(
-            "Interpolation needs a grid with coordinates such as lon and lat, or x and y, but there "
-            f"are only {examples(raster.coords, 8)}."
+            "Interpolation needs a grid with coordinates such as lon and lat, or x and y, but "
+            f"there are only {examples(raster.coords, 8)}."
         )
     points = [p for flag in (False, True) if (p := find_places(at, flag)) is not None]
     for grid, places in product(grids, points):

@@ -111,7 +111,7 @@ class Intervals:
 
 def score_with_intervals(
     reduction: Reduction, metrics: list[Metric], bootstrap: Bootstrap
-) -> list[xr.DataArray]:
+) -> xr.Dataset:
     series = find_series(reduction.plan.pair, reduction.reduced)
     runs = cut_runs(reduction, series)
     formulas, labeller = runs.reduction.formulas(metrics), Labeller(runs.reduction)
@@ -124,7 +124,8 @@ def score_with_intervals(
         "seed": bootstrap.seed,
     }
     results = zip(metrics, runs.reduction.run(formulas.states, finish, runs.codes), strict=True)
-    return [
-        labeller.array(values, metric.name, labeller.attrs(metric) | attrs, {"stat": list(STATS)})
-        for metric, values in results
-    ]
+    variables = {
+        m.name: labeller.variable(values, labeller.attrs(m) | attrs, ["stat"])
+        for m, values in results
+    }
+    return labeller.dataset(variables, {"stat": list(STATS)})

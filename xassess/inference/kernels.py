@@ -69,7 +69,7 @@ def _project_out(u: Any, q: Any, m: int) -> float:
 
 @kernel
 def _variance_without_cycle(u: Any, weight: Any, cycle: Any, m: int, sums: Any, work: Any) -> float:
-    """As `_variance`, after taking out the annual harmonics in `cycle` if they are clearly there."""
+    """As `_variance`, without the annual harmonics in `cycle` if they are clearly there."""
     basis, rest = work[:5], work[5]
     scale = np.sqrt((weight[:m] ** 2).sum())
     for j in range(m):

@@ -18,7 +18,8 @@ class Bootstrap:
         n = self.n_resamples
         if not isinstance(n, Integral) or not FEWEST_RESAMPLES <= n <= MOST_RESAMPLES:
             raise InputError(
-                f"n_resamples= is a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}, not {n!r}."
+                f"n_resamples= is a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}, "
+                f"not {n!r}."
             )
         if not 0 < self.confidence < 1:
             raise InputError(f"confidence= is a share such as 0.95, not {self.confidence!r}.")

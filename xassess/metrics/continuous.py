@@ -3,10 +3,11 @@
 import numpy as np
 
 from xassess.metrics.metric import FISHER, SQUARE, Dims, Family, Metric, Result
-from xassess.states.moments import Agreement, AgreementSums, Errors, Moments, MomentSums
+from xassess.states.moments import Agreement, AgreementSums, Errors, Moments, MomentSums, Squares
 from xassess.states.rows import Array
 
-ERRORS, MOMENTS, TWO_PASSES = (Errors(),), (Moments(),), (Moments(), Agreement())
+SQUARES, ERRORS = (Squares(),), (Errors(),)
+MOMENTS, TWO_PASSES = (Moments(),), (Moments(), Agreement())
 POSITIVE, UP_TO_ONE = (0, np.inf), (-np.inf, 1)
 
 
@@ -32,18 +33,18 @@ class ContinuousScores(Family[Result]):
 
     def mse(self, dim: Dims = None) -> Result:
         """Mean squared error, mean(e²). From 0, the best, upwards."""
-        metric = Metric("mse", "mean squared error", lambda s: s.mse, ERRORS, 2, 0, POSITIVE)
+        metric = Metric("mse", "mean squared error", lambda s: s.mse, SQUARES, 2, 0, POSITIVE)
         return self._score(metric, dim)
 
     def rmse(self, dim: Dims = None) -> Result:
         """Root mean squared error, √mean(e²). From 0, the best, upwards."""
         name = "root mean squared error"
-        metric = Metric("rmse", name, lambda s: np.sqrt(s.mse), ERRORS, 1, 0, POSITIVE, SQUARE)
+        metric = Metric("rmse", name, lambda s: np.sqrt(s.mse), SQUARES, 1, 0, POSITIVE, SQUARE)
         return self._score(metric, dim)
 
     def sse(self, dim: Dims = None) -> Result:
         """Sum of squared errors, Σe², or Σwe² with weights. From 0, the best, upwards."""
-        metric = Metric("sse", "sum of squared errors", lambda s: s.sse, ERRORS, 2, 0, POSITIVE)
+        metric = Metric("sse", "sum of squared errors", lambda s: s.sse, SQUARES, 2, 0, POSITIVE)
         return self._score(metric, dim)
 
     def r2(self, dim: Dims = None) -> Result:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.geo.axes import bounds_name, find_horizontal, role_of
+from xassess.geo.axes import bounds_name, role_of
 from xassess.geo.calendars import calendar_of, holds_dates
 from xassess.pairing import places
 from xassess.pairing.clock import Clock
@@ -62,19 +62,24 @@ def _same_periods(source: Clock, target: Clock) -> tuple[Any, ...] | None:
     bounds = source.stored_bounds, target.stored_bounds
     if bounds[0] is None or bounds[1] is None:
         names = bounds_name(source.stamps), bounds_name(target.stamps)
-        is_same = names[0] == names[1] and source.stamps.identical(target.stamps)
-        return () if is_same or names == (None, None) else None
+        is_plain = names == (None, None)
+        return (
+            ()
+            if is_plain or (names[0] == names[1] and source.stamps.identical(target.stamps))
+            else None
+        )
     if bounds[0].chunks is None and bounds[1].chunks is None:
         return () if bounds[0].equals(bounds[1]) else None
     message = (
-        f"{source.side.label} and {target.side.label} have the same stamps along {target.name!r} but "
-        "other bounds. Pass time=, as in time='MS', to pair them by the periods that they cover."
+        f"{source.side.label} and {target.side.label} have the same stamps along {target.name!r} "
+        "but other bounds. Pass time=, as in time='MS', to pair them by the periods that they "
+        "cover."
     )
     return checked(partial(_require_equal, message), bounds[0], bounds[1])
 
 
 def _role(side: Side, dim: Hashable, name: Hashable) -> str | None:
-    horizontal = find_horizontal(side.frame)
+    horizontal = side.horizontal
     if horizontal is not None and horizontal.geographic and name == horizontal.x.name:
         return "longitude"
     return role_of(name, side.frame.variables[name]) if name == dim else None
@@ -99,14 +104,16 @@ def _match(source: Side, target: Side, dim: Hashable, names: Any, on_periods: bo
     if holds_dates(own) or holds_dates(other):
         raise InputError(
             f"Along {dim!r} only one of {source.label} and {target.label} has dates ({labels}). "
-            "Convert the other's with pd.to_datetime(labels, format=...); for years, pass time='YS'."
+            "Convert the other's with pd.to_datetime(labels, format=...); for years, pass "
+            "time='YS'."
         )
     role = _role(target, dim, names[1]) or _role(source, dim, names[0])
     match = match_labels(own.values, other.values, role)
     if match.interleaved:
         fix = "Bring both to the same step first." if role == "time" else places.INTERP
         raise InputError(
-            f"{source.label} and {target.label} are on different grids along {dim!r} ({labels}). {fix}"
+            f"{source.label} and {target.label} are on different grids along {dim!r} ({labels}). "
+            f"{fix}"
         )
     return match.positions
 
@@ -116,7 +123,8 @@ def _align_labels(
 ) -> None:
     names = _key(source, dim), _key(target, dim)
     own, other = source.frame.variables[names[0]], target.frame.variables[names[1]]
-    if own.shape == other.shape and (own.chunks is not None or other.chunks is not None):
+    is_chunked = names != (dim, dim) and (own.chunks is not None or other.chunks is not None)
+    if is_chunked and own.shape == other.shape:
         message = (
             f"{source.label} and {target.label} differ in {names[1]!r}: .load() it to match by it."
         )
@@ -151,7 +159,7 @@ def _align_labels(
 
 
 def align(source: Side, target: Side, on_periods: bool = False) -> Alignment:
-    """Match sides whose dims have common names. `on_periods`: their dates start the same periods."""
+    """Match sides whose dims have common names. `on_periods`: dates start equal periods."""
     alignment = Alignment()
     shared = [dim for dim in target.sizes if dim in source.sizes]
     unlabelled = [dim for dim in shared if None in (_key(source, dim), _key(target, dim))]
@@ -174,9 +182,9 @@ def align(source: Side, target: Side, on_periods: bool = False) -> Alignment:
             _align_labels(source, target, dim, on_periods, alignment)
         elif source.sizes[dim] != target.sizes[dim]:
             raise InputError(
-                f"{source.label} has {source.sizes[dim]} values along {dim!r} and {target.label} has "
-                f"{target.sizes[dim]}, and they cannot be matched without labels on both. Add a "
-                f"coordinate with .assign_coords({dim}=...)."
+                f"{source.label} has {source.sizes[dim]} values along {dim!r} and {target.label} "
+                f"has {target.sizes[dim]}, and they cannot be matched without labels on both. Add "
+                f"a coordinate with .assign_coords({dim}=...)."
             )
     if located is not None and located[1].is_grid and not alignment.by_place:
         alignment.guards += places.require_same_places(*overlap(source, target, alignment))

@@ -88,10 +88,11 @@ class Clock:
         if (to_ticks(self.dates) == starts).all():
             role = self.side.label.split()[0]
             raise InputError(
-                f"{self.side.label} is stamped on the edge of its periods ({shown(self.dates.flat[0])}), "
-                f"and the bounds {name!r} that say whether a stamp starts or ends one are not there. "
-                f"Pass the Dataset that has them, or {role}_shift='0h' if stamps start their period, "
-                f"or {role}_shift='-{self.step.months}MS' if they end it."
+                f"{self.side.label} is stamped on the edge of its periods "
+                f"({shown(self.dates.flat[0])}), and the bounds {name!r} that say whether a stamp "
+                "starts or ends one are not there. Pass the Dataset that has them, or "
+                f"{role}_shift='0h' if stamps start their period, or "
+                f"{role}_shift='-{self.step.months}MS' if they end it."
             )
 
     def with_ticks(self, ticks: Array, bounds: Array | None, like: Array) -> Side:

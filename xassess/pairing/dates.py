@@ -24,9 +24,9 @@ def require_comparable_days(source: Clock, target: Clock, step: Step | None) -> 
     calendars = calendar_of(source.dates), calendar_of(target.dates)
     if calendars.count("360_day") == 1 and not (step and step.months):
         raise InputError(
-            f"The days of a 360_day calendar are not real dates: {source.side.label} has the calendar "
-            f"{calendars[0]} along {source.name!r} and {target.side.label} has {calendars[1]}. "
-            "Compare months with time='MS'."
+            f"The days of a 360_day calendar are not real dates: {source.side.label} has the "
+            f"calendar {calendars[0]} along {source.name!r} and {target.side.label} has "
+            f"{calendars[1]}. Compare months with time='MS'."
         )
 
 
@@ -72,8 +72,8 @@ def match_clocks(source: Clock, target: Clock) -> Array:
         differ = ends_its_period(source) or ends_its_period(target)
     if differ or fall_between(source.middles, target.middles[positions < 0], steps[0] or steps[1]):
         raise InputError(
-            f"{owners} are stamped differently along {target.name!r} ({labels}). {fix}, or move one "
-            "side's stamps with obs_shift= or pred_shift=."
+            f"{owners} are stamped differently along {target.name!r} ({labels}). {fix}, or move "
+            "one side's stamps with obs_shift= or pred_shift=."
         )
     return positions
 

@@ -100,16 +100,17 @@ def _valid_times(side: Side, init: Hashable, lead: Hashable, options: Options) -
             or unit not in (None, Step(months=12))
         ):
             raise InputError(
-                f"The start dates {init!r} of {side.label} ({some(side.frame[init].values.flat)}) are not "
-                f"dates, so the lead {lead!r} cannot be added to them. Assign dates to {init!r}."
+                f"The start dates {init!r} of {side.label} ({some(side.frame[init].values.flat)}) "
+                f"are not dates, so the lead {lead!r} cannot be added to them. Assign dates to "
+                f"{init!r}."
             )
         return xr.Variable(starts.dims, dates.astype(np.float64) + ahead)
     if ahead.dtype.kind == "m":
         ticks = to_ticks(dates) + ahead.astype("timedelta64[us]").view(np.int64)
     elif unit is None or ahead.dtype.kind not in "iuf":
         raise InputError(
-            f"The lead {lead!r} of {side.label} ({some(side.frame[lead].values.flat)}) has no units. "
-            "Say what it counts: lead_units='hours', 'days', 'months' or 'years'."
+            f"The lead {lead!r} of {side.label} ({some(side.frame[lead].values.flat)}) has no "
+            "units. Say what it counts: lead_units='hours', 'days', 'months' or 'years'."
         )
     elif unit.months:
         # Half months, as in a lead of 0.5, mark the middle of the month that they fall in.
@@ -172,9 +173,9 @@ def find_forecast(side: Side, other: Side, options: Options) -> Forecast | None:
         valid = _valid_times(side, init, lead, options)
     elif init is not None:
         raise InputError(
-            f"{side.label} is on start dates ({init!r}) and {other.label} on time, but there is no lead "
-            "to tell when each prediction is valid. Name it with lead=, even a scalar one, or rename "
-            f"{init!r} to a plain time coordinate."
+            f"{side.label} is on start dates ({init!r}) and {other.label} on time, but there is "
+            "no lead to tell when each prediction is valid. Name it with lead=, even a scalar "
+            f"one, or rename {init!r} to a plain time coordinate."
         )
     else:
         return None
@@ -204,8 +205,9 @@ def on_periods(forecast: Forecast, options: Options, origin: Array) -> Forecast:
             set(periods.needed)
         ) > 1:
             raise InputError(
-                f"The leads of {side.label} fall into periods of time={options.time!r} differently for "
-                "each start date. Select start dates of one hour or month, or combine the leads first."
+                f"The leads of {side.label} fall into periods of time={options.time!r} "
+                "differently for each start date. Select start dates of one hour or month, or "
+                "combine the leads first."
             )
     _, firsts = np.unique(periods.numbers, return_index=True)
     labels = side.frame.drop_vars(VALID).isel({along: firsts}, missing_dims="ignore").coords
@@ -219,7 +221,8 @@ def observed_positions(forecast: Forecast, obs: Side, time: Hashable) -> xr.Vari
     """For each start and lead the position of the observation at its valid time, or -1."""
     valid, stamps = forecast.valid, obs.frame.variables[time]
     require_distinct(stamps.values, obs.label, time)
-    owners = f"{forecast.side.label} is valid at {some(valid.values.flat)} and {obs.label} has {some(stamps.values)}"
+    owners = f"{forecast.side.label} is valid at {some(valid.values.flat)}"
+    owners += f" and {obs.label} has {some(stamps.values)}"
     if holds_dates(valid) != holds_dates(stamps):
         raise InputError(
             f"{owners}: one has dates and the other numbers. For years, pass time='YS'."
@@ -242,11 +245,12 @@ def observed_positions(forecast: Forecast, obs: Side, time: Hashable) -> xr.Vari
         if too_fine or too_coarse or between or ends_its_period(clock):
             raise InputError(
                 f"{owners}, which is another step or stamp along {time!r}. Pass "
-                f"time={period_name(step, forecast.span)!r} to bring both to that period, or select "
-                "the leads and observations that belong together."
+                f"time={period_name(step, forecast.span)!r} to bring both to that period, or "
+                "select the leads and observations that belong together."
             )
     if (positions < 0).all():
         raise InputError(
-            f"{owners}: no time along {time!r} is common to both. Check the periods and the lead's units."
+            f"{owners}: no time along {time!r} is common to both. Check the periods and the "
+            "lead's units."
         )
     return xr.Variable(valid.dims, positions)

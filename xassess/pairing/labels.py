@@ -31,7 +31,8 @@ def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
     if index.has_duplicates:
         raise InputError(
             f"{owner} has duplicate labels along {dim!r}: {some(index[index.duplicated()])}. Keep "
-            f"one of each with .drop_duplicates({dim!r}), or average them with .groupby({dim!r}).mean()."
+            f"one of each with .drop_duplicates({dim!r}), or average them with "
+            f".groupby({dim!r}).mean()."
         )
 
 
@@ -114,9 +115,8 @@ def match_names(source: Array, target: Array) -> Match:
 def match_labels(source: Array, target: Array, role: str | None) -> Match:
     """Match labels of any kind but dates."""
     if source.dtype.kind == "m" and target.dtype.kind == "m":
-        return match_numbers(
-            *(x.astype("timedelta64[us]").view(np.int64) for x in (source, target))
-        )
+        source, target = (x.astype("timedelta64[us]").view(np.int64) for x in (source, target))
+        return Match(match_numbers(source, target).positions)
     if source.dtype.kind not in "iuf" or target.dtype.kind not in "iuf":
         return match_names(source, target)
     is_place = role in ("longitude", "latitude", "x", "y")

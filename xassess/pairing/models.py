@@ -61,8 +61,9 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     for pair in pairs.values():
         if MODEL in pair.sizes or not pair.sizes.keys() <= widest.sizes.keys():
             raise InputError(
-                f"{pair.pred.label} on {tuple(pair.sizes)} cannot stand beside the other predictions, "
-                f"on {tuple(widest.sizes)}, along a new dim {MODEL!r}. Give them the same dims."
+                f"{pair.pred.label} on {tuple(pair.sizes)} cannot stand beside the other "
+                f"predictions, on {tuple(widest.sizes)}, along a new dim {MODEL!r}. Give them the "
+                "same dims."
             )
     if not all(_has_same_labels(first, other) for other in rest):
         for other in rest:
@@ -76,7 +77,7 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     obs = replace(widest.obs, field=on_common_pairs(widest.obs.field, *preds), frame=frame)
 
     labels = Extent(len(pairs), list(pairs))
-    dims = {MODEL: DimPairing(labels, None, labels)}
+    dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
     for dim, own in widest.report.dims.items():
         notes = [
             (label, note)

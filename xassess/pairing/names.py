@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from xassess.geo.axes import find_horizontal, find_time, role_of
+from xassess.geo.axes import find_time, role_of
 from xassess.geo.calendars import holds_dates
 from xassess.pairing.side import Side
 
@@ -22,7 +22,7 @@ def _meanings(side: Side, dim: Hashable) -> list[str | None]:
 
 def _horizontal_names(source: Side, target: Side) -> dict[Hashable, Hashable]:
     """Dims that two sets of points, or two grids with 2-D coordinates, are laid out on."""
-    own, other = find_horizontal(source.frame), find_horizontal(target.frame)
+    own, other = source.horizontal, target.horizontal
     if own is None or other is None or (own.geographic, own.x.ndim, own.is_grid) != (
         other.geographic, other.x.ndim, other.is_grid,
     ):  # fmt: skip

@@ -22,7 +22,7 @@ from xassess.pairing.side import Side
 
 
 def _named(pair: Pair, name: Hashable, role: str) -> Side:
-    """A coordinate of the pair, part of its dates ("time.season"), or a variable of its Datasets."""
+    """A coordinate, a part of its dates ("time.season"), or a variable of the Datasets."""
     frame = pair.frame
     base, _, part = str(name).partition(".")
     own = name if name in frame.variables or not part else base
@@ -71,7 +71,7 @@ def _at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable)
     if time not in side.sizes or role_of(time, side.frame.variables[time]) == "init":
         return side
     if set(times.dims) <= set(side.sizes) or (
-        time == starts and side.index(time).equals(target.index(time))
+        time == starts and side.frame.indexes[time].equals(target.index(time))
     ):
         return side
     target = replace(target, frame=xr.Dataset(coords={forecasts.VALID: times}))
@@ -106,8 +106,9 @@ def conform(
         if (lacking := np.flatnonzero(positions < 0)).size and not may_lack:
             labels = lacking if (index := target.index(dim)) is None else index[lacking]
             raise InputError(
-                f"{side.label} lacks {len(lacking)} of the data's labels along {dim!r}: {some(labels)}. "
-                f"Add them with .reindex({dim}=..., fill_value=...), or select the data that it covers."
+                f"{side.label} lacks {len(lacking)} of the data's labels along {dim!r}: "
+                f"{some(labels)}. Add them with .reindex({dim}=..., fill_value=...), or select "
+                "the data that it covers."
             )
         side = side.gather(dim, xr.Variable((dim,), positions))
     return side, alignment.guards

@@ -64,7 +64,7 @@ class _Pairer:
     """The state of one pairing, as its steps change the two sides."""
 
     def __init__(self, pred: Side, obs: Side, options: Options) -> None:
-        self.pred, self.obs = without_time_zones([pred, obs])
+        self.pred, self.obs = without_time_zones([pred.as_numbers(), obs.as_numbers()])
         self.options = options
         self.notes: list[tuple[Hashable, str]] = []
         self.aliases: dict[Hashable, Hashable] = {}
@@ -85,10 +85,9 @@ class _Pairer:
 
     def find_times(self) -> None:
         options = self.options
-        self.pred, self.obs = (
-            with_time_as_dim(self.pred, self.obs),
-            with_time_as_dim(self.obs, self.pred),
-        )
+        if self.pred.sizes.keys() != self.obs.sizes.keys():
+            self.pred = with_time_as_dim(self.pred, self.obs)
+            self.obs = with_time_as_dim(self.obs, self.pred)
         self.forecast = forecasts.find_forecast(self.pred, self.obs, options)
         if self.forecast is not None:
             self.pred = self.forecast.side
@@ -124,8 +123,9 @@ class _Pairer:
             self.pred = self.forecast.side
         kind = "totals" if options.how == "sum" else "means"
         self.note(
-            f"steps of {pred.step or '?'} (pred) and {obs.step or '?'} (obs) brought to {kind} over "
-            f"{options.time}, missing where under {options.coverage:.0%} of the steps are present",
+            f"steps of {pred.step or '?'} (pred) and {obs.step or '?'} (obs) brought to {kind} "
+            f"over {options.time}, missing where under {options.coverage:.0%} of the steps are "
+            "present",
             obs.stamps.dims[0],
         )
 
@@ -165,7 +165,8 @@ class _Pairer:
             raise InputError(
                 f"Each side has a dim that the other lacks: {pred.label} has {some(own)} and "
                 f"{obs.label} has {some(other)}. If two are the same, rename one, as in "
-                f".rename({{{own[0]!r}: {other[0]!r}}}); for a forecast name its axes with init= and lead=."
+                f".rename({{{own[0]!r}: {other[0]!r}}}); for a forecast name its axes with init= "
+                "and lead=."
             )
         for side, rival, dims in ((obs, pred, own), (pred, obs, other)):
             for dim in dims:
@@ -174,8 +175,9 @@ class _Pairer:
                     and role_of(dim, side.frame.variables[dim]) != "lead"
                 ):
                     raise InputError(
-                        f"{side.label} holds the single {dim!r} {some(side.frame[dim].values.flat)}, and "
-                        f"{rival.label} has {rival.sizes[dim]} along it. To score that one alone use "
+                        f"{side.label} holds the single {dim!r} "
+                        f"{some(side.frame[dim].values.flat)}, and {rival.label} has "
+                        f"{rival.sizes[dim]} along it. To score that one alone use "
                         f".expand_dims({dim!r}); to score it against all use .drop_vars({dim!r})."
                     )
 
@@ -206,7 +208,8 @@ class _Pairer:
                 continue
             if holds_dates(own) and calendar_of(own.values) != calendar_of(other.values):
                 self.note(
-                    f"calendars {calendar_of(own.values)} and {calendar_of(other.values)} matched by date",
+                    f"calendars {calendar_of(own.values)} and {calendar_of(other.values)} matched "
+                    "by date",
                     dim,
                 )
             elif (
@@ -227,10 +230,12 @@ class _Pairer:
             self.note(f"pred converted from {have} to {want}")
         else:
             convert = "Pass units='convert' to put pred in the observations' units, or"
+            correct = "They cannot be converted. Correct the attribute, or pass"
             raise InputError(
                 f"{self.pred.label} is in {have!r} and {self.obs.label} in {want!r}. "
-                f"{convert if factors else 'They cannot be converted. Correct the attribute, or pass'} "
-                "units='ignore' if the numbers compare as they are, as anomalies in K and degC do."
+                f"{convert if factors else correct} "
+                "units='ignore' if the numbers compare as they are, as anomalies in K and degC "
+                "do."
             )
 
     def finish(self, given: tuple[Side, Side]) -> Pair:

@@ -17,7 +17,7 @@ from xassess.pairing.clock import Clock
 from xassess.pairing.options import Options
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
-from xassess.states.moments import Errors
+from xassess.states.moments import E, Errors
 from xassess.states.rows import Tile
 from xassess.units import as_amount
 
@@ -56,10 +56,11 @@ def _require_known_days(clock: Clock, options: Options) -> None:
     odd = np.abs((hours + 6) % 12 - 6) > 0.1
     if clock.step and DAY <= clock.step.length < 2 * DAY and odd.any():
         raise InputError(
-            f"{clock.side.label} has daily values stamped like {shown(clock.dates[odd][0])} and no time "
-            "bounds, so a stamp may end one day, or start the next in another time zone. Move the "
-            f"stamps into the day that they stand for with {role}_shift='{round(24 - hours[odd][0])}h', "
-            f"or pass {role}_shift='0h' if they are in it."
+            f"{clock.side.label} has daily values stamped like {shown(clock.dates[odd][0])} and "
+            "no time bounds, so a stamp may end one day, or start the next in another time zone. "
+            "Move the stamps into the day that they stand for with "
+            f"{role}_shift='{round(24 - hours[odd][0])}h', or pass {role}_shift='0h' if they are "
+            "in it."
         )
 
 
@@ -70,8 +71,8 @@ def find_periods(clock: Clock, options: Options, origin: Array) -> Periods:
     if step.length > period.length * 1.02:
         raise InputError(
             f"{clock.side.label} has a step of {step} along {clock.name!r}, longer than "
-            f"time={options.time!r}. Choose a period that is at least that long; if each value stands "
-            "for a shorter one, fill in the absent dates with .reindex."
+            f"time={options.time!r}. Choose a period that is at least that long; if each value "
+            "stands for a shorter one, fill in the absent dates with .reindex."
         )
     edges = calendars.period_edges(clock.middles, options.time, "time", origin)
     ticks = to_ticks(clock.middles)
@@ -103,7 +104,7 @@ def _combine(values: Array, numbers: Array, weights: Array, needed: Array, how: 
         n_slots=len(needed),
         extras={},
     )
-    count, weight, total = Errors().summarise(tile)[:3]
+    count, weight, total = Errors().summarise(tile)[[0, 1, E]]
     with np.errstate(invalid="ignore"):
         return np.where(
             count >= needed.reshape(along), total / weight if how == "mean" else total, np.nan
@@ -146,7 +147,7 @@ def over_periods(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
         amount = as_amount(side.units or "")
         weights = periods.weights / amount[1] if amount else np.ones(len(weights))
         attrs |= {"units": amount[0]} if amount else {}
-    frame, dtype = side.frame.drop_dims(dim, errors="ignore"), side.dtype
+    frame, dtype = side.frame.drop_dims([dim], errors="ignore"), side.dtype
     field: Field
     if len(periods.needed) == len(periods.numbers) and (periods.needed == 1).all():
         field = side.field

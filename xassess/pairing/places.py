@@ -10,7 +10,7 @@ import xarray as xr
 
 from xassess.errors import InputError
 from xassess.fields import Array, Stored
-from xassess.geo.axes import Horizontal, find_horizontal
+from xassess.geo.axes import Horizontal
 from xassess.geo.crs import require_same_crs
 from xassess.geo.sampling import Sampler, coords_after_sampling, find_places
 from xassess.geo.stencils import cell_spacing, in_space, nearest_places
@@ -46,7 +46,7 @@ def _require_coincide(geographic: bool, message: str, *coords: Array) -> None:
 
 def unlabelled_places(source: Side, target: Side) -> tuple[Horizontal, Horizontal] | None:
     """Both sides' horizontal coordinates, if they are on the same dims and are not those dims."""
-    own, other = find_horizontal(source.frame), find_horizontal(target.frame)
+    own, other = source.horizontal, target.horizontal
     if own is None or other is None or set(own.dims) != set(other.dims):
         return None
     if own.geographic != other.geographic or any(h.is_grid and h.x.ndim == 1 for h in (own, other)):
@@ -126,7 +126,7 @@ def match_places(
 
 def require_same_kind_of_place(source: Side, target: Side) -> None:
     """Refuse a grid against points or another kind of grid, and another CRS."""
-    own, other = find_horizontal(source.frame), find_horizontal(target.frame)
+    own, other = source.horizontal, target.horizontal
     if own is not None and own.is_grid and not set(own.dims) & set(target.sizes):
         other = other or find_places(target.frame)
         if other is not None:
@@ -146,10 +146,12 @@ def interpolated(pred: Side, obs: Side, method: str) -> tuple[Side, str]:
     if sampler.n_outside == count:
         x, y = sampler.points.values()
         raise InputError(
-            f"No place of {obs.label} lies on the grid of {pred.label}; the first is at {x.flat[0]:g}, "
-            f"{y.flat[0]:g}. Check that the two coordinates are not swapped, and in the grid's units."
+            f"No place of {obs.label} lies on the grid of {pred.label}; the first is at "
+            f"{x.flat[0]:g}, {y.flat[0]:g}. Check that the two coordinates are not swapped, and "
+            "in the grid's units."
         )
     values = sampler(pred.variable())
     frame = xr.Dataset(coords=coords_after_sampling(pred.frame, obs.frame, sampler))
-    note = f"pred read at the observations ({method}); {sampler.n_outside} of {count} places are off its grid"
+    outside = f"{sampler.n_outside} of {count} places are off its grid"
+    note = f"pred read at the observations ({method}); {outside}"
     return replace(pred, field=Stored.of(values), frame=frame), note

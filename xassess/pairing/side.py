@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, Stored, blank
-from xassess.geo.axes import bounds_name, grid_mapping, role_of
+from xassess.geo.axes import Horizontal, bounds_name, find_horizontal, grid_mapping, role_of
 from xassess.geo.inputs import decoded, with_dates
 
 
@@ -58,28 +59,31 @@ class Side:
         role: str,
         source: xr.Dataset | None = None,
         data_names: tuple[Hashable, ...] = (),
+        frame: xr.Dataset | None = None,
     ) -> "Side":
         label = role if array.name is None else f"{role} {array.name!r}"
         if len(set(array.dims)) < array.ndim:
             raise InputError(f"{label} has one dim twice, {array.dims}: rename one.")
         if 0 in array.shape:
             raise InputError(
-                f"{label} is empty along {array.dims[array.shape.index(0)]!r}. Check the selection: "
-                "a slice must run in the direction of its labels, and within their range."
+                f"{label} is empty along {array.dims[array.shape.index(0)]!r}. Check the "
+                "selection: a slice must run in the direction of its labels, and within their "
+                "range."
             )
         variable = decoded(array.variable)
-        field: Field = Stored.of(variable)
-        attrs, dtype = variable.attrs, variable.dtype
-        if dtype.kind == "c":
+        if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
-        if dtype.kind in "mM":
-            field, attrs, dtype = (
-                Derived(_seconds, (field,)),
-                attrs | {"units": "s"},
-                np.dtype(float),
-            )
-        frame = _frame(array, source, (array.name, *data_names))
-        return cls(label, array.name, field, frame, attrs, dtype, source)
+        frame = _frame(array, source, (array.name, *data_names)) if frame is None else frame
+        return cls(
+            label, array.name, Stored.of(variable), frame, variable.attrs, variable.dtype, source
+        )
+
+    def as_numbers(self) -> "Side":
+        """With durations and dates in seconds."""
+        if self.dtype.kind not in "mM":
+            return self
+        field, attrs = Derived(_seconds, (self.field,)), {**self.attrs, "units": "s"}
+        return replace(self, field=field, attrs=attrs, dtype=np.dtype(float))
 
     @property
     def sizes(self) -> dict[Hashable, int]:
@@ -88,6 +92,10 @@ class Side:
     @property
     def units(self) -> str | None:
         return str(self.attrs.get("units", "")).strip() or None
+
+    @cached_property
+    def horizontal(self) -> Horizontal | None:
+        return find_horizontal(self.frame)
 
     def index(self, dim: Hashable) -> pd.Index | None:
         return self.frame.indexes.get(dim)
@@ -119,7 +127,7 @@ class Side:
         field = self.field.take(dim, xr.Variable(positions.dims, valid))
         if not found.all():
             field = Derived(blank, (field, Stored(found, positions.dims)))
-        return replace(self, field=field, frame=self.frame.drop_dims(dim, errors="ignore"))
+        return replace(self, field=field, frame=self.frame.drop_dims([dim], errors="ignore"))
 
     def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
         return replace(self, frame=self.frame.assign_coords(coords))

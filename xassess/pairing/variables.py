@@ -29,7 +29,7 @@ _LABELLED = xr.Dataset | xr.DataArray | pd.Series | pd.DataFrame
 
 
 class Sides(NamedTuple):
-    """One observed variable, and its predictions by model label. A single one has the label None."""
+    """One observed variable, and its predictions by model label, which is None for a lone one."""
 
     obs: Side
     preds: dict[Hashable, Side]
@@ -125,6 +125,10 @@ def _by_model(pred: Any, has_dataset: bool) -> dict[Hashable, Any]:
 
 def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], bool]:
     """The variables to score, by name, and whether results are to be Datasets."""
+    given = pred if data is None else data
+    are_columns = isinstance(given, pd.Series) and isinstance(obs, pd.Series)
+    if are_columns and given.index.has_duplicates and given.index.equals(obs.index):
+        data, pred, obs = pd.DataFrame({"pred": given, "obs": obs}), "pred", "obs"
     data, obs = as_labelled(data), as_labelled(obs)
     ds = data if isinstance(data, xr.Dataset) else None
     if ds is None and data is not None and pred is not None:
@@ -147,9 +151,14 @@ def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], b
     models = _by_model(pred, ds is not None)
     used = tuple(item for item in (obs, *models.values()) if is_name(item))
 
+    frames: dict[tuple[Hashable, ...], xr.Dataset] = {}
+
     def side(item: Any, role: str, name: Hashable, other: Any) -> Side:
         if is_name(item) and ds is not None:
-            return Side.of(get_variable(ds, item, role), role, ds, used)
+            array = get_variable(ds, item, role)
+            found = Side.of(array, role, ds, used, frames.get(array.dims))
+            frames[array.dims] = found.frame
+            return found
         if isinstance(item, xr.Dataset):
             return Side.of(item[_counterpart(item, name, role)], role, item)
         if not isinstance(item, xr.DataArray):
@@ -193,8 +202,9 @@ def _common_names(obs: xr.Dataset, preds: list[xr.Dataset]) -> list[Hashable]:
     names = [name for name in observed if all(_same_name(p, name) is not None for p in preds)]
     if not names:
         raise InputError(
-            f"The Datasets have no variable in common: pred has {examples(_scored_names(preds[0]), 8)} "
-            f"and obs has {examples(observed, 8)}. Rename one, or pass two DataArrays."
+            "The Datasets have no variable in common: pred has "
+            f"{examples(_scored_names(preds[0]), 8)} and obs has {examples(observed, 8)}. Rename "
+            "one, or pass two DataArrays."
         )
     numbers = [name for name in names if obs[name].dtype.kind in "biuf"]
     return numbers or names

@@ -1,10 +1,9 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
-from xassess.states.rows import Array, Tile
+from xassess.states.rows import Array, Tile, sum_terms
 
 
 class Sums:
@@ -18,12 +17,8 @@ class Sums:
         self.fields = fields
         self.count, self.weight = fields[0], fields[1]
 
-    @cached_property
-    def _per_weight(self) -> Array:
-        return 1 / self.weight
-
     def mean(self, field: int) -> Array:
-        return self.fields[field] * self._per_weight
+        return self.fields[field] / self.weight
 
 
 @dataclass(frozen=True)
@@ -63,3 +58,14 @@ class State:
     def pool(self, parts: Array) -> tuple[Array, Array]:
         """The total over axis 1, and the parts aligned so that they add up to it."""
         return parts.sum(axis=1), parts
+
+
+@dataclass(frozen=True)
+class KernelState(State):
+    """Sums of the terms of the kernel recipe that has the same name as the class."""
+
+    def summarise(self, tile: Tile) -> Array:
+        from xassess.states import kernels  # numba is slow to import
+
+        recipe = getattr(kernels, type(self).__name__)()
+        return sum_terms(recipe, self.n_fields, tile, *(tile.extras[name] for name in self.extras))

@@ -17,15 +17,19 @@ from numba.extending import intrinsic, overload
 
 from xassess.compiled import FASTMATH, kernel
 
-# Cells summed at a time, so that their accumulators stay in the L2 cache.
-WIDTH = 4096
+# Cells summed at a time: long enough to stream, while their accumulators stay in the cache.
+WIDTH = 32768
 # Accumulator rows lie a cache line further apart, or they would all share a cache set.
 PITCH = WIDTH + 8
 
-_INLINE: dict[str, Any] = {"fastmath": FASTMATH, "error_model": "numpy", "forceinline": True}
+_INLINE: Any = {"fastmath": FASTMATH, "error_model": "numpy", "forceinline": True}
 _inline = njit(**_INLINE)
-# An unsigned index has no wrap-around test, which would stop vectorisation.
-_index = np.uint64
+# An intrinsic is declared with a first argument that its callers do not pass.
+_intrinsic: Any = intrinsic
+
+
+class Squares(NamedTuple):
+    zeros: tuple[float, ...] = (0.0,) * 3
 
 
 class Errors(NamedTuple):
@@ -43,9 +47,14 @@ class Agreement(NamedTuple):
 # Terms take obs, pred, weight and the extras. The count and the weight come before their own.
 
 
+def _squares(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
+    e = p - o if used else 0.0
+    return (w * e * e,)
+
+
 def _errors(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
     e = p - o if used else 0.0
-    return w * e, w * e * e, abs(w * e)
+    return w * e * e, w * e, abs(w * e)
 
 
 def _moments(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
@@ -53,7 +62,7 @@ def _moments(recipe: Any, o: float, p: float, w: float, x: float, y: float, used
     a = o - x if used else 0.0
     b = p - y if used else 0.0
     wa, wb, d = w * a, w * b, b - a
-    return w * e, w * e * e, abs(w * e), wa, wb, wa * a, wb * b, wa * b, w * d * d
+    return w * e * e, w * e, abs(w * e), wa, wb, wa * a, wb * b, wa * b, w * d * d
 
 
 def _agreement(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
@@ -65,7 +74,7 @@ def _agreement(recipe: Any, o: float, p: float, w: float, x: float, y: float, us
     return w * reach * reach, w * reach * both_sides, w * abs(a), w * side
 
 
-_TERMS = {Errors: _errors, Moments: _moments, Agreement: _agreement}
+_TERMS = {Squares: _squares, Errors: _errors, Moments: _moments, Agreement: _agreement}
 
 
 def _by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
@@ -90,27 +99,63 @@ def _is_shifted(recipe: Any) -> Any:
     return lambda recipe: shifted
 
 
+@_intrinsic
+def _address(context: Any, array: Any) -> Any:
+    """An array's memory. Its reference counts and negative indices would stop vectorisation."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+@_by_type
+def _memory(operand: Any) -> Any:
+    if isinstance(operand, types.NoneType):
+        return lambda operand: None
+    if operand.ndim == 2:
+        return lambda operand: (_address(operand),)
+    return lambda operand: _address(operand)
+
+
+@_inline
+def _memories(operands: Any) -> Any:
+    o, p, w, x, y = operands
+    return _memory(o), _memory(p), _memory(w), _memory(x), _memory(y)
+
+
 @_by_type
 def _at(operand: Any, offset: Any, j: Any) -> Any:
     if isinstance(operand, types.NoneType):
         return lambda operand, offset, j: 1.0
-    if operand.ndim == 2:
-        return lambda operand, offset, j: operand[_index(offset), 0]
-    return lambda operand, offset, j: operand[_index(offset + j)]
+    if isinstance(operand, types.BaseTuple):
+        return lambda operand, offset, j: operand[0][offset]
+    return lambda operand, offset, j: operand[offset + j]
 
 
-@intrinsic
-def _add(context: Any, left: Any, right: Any) -> Any:
-    """Two tuples of floats added in registers."""
+@_by_type
+def _is_weighted(weight: Any) -> Any:
+    weighted = not isinstance(weight, types.NoneType)
+    return lambda weight: weighted
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total = args[0]
-        for i in range(len(left)):
-            pair = [builder.extract_value(arg, i) for arg in args]
-            total = builder.insert_value(total, builder.fadd(*pair, flags=sorted(FASTMATH)), i)
-        return total
 
-    return left(left, right), generate
+def _tuple_addition(*flags: str) -> Any:
+    @_intrinsic
+    def add(context: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            total = args[0]
+            for i in range(len(left)):
+                pair = [builder.extract_value(arg, i) for arg in args]
+                total = builder.insert_value(total, builder.fadd(*pair, flags=flags), i)
+            return total
+
+        return left(left, right), generate
+
+    return add
+
+
+# A sum along a row vectorises only if it may be reordered. Across rows that spills registers.
+_add, _add_in_any_order = _tuple_addition("contract"), _tuple_addition("contract", "reassoc")
 
 
 @_inline
@@ -137,7 +182,7 @@ def _terms(recipe: Any, operands: Any, row: Any, j: int, x: float, y: float) -> 
     o, p, w, valid, used = _pair(operands, row, j)
     if not _is_shifted(recipe):
         x, y = np.float64(_at(operands[3], row[3], j)), np.float64(_at(operands[4], row[4], j))
-    w = w if w > 0 else 0.0
+    w = w if used or not _is_weighted(operands[2]) else 0.0
     own = _own_terms(recipe, np.float64(o), np.float64(p), w, x, y, used)
     return (1.0 if valid else 0.0, w if used else 0.0) + own  # noqa: RUF005
 
@@ -148,77 +193,109 @@ def _finite(value: float) -> float:
 
 
 @_inline
-def _seed_shifts(operands: Any, row: Any, first: int, width: int, sums: Any, at: int) -> int:
-    """Give cells without a weight so far this row's pair as shift. Returns how many still wait."""
-    waiting = 0
+def _four_rows(cells: Any, cell: int, rows: Any, r: int) -> Any:
+    a, b = _row(cells, cell, rows, r), _row(cells, cell, rows, r + 1)
+    return a, b, _row(cells, cell, rows, r + 2), _row(cells, cell, rows, r + 3)
+
+
+@_inline
+def _add_three(
+    total: Any, recipe: Any, operands: Any, rows: Any, j: int, x: float, y: float
+) -> Any:
+    total = _add(total, _terms(recipe, operands, rows[1], j, x, y))
+    total = _add(total, _terms(recipe, operands, rows[2], j, x, y))
+    return _add(total, _terms(recipe, operands, rows[3], j, x, y))
+
+
+@_inline
+def _accumulate(sums: Any, j: int, terms: Any, weighted: bool) -> None:
+    for field in range(len(terms)):
+        if weighted or field != 1:  # the count stands in for unit weights
+            sums[field * PITCH + j] += terms[field]
+
+
+@_inline
+def _seed(
+    operands: Any, row: Any, first: int, sums: Any, shifts: int, waiting: Any, width: int
+) -> bool:
+    """Give the cells that still wait for a shift this row's pair. Returns whether any waits on."""
+    found = np.int32(0)
     for j in range(width):
         o, p, _, _, used = _pair(operands, row, first + j)
-        x, y, seeded = _index(at + j), _index(at + PITCH + j), _index(at + 2 * PITCH + j)
-        was = sums[seeded] != 0
-        take = used & (not was)
-        sums[x] = _finite(np.float64(o)) if take else sums[x]
-        sums[y] = _finite(np.float64(p)) if take else sums[y]
-        sums[seeded] = 1.0 if used | was else 0.0
-        waiting += 0 if used | was else 1
-    return waiting
+        found = np.int32(found | (waiting[j] & np.int32(used)))
+    if found:
+        left = np.int32(0)
+        for j in range(width):
+            o, p, _, _, used = _pair(operands, row, first + j)
+            take = (waiting[j] & np.int32(used)) != 0
+            x, y = sums[shifts + j], sums[shifts + PITCH + j]
+            sums[shifts + j] = _finite(np.float64(o)) if take else x
+            sums[shifts + PITCH + j] = _finite(np.float64(p)) if take else y
+            waiting[j] &= np.int32(not used)
+            left |= waiting[j]
+        return left != 0
+    return True
 
 
 @kernel
 def sum_across(
-    recipe: Any, operands: Any, cells: Any, rows: Any, ends: Any, length: int, out: Any
+    recipe: Any, arrays: Any, cells: Any, rows: Any, ends: Any, scratch: Any, out: Any
 ) -> None:
-    """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :length]`."""
-    fields = len(recipe.zeros)
-    shifts = fields * PITCH
-    sums = np.empty(shifts + 3 * PITCH)
+    """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :]`."""
+    operands, length = _memories(arrays), out.shape[3]
+    weighted, shifts = _is_weighted(operands[2]), len(recipe.zeros) * PITCH
+    sums, waiting, results = _address(scratch[0]), _address(scratch[1]), _address(out)
     for cell in range(len(cells)):
         for slot in range(len(ends)):
-            start, end = ends[slot - 1] if slot else 0, ends[slot]
             for first in range(0, length, WIDTH):
-                width = min(WIDTH, length - first)
-                for field in range(fields + 3 * _is_shifted(recipe)):
-                    for j in range(width):
-                        sums[_index(field * PITCH + j)] = 0.0
-                waiting = _is_shifted(recipe)
-                # Four rows a pass quarter the traffic on the accumulators.
-                for r in range(start, end, 4):
-                    last = min(r + 4, end)
-                    for k in range(r, last):
-                        if _is_shifted(recipe) and waiting:
-                            row = _row(cells, cell, rows, k)
-                            waiting = _seed_shifts(operands, row, first, width, sums, shifts) > 0
-                    if last - r == 4:
-                        a, b = _row(cells, cell, rows, r), _row(cells, cell, rows, r + 1)
-                        c, d = _row(cells, cell, rows, r + 2), _row(cells, cell, rows, r + 3)
-                        for j in range(width):
-                            x, y = sums[_index(shifts + j)], sums[_index(shifts + PITCH + j)]
-                            t = _terms(recipe, operands, a, first + j, x, y)
-                            t = _add(t, _terms(recipe, operands, b, first + j, x, y))
-                            t = _add(t, _terms(recipe, operands, c, first + j, x, y))
-                            t = _add(t, _terms(recipe, operands, d, first + j, x, y))
-                            for field in range(fields):
-                                sums[_index(field * PITCH + j)] += t[field]
-                        continue
-                    for k in range(r, last):
-                        a = _row(cells, cell, rows, k)
-                        for j in range(width):
-                            x, y = sums[_index(shifts + j)], sums[_index(shifts + PITCH + j)]
-                            t = _terms(recipe, operands, a, first + j, x, y)
-                            for field in range(fields):
-                                sums[_index(field * PITCH + j)] += t[field]
+                r, width = ends[slot - 1] if slot else 0, min(WIDTH, length - first)
                 for field in range(len(out)):
                     for j in range(width):
-                        out[field, slot, cell, _index(first + j)] = sums[_index(field * PITCH + j)]
+                        sums[field * PITCH + j] = 0.0
+                any_waits = _is_shifted(recipe)
+                for j in range(width * any_waits):
+                    waiting[j] = 1
+                while r < ends[slot]:
+                    # Eight rows a pass cut the traffic on the accumulators to an eighth.
+                    batch = 8 if r + 8 <= ends[slot] else 1
+                    for k in range(r, r + batch):
+                        if _is_shifted(recipe) and any_waits:
+                            row = _row(cells, cell, rows, k)
+                            any_waits = _seed(operands, row, first, sums, shifts, waiting, width)
+                    if batch == 8:
+                        a, b = (
+                            _four_rows(cells, cell, rows, r),
+                            _four_rows(cells, cell, rows, r + 4),
+                        )
+                        for j in range(width):
+                            x, y = sums[shifts + j], sums[shifts + PITCH + j]
+                            terms = _terms(recipe, operands, a[0], first + j, x, y)
+                            terms = _add_three(terms, recipe, operands, a, first + j, x, y)
+                            terms = _add(terms, _terms(recipe, operands, b[0], first + j, x, y))
+                            terms = _add_three(terms, recipe, operands, b, first + j, x, y)
+                            _accumulate(sums, j, terms, weighted)
+                    else:
+                        row = _row(cells, cell, rows, r)
+                        for j in range(width):
+                            x, y = sums[shifts + j], sums[shifts + PITCH + j]
+                            terms = _terms(recipe, operands, row, first + j, x, y)
+                            _accumulate(sums, j, terms, weighted)
+                    r += batch
+                for field in range(len(out)):
+                    source = field * PITCH if weighted or field != 1 else 0
+                    target = ((field * len(ends) + slot) * len(cells) + cell) * length + first
+                    for j in range(width):
+                        results[target + j] = sums[source + j]
 
 
 @kernel
-def sum_along(recipe: Any, operands: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
+def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
     """Add rows to `out[field, slot, cell]`.
 
     `spans` lists stretches of a row as (start, stop, slot); a row's last three columns say
     which of them are its own, and what it adds to their slots.
     """
-    fields = len(recipe.zeros)
+    operands, fields = _memories(arrays), len(recipe.zeros)
     for cell in range(len(cells)):
         for r in range(len(rows)):
             row = _row(cells, cell, rows, r)
@@ -236,6 +313,6 @@ def sum_along(recipe: Any, operands: Any, cells: Any, rows: Any, spans: Any, out
                         out[fields, slot, cell], out[fields + 1, slot, cell] = x, y
                 total = recipe.zeros
                 for j in range(start, stop):
-                    total = _add(total, _terms(recipe, operands, row, j, x, y))
+                    total = _add_in_any_order(total, _terms(recipe, operands, row, j, x, y))
                 for field in range(fields):
                     out[field, slot, cell] += total[field]

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from xassess.states.base import State, Sums
-from xassess.states.rows import Array, Tile, sum_terms
+from xassess.states.base import KernelState, State, Sums
+from xassess.states.rows import Array
 
 # Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
-# the weighted sums of e, e², |e|, a, b, a², b², ab and (b - a)².
-E, EE, ABS_E, A, B, AA, BB, AB, DD, SHIFT_O, SHIFT_P = range(2, 13)
+# the weighted sums of e², e, |e|, a, b, a², b², ab and (b - a)².
+EE, E, ABS_E, A, B, AA, BB, AB, DD, SHIFT_O, SHIFT_P = range(2, 13)
 
 
 class ErrorSums(Sums):
@@ -76,24 +76,34 @@ class MomentSums(ErrorSums):
 
 
 @dataclass(frozen=True)
-class Errors(State):
-    """Sums of the error, its square and its size."""
+class Squares(KernelState):
+    """The sum of the squared errors alone, which takes no longer than reading them."""
 
     @property
     def n_fields(self) -> int:
-        return A
-
-    def summarise(self, tile: Tile) -> Array:
-        from xassess.states import kernels
-
-        return sum_terms(kernels.Errors(), self.n_fields, tile)
+        return E
 
     def read(self, fields: Array) -> ErrorSums:
         return ErrorSums(fields)
 
 
 @dataclass(frozen=True)
-class Moments(State):
+class Errors(KernelState):
+    """`Squares`, and the sums of the error and of its size."""
+
+    @property
+    def n_fields(self) -> int:
+        return A
+
+    def covers(self, other: State) -> bool:
+        return other in (self, Squares())
+
+    def read(self, fields: Array) -> ErrorSums:
+        return ErrorSums(fields)
+
+
+@dataclass(frozen=True)
+class Moments(KernelState):
     """`Errors`, and both sides' moments around a pair from the series itself.
 
     That shift keeps float64 sums accurate far from zero, and a constant series' variance at
@@ -109,12 +119,7 @@ class Moments(State):
         return SHIFT_O
 
     def covers(self, other: State) -> bool:
-        return other in (self, Errors())
-
-    def summarise(self, tile: Tile) -> Array:
-        from xassess.states import kernels
-
-        return sum_terms(kernels.Moments(), self.n_fields, tile)
+        return other in (self, Errors(), Squares())
 
     def read(self, fields: Array) -> MomentSums:
         return MomentSums(fields)
@@ -162,7 +167,7 @@ class AgreementSums(Sums):
 
 
 @dataclass(frozen=True)
-class Agreement(State):
+class Agreement(KernelState):
     """Distances from the observed mean, which an earlier pass must find."""
 
     extras = ("mean_obs",)
@@ -170,11 +175,6 @@ class Agreement(State):
     @property
     def n_fields(self) -> int:
         return 6
-
-    def summarise(self, tile: Tile) -> Array:
-        from xassess.states import kernels
-
-        return sum_terms(kernels.Agreement(), self.n_fields, tile, tile.extras["mean_obs"])
 
     def read(self, fields: Array) -> AgreementSums:
         return AgreementSums(fields)

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 # Shorter rows cost more in loop overhead than a transposing copy does.
 SHORT_ROW = 24
+# Rows this long gain nothing from being joined by copying a small operand.
+_LONG_ROW = 256
 _OPERANDS = 5
 
 
@@ -45,6 +47,8 @@ def is_native(dtype: np.dtype[Any]) -> bool:
 
 
 def as_native(array: Array) -> Array:
+    if array.dtype == bool:
+        return array.view(np.uint8)
     if is_native(array.dtype) and array.flags.aligned:
         return array
     if array.dtype.kind in "biu":
@@ -78,7 +82,8 @@ def _choose_row(arrays: list[Array], shape: Sequence[int], summed: Sequence[bool
 
     def is_cheap(array: Array, inner: list[int]) -> bool:
         copied = prod(shape[i] if i in inner else n for i, n in enumerate(array.shape))
-        return copied * 8 <= prod(shape) or _row_step(array, shape, inner) is not None
+        is_worth_it = copied * 8 <= prod(shape) and prod(shape[i] for i in inner[1:]) < _LONG_ROW
+        return is_worth_it or _row_step(array, shape, inner) is not None
 
     def grown(axes: list[int]) -> list[int]:
         inner = axes[-1:]
@@ -181,7 +186,8 @@ def sum_terms(recipe: Any, fields: int, tile: Tile, *extras: Array) -> Array:
         order = np.argsort(slot, kind="stable")[np.count_nonzero(slot < 0) :]
         ends = np.bincount(slot[order], minlength=n_slots).cumsum()
         out = np.empty((fields, n_slots, len(cells), length))
-        kernels.sum_across(recipe, operands, cells, rows[order], ends, length, out)
+        scratch = np.empty((len(recipe.zeros) + 2) * kernels.PITCH), np.empty(length, np.int32)
+        kernels.sum_across(recipe, operands, cells, rows[order], ends, scratch, out)
         kept += inner
     else:
         table = np.empty((len(rows), _OPERANDS + 3), np.int64)

@@ -1,0 +1,43 @@
+"""Does last month's sea surface temperature predict this month's better than the climatology?
+
+The data are OSTIA monthly means along the equator (Met Office, UK Open Government Licence).
+"""
+
+import iris_sample_data
+import matplotlib.pyplot as plt
+import xarray as xr
+
+import xassess as xa
+
+ds = xr.open_dataset(f"{iris_sample_data.path}/ostia_monthly.nc", chunks={})
+sst = ds.surface_temperature.chunk(time=12)
+
+folds = sst.assess.folds(xa.TimeBlocks(4, buffer=1))
+print(folds)
+
+# Each month is predicted by the mean of that calendar month in its fold's training part.
+climatology = xr.concat(
+    [
+        train.groupby("time.month").mean().sel(month=test.time.dt.month).drop_vars("month")
+        for train, test in folds.apply(sst)
+    ],
+    "time",
+)
+a = xa.assess({"persistence": sst.shift(time=1), "climatology": climatology}, obs=sst)
+
+table = a.bootstrap().metrics(["bias", "rmse", "r2"]).compute()
+print("\nArea-weighted scores with 95% intervals (bias and RMSE in K)")
+for model in table.model.values:
+    cells = [
+        "{} {:6.3f} [{:6.3f}, {:6.3f}]".format(name, *score.sel(model=model).values)
+        for name, score in table.items()
+    ]
+    print(f"{model:12}", *cells, sep="   ")
+
+errors = a.rmse(dim="time").compute()
+errors.to_netcdf("sst_errors.nc")
+panels = errors.plot(row="model", figsize=(9, 4), vmin=0, cbar_kwargs={"label": "RMSE (K)"})
+panels.set_titles("{value}")
+panels.set_axis_labels("longitude (°E)", "latitude (°N)")
+plt.savefig("sst_errors.png", dpi=120, bbox_inches="tight")
+print("\nSaved the map of errors as sst_errors.png and sst_errors.nc")

@@ -1,0 +1,161 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from reference import assert_same, by_group, score
+
+import xassess as xa
+
+DAYS = [0, 1, 2, 5]
+
+
+@pytest.fixture
+def case():
+    """Observations, a forecast, and the observations arranged like it by hand."""
+    rng = np.random.default_rng(0)
+    obs = xr.DataArray(
+        rng.normal(size=(70, 3)),
+        {"time": pd.date_range("2000-01-10", periods=70)},
+        ("time", "site"),
+    )
+    coords = {
+        "init": pd.date_range("2000-01-07", periods=36, freq="2D"),
+        "lead": pd.to_timedelta(DAYS, "D"),
+    }
+    pred = xr.DataArray(rng.normal(size=(36, 4, 3)), coords, ("init", "lead", "site"))
+    by_lead = [obs.reindex(time=pred.init.values + lead).values for lead in pred.lead.values]
+    return pred, obs, pred.copy(data=np.stack(by_lead, axis=1))
+
+
+def cf(pred):
+    pred = pred.rename(init="a", lead="b").assign_coords(b=np.multiply(DAYS, 24))
+    pred.a.attrs["standard_name"] = "forecast_reference_time"
+    pred.b.attrs.update(standard_name="forecast_period", units="hours")
+    return pred, {}
+
+
+CONVENTIONS = {
+    "init": lambda p: (p, {}),
+    "cf": cf,
+    "cfgrib": lambda p: (
+        p.assign_coords(valid_time=p.init + p.lead).rename(init="time", lead="step"),
+        {},
+    ),
+    "step": lambda p: (p.rename(init="time", lead="step"), {}),
+    "numbers": lambda p: (p.assign_coords(lead=DAYS), {"lead_units": "days"}),
+    "named": lambda p: (p.rename(init="run", lead="horizon"), {"init": "run", "lead": "horizon"}),
+    "noleap": lambda p: (p, {}),
+}
+
+
+@pytest.mark.parametrize("chunked", ["", "pred", "obs", "both"])
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_forecasts_are_scored_at_their_valid_time(case, convention, chunked, no_compute):
+    pred, obs, arranged = case
+    if convention == "noleap":
+        obs = obs.convert_calendar("noleap")
+        arranged = arranged.where(pred.init + pred.lead != np.datetime64("2000-02-29"))
+    given, options = CONVENTIONS[convention](pred)
+    given = given.chunk({given.dims[0]: 10}) if chunked in ("pred", "both") else given
+    obs = obs.chunk(time=25) if chunked in ("obs", "both") else obs
+    if convention == "cfgrib":
+        given.valid_time.load()
+    with no_compute():
+        a = given.assess(obs=obs, **options)
+        pooled, by_site = a.rmse(), a.rmse("time")
+    np.testing.assert_allclose(pooled, score("rmse", pred, arranged, ["init", "site"]))
+    np.testing.assert_allclose(by_site, score("rmse", pred, arranged, "init"))
+
+
+def test_groups_and_weights_follow_the_valid_time(case):
+    pred, obs, arranged = case
+    valid = pred.init + pred.lead
+    weights = xr.DataArray(
+        coords={"time": pd.date_range("2000", periods=99)}, dims=["time"]
+    ).time.dt.day
+    result = pred.assess(obs=obs).groupby("time.month").weighted(weights).r2()
+    assert_same(
+        result, by_group("r2", pred, arranged, ["init", "site"], [valid.dt.month], valid.dt.day)
+    )
+
+
+def test_the_bootstrap_resamples_start_dates(case):
+    pred, obs, arranged = case
+    expected = (
+        pred.rename(init="time")
+        .assess(obs=arranged.rename(init="time"))
+        .bootstrap()
+        .bias(["time", "site"])
+    )
+    assert_same(pred.assess(obs=obs).bootstrap().bias(), expected)
+
+
+def test_one_selected_lead_needs_its_valid_time_or_its_name(case):
+    pred, obs, arranged = case
+    expected = score("rmse", pred, arranged, ["init", "site"])[2].item()
+    assert CONVENTIONS["cfgrib"](pred)[0].isel(step=2).assess(obs=obs).rmse() == pytest.approx(
+        expected
+    )
+    assert pred.isel(lead=2).assess(obs=obs, lead="lead").rmse() == pytest.approx(expected)
+    with pytest.raises(xa.InputError, match="lead="):
+        pred.isel(lead=2).assess(obs=obs)
+
+
+def test_scalar_forecast_coordinates_are_no_axes(case):
+    obs = case[1]
+    pred = (obs + 1).assign_coords(forecast_period=6, forecast_reference_time=obs.time.values[0])
+    assert pred.assess(obs=obs).bias() == pytest.approx(1)
+
+
+def test_bare_leads_and_other_steps_are_refused(case):
+    pred, obs, _ = case
+    with pytest.raises(xa.InputError, match="lead_units="):
+        pred.assign_coords(lead=DAYS).assess(obs=obs)
+    with pytest.raises(xa.InputError, match="time='D'"):
+        pred.assign_coords(lead=DAYS).assess(obs=obs, lead_units="hours")
+    with pytest.raises(xa.InputError, match="time='MS'"):
+        pred.assign_coords(lead=DAYS).assess(obs=obs, lead_units="months")
+
+
+def test_monthly_leads_meet_monthly_means():
+    obs = (
+        xr.DataArray(
+            coords={"time": pd.date_range("2000", "2001-12-31")}, dims=["time"]
+        ).time.dt.month
+        * 1.0
+    )
+    pred = xr.DataArray(
+        np.zeros((2, 3)), {"init": pd.to_datetime(["2000-11-01", "2001-02-01"]), "lead": [0, 1, 2]}
+    )
+    bias = pred.assess(obs=obs, lead_units="months", time="MS").bias([])
+    np.testing.assert_allclose(-bias, [[11, 12, 1], [2, 3, 4]])
+
+
+def test_hourly_leads_are_combined_into_days(case):
+    obs = case[1]
+    coords = {"init": obs.time.values[:5], "lead": pd.to_timedelta(range(60), "h")}
+    pred = xr.DataArray(
+        np.random.default_rng(1).normal(size=(5, 60, 3)), coords, ("init", "lead", "site")
+    )
+    bias = pred.assess(obs=obs, time="D").bias()
+    expected = [
+        pred[:, 24 * day : 24 * day + 24].mean() - obs[day : day + 5].mean() for day in (0, 1)
+    ]
+    np.testing.assert_allclose(bias, [*expected, np.nan])
+
+
+def test_observations_are_not_copied_per_lead():
+    obs = xr.DataArray(
+        np.ones((400, 2000), "f4"), {"time": pd.date_range("2000", periods=400)}, ("time", "cell")
+    )
+    coords = {"init": obs.time.values, "lead": pd.to_timedelta(range(40), "D")}
+    pred = xr.DataArray(np.zeros((400, 40, 2000), "f4"), coords, ("init", "lead", "cell"))
+    pred.assess(obs=obs).bias()
+    tracemalloc.start()
+    bias = pred.assess(obs=obs).bias()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (bias == -1).all()
+    assert peak < pred.nbytes / 2
