@@ -1,8 +1,9 @@
 """Reading a grid at points, or at the cells of another grid."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 from itertools import product
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,27 +21,32 @@ Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 METHODS = ("nearest", "linear")
 # Points in one task, unless the raster's chunks hold more cells than this.
 _POINTS_PER_TASK = 2**16
+# Small chunks share a task, or scheduling would take longer than reading.
+_VALUES_PER_TASK = 2**23
 
 
-def _cells(rows: Array, columns: Array, block: Array) -> Array:
-    if not block.flags.c_contiguous:  # np.take would copy all of it
-        return block[..., rows, columns]
-    return np.take(block.reshape(*block.shape[:-2], -1), rows * block.shape[-1] + columns, axis=-1)
+def _cells(places: Sequence[tuple[Array, Array]], *blocks: Array) -> list[Array]:
+    """Each block's values at its rows and columns.
+
+    The cells come first, so that putting them in order moves whole rows of memory.
+    """
+    pairs = zip(places, blocks, strict=True)
+    return [np.moveaxis(block, (-2, -1), (0, 1))[at] for at, block in pairs]
 
 
-def _blend(order: Array, weights: Array, dtype: Any, *cells: Array) -> Array:
-    """The weighted sum of each point's corners, which are the `order`-th of all `cells`."""
-    values = np.concatenate(cells, axis=-1) if len(cells) > 1 else cells[0]
-    if weights.shape[1] == 1:
-        nearest = np.take(values, order[:, 0], axis=-1).astype(dtype, copy=False)
-        if np.isnan(weights).any():
-            nearest[..., np.isnan(weights[:, 0])] = np.nan
-        return nearest
-    total = np.zeros((*values.shape[:-1], len(order)), dtype)
-    with np.errstate(invalid="ignore"):
-        for corner, weight in zip(order.T, weights.T, strict=True):
-            total += np.take(values, corner, axis=-1) * weight
-    return total
+def _blend(order: Array, weights: Array, dtype: Any, *batches: list[Array]) -> Array:
+    """The weighted sum of each point's corners, which are the `order`-th of all the cells."""
+    parts = [cells for batch in batches for cells in batch]
+    if weights.shape[1] > 1:
+        total = np.einsum("pc...,pc->p...", np.concatenate(parts)[order], weights, dtype=dtype)
+        return np.moveaxis(total, 0, -1)
+    total = np.empty((len(order), *parts[0].shape[1:]), dtype)
+    points = np.split(np.argsort(order[:, 0]), np.cumsum([len(cells) for cells in parts[:-1]]))
+    for own, cells in zip(points, parts, strict=True):
+        total[own] = cells
+    if (outside := np.isnan(weights[:, 0])).any():
+        total[outside] = np.nan
+    return np.moveaxis(total, 0, -1)
 
 
 def _by_chunk(stencil: Stencil, edges: list[Array]) -> tuple[list[Any], Array]:
@@ -57,7 +63,7 @@ def _by_chunk(stencil: Stencil, edges: list[Array]) -> tuple[list[Any], Array]:
     reads = []
     for own in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1):
         index = int(i[own[0]]), int(j[own[0]])
-        reads.append((index, rows[own] - edges[0][index[0]], columns[own] - edges[1][index[1]]))
+        reads.append((index, (rows[own] - edges[0][index[0]], columns[own] - edges[1][index[1]])))
     return reads, np.argsort(order).reshape(stencil.rows.shape)
 
 
@@ -71,16 +77,19 @@ def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
     name, sizes = f"sample-{token}", []
     tasks: dict[Any, Task] = {}
     edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-2:]]
+    chunks_per_task = max(_VALUES_PER_TASK // prod(data.chunksize), 1)
     for b, start in enumerate(range(0, len(stencil.rows), batch)):
         own = Stencil(*(array[start : start + batch] for array in stencil))
         reads, order = _by_chunk(own, edges)
         blend = partial(_blend, order, own.weights, dtype)
         sizes.append(len(order))
         for outer in product(*map(range, data.numblocks[:-2])):
-            keys: list[Any] = [(f"cells-{token}", *outer, b, k) for k in range(len(reads))]
-            for key, (index, rows, columns) in zip(keys, reads, strict=True):
-                block = TaskRef((data.name, *outer, *index))
-                tasks[key] = Task(key, partial(_cells, rows, columns), block)
+            keys: list[Any] = []
+            for first in range(0, len(reads), chunks_per_task):
+                indexes, places = zip(*reads[first : first + chunks_per_task], strict=True)
+                blocks = [TaskRef((data.name, *outer, *index)) for index in indexes]
+                keys.append((f"cells-{token}", *outer, b, first))
+                tasks[keys[-1]] = Task(keys[-1], partial(_cells, places), *blocks)
             tasks[name, *outer, b] = Task((name, *outer, b), blend, *map(TaskRef, keys))
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[data])
     chunks = (*data.chunks[:-2], tuple(sizes))
@@ -133,7 +142,7 @@ class Sampler:
             dtype = np.result_type(dtype, np.float32) if dtype.kind in "biuf" else np.dtype(object)
         if variable.chunks is None:
             rows, columns, weights = self.stencil
-            cells = _cells(rows.ravel(), columns.ravel(), data)
+            cells = _cells([(rows.ravel(), columns.ravel())], data)
             values = _blend(np.arange(rows.size).reshape(rows.shape), weights, dtype, cells)
         else:
             row = self.shape[-1] if len(self.shape) > 1 else 1
