@@ -180,3 +180,38 @@ def test_unknown_names_suggest_the_nearest():
         cube().assess.rmse("tmie")
     with pytest.raises(xa.InputError, match="Did you mean 'rmse'"):
         cube().assess.metrics(["rsme"])
+
+
+def test_ranks_are_taken_after_masking():
+    a = xa.assess([1, 3, np.nan, 6, 4, 9], obs=[2, 1, 4, 5, 7, 8])
+    assert a.spearman_r() == pytest.approx(0.8)
+    assert xa.assess([1, 2, 3], obs=[0.1] * 3).spearman_r().isnull()
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 3)), min_size=1, max_size=30))
+def test_a_weighted_median_equals_that_of_repeated_rows(rows):
+    errors, weights = np.transpose(rows)
+    expected = np.median(np.repeat(errors, weights)) if weights.any() else np.nan
+    a = xa.assess(errors, obs=0 * errors).weighted(weights * 0.1)
+    np.testing.assert_equal(a.median_absolute_error().item(), expected)
+
+
+@pytest.mark.parametrize("dims", DIMS[:-1], ids=str)
+@pytest.mark.parametrize("chunks", [None, {"time": 7, "x": 11}])
+def test_whole_series_and_extremes_survive_tiles_and_chunks(dims, chunks, tiny_tiles):
+    ds = cube()
+    labels = ((ds.time.dt.month + ds.y / 10 + ds.x // 100) % 2).rename("parity")
+    a = (ds.chunk(chunks) if chunks else ds).assess.groupby(labels)
+    for name, func in [("median_absolute_error", np.median), ("max_error", np.max)]:
+        expected = by_group(lambda o, p, w, f=func: f(abs(p - o)), ds.pred, ds.obs, dims, [labels])
+        assert_same(getattr(a, name)(dims), expected)
+
+
+def test_own_functions_cannot_change_the_data_or_misuse_weights():
+    ds = cube()
+    with pytest.raises(ValueError, match="read-only"):
+        ds.assess.metrics(xa.Metric.from_mean("e", lambda o, p: np.subtract(p, o, out=p)))
+    with pytest.raises(xa.InputError, match="from_series"):
+        ds.assess.metrics(xa.Metric.from_mean("e", lambda o, p: np.nanmean(p - o)))
+    with pytest.raises(xa.InputError, match="argument `weights`"):
+        ds.assess.weighted(ds.x / 7).metrics(xa.Metric.from_series("e", lambda o, p: p.max()))

@@ -8,14 +8,19 @@ from typing import Any, Unpack, overload
 import xarray as xr
 
 from xassess.engine import groups
-from xassess.engine.plan import Plan, find_weights
+from xassess.engine.anomalies import BY_MONTH, find_anomalies
+from xassess.engine.classes import ClassRule, ClassSet, find_rule
+from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.engine.results import score
+from xassess.engine.thresholds import find_event
+from xassess.engine.weights import find_weights
 from xassess.errors import InputError
 from xassess.folds import Folds
 from xassess.inference.intervals import score_with_intervals
 from xassess.inference.settings import Bootstrap
-from xassess.metrics.catalogue import AllScores, catalogue, find_metric
+from xassess.metrics import cuts
+from xassess.metrics.catalogue import AllScores, catalogue, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.models import pair_models
 from xassess.pairing.options import Options, PairingOptions
@@ -47,6 +52,13 @@ class Request:
             for name, dims in own.items()
             if dims or not asked
         }
+
+
+_SUMMARIES = {
+    "numbers": ["bias", "rmse", "r2"],
+    "events": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
+    "classes": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
+}
 
 
 def _merged(parts: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -106,6 +118,38 @@ class Assessment(AllScores[Result]):
 
         return self._with_plans(grouped)
 
+    def anomalies(self, by: Any = BY_MONTH, *, climatology: Any = None) -> "Assessment[Result]":
+        """Score departures from each side's own mean along time, per cell, lead and group of `by`.
+
+        The means run over the valid pairs and need three of them; ``by=None`` makes no groups.
+        A given `climatology`, on the data's dims or on `month` and the like, is taken from both
+        sides instead.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
+        )
+
+    def event(self, op: Any, threshold: Any = None) -> "Assessment[Result]":
+        """Score whether each side is ">=", ">", "<=", "<", "==" or "!=" a threshold.
+
+        A list of thresholds adds a `threshold` dim, and a DataArray varies by cell. They are
+        compared in the data's own precision. A boolean side stays as it is.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, event=find_event(plan.pair, op, threshold))
+        )
+
+    def classes(self, edges: Any = None, labels: Any = None) -> "Assessment[Result]":
+        """Score several classes.
+
+        `edges` cuts numbers: one class lies below the first edge, and one starts at each.
+        `labels` lists the classes in their order, or names those of `edges`. With neither, and no
+        categories or CF flags, the labels are found by one pass over the values, chunked ones too.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels))
+        )
+
     def bootstrap(
         self, n_resamples: int = 1000, *, confidence: float = 0.95, seed: int = 0
     ) -> "Assessment[Result]":
@@ -125,6 +169,8 @@ class Assessment(AllScores[Result]):
         }
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
+        if metric.parts:
+            return self._table(lambda plan: list(metric.parts), dim)
         request = self._request
         results = self._scores(request, lambda plan: [metric], dim)
         if request.as_datasets:
@@ -142,17 +188,50 @@ class Assessment(AllScores[Result]):
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
     ) -> xr.Dataset:
         """Several metrics from one read of the data, as one variable each."""
-        given = [metrics] if isinstance(metrics, str | Metric) else list(metrics)
-        found = [find_metric(metric) for metric in given]
-        names = [metric.name for metric in found]
-        if not names or len(set(names)) < len(names):
-            raise InputError(f"metrics takes at least one metric and each name once, not {names}.")
+        found = find_metrics(metrics)
         return self._table(lambda plan: found, dim)
 
     def summary(self, dim: Dims = None) -> xr.Dataset:
-        """The recommended scores: n, bias, rmse and r2."""
+        """The count `n` and the recommended scores.
+
+        For numbers these are bias, rmse and r2; for events and classes bias_ratio, accuracy, pss,
+        hss and f1.
+        """
         n = replace(catalogue.count(), name="n")
-        return self._table(lambda plan: [n, *map(find_metric, ["bias", "rmse", "r2"])], dim)
+        return self._table(lambda plan: [n, *find_metrics(_SUMMARIES[plan.kind])], dim)
+
+    def best_threshold(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
+        """The cut of the prediction that scores best, as `threshold`, and that `score`.
+
+        All distinct predicted values are tried, and of equally good ones the lowest is taken.
+        Predictions at or above it are events; after ``.event("<", ...)``, at or below it.
+        The score flatters: judge the cut on other data.
+        """
+        metric = find_metric(score)
+
+        def parts(plan: Plan) -> list[Metric]:
+            below = plan.event is not None and plan.event.op in ("<", "<=")
+            return list(cuts.best_threshold(metric, below).parts)
+
+        return self._table(parts, dim)
+
+    def best_edges(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
+        """The `edges` that best cut a numeric prediction into the ordered observed classes.
+
+        They are exact for accuracy, pss, hss and gerrity, and for other scores such that moving
+        any one does no better. The `score` flatters: judge the edges on other data.
+        """
+        metric = find_metric(score)
+
+        def of_observed_classes(plan: Plan) -> Plan:
+            rule = plan.classes or ClassRule()
+            classes = ClassSet.of(rule, plan.sides[:1])
+            classes.require_order()
+            return replace(plan, classes=replace(rule, labels=classes.labels))
+
+        return self._with_plans(of_observed_classes)._table(
+            lambda plan: list(cuts.best_edges(metric, len(plan.class_set.labels)).parts), dim
+        )
 
     @property
     def pairing(self) -> Pairing | dict[Hashable, Pairing]:
@@ -168,6 +247,9 @@ class Assessment(AllScores[Result]):
         request = self._request
         plan = next(iter(request.plans.values()))
         lines = [f"weights: {plan.weights.description}"] if plan.weights else []
+        lines += [
+            f"{name}: {own}" for name in ("anomalies", "event") if (own := getattr(plan, name))
+        ]
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
         return lines + (
             [f"bootstrap: {request.bootstrap.n_resamples} resamples"] if request.bootstrap else []

@@ -75,6 +75,10 @@ class Stored:
         for i, axis in enumerate(self.axes):
             if isinstance(axis, xr.Variable):
                 axes[i] = axis.isel({dim: positions}, missing_dims="ignore")
+            elif axis == dim and not positions.ndim:
+                return Stored(
+                    data[(_ALL,) * i + (int(positions), ...)], (*axes[:i], *axes[i + 1 :])
+                )
             elif axis == dim:
                 view = as_slice(positions.values) if positions.ndim == 1 else None
                 axes[i] = positions if view is None else positions.dims[0]
@@ -155,7 +159,12 @@ def blank(values: Array, keep: Array) -> Array:
 
 
 def is_present(values: Array) -> Array:
-    return values == values if values.dtype.kind in "biuf" else pd.notna(values)
+    """Empty text is missing too, as netCDF has no other way to say so."""
+    if values.dtype.kind in "biufmM":
+        return values == values
+    if values.dtype.kind in "SU":
+        return values != values.dtype.type()
+    return np.where(pd.notna(values), values, "") != ""
 
 
 def _pick(which: Array, *options: Array) -> Array:

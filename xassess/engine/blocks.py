@@ -23,7 +23,8 @@ def even_chunks(size: int, extent: int) -> tuple[int, ...]:
 
 
 def _as_dask(leaf: Stored) -> Stored:
-    data = leaf.data if leaf.is_lazy else da.from_array(leaf.data, chunks="auto")
+    chunks = -1 if leaf.data.dtype == object else "auto"  # dask cannot size objects
+    data = leaf.data if leaf.is_lazy else da.from_array(leaf.data, chunks=chunks)
     return Stored(Stored(data, leaf.axes).gathered({}), tuple(leaf.sizes))
 
 

@@ -1,7 +1,7 @@
 """Several metrics on the fewest states that serve them all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,6 @@ from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.metrics.metric import Metric
 from xassess.states.base import State
-from xassess.states.moments import Squares
 
 
 @dataclass(frozen=True)
@@ -20,14 +19,17 @@ class Formulas:
 
     metrics: tuple[Metric, ...]
     groups: tuple[int, ...]
-    min_count: int
+    min_count: int = 1
+    #: The sizes of the axes that metrics add.
+    axes: Mapping[str, int] = field(default_factory=dict)
+    is_weighted: bool = False
     cost = 0
 
     @cached_property
     def states(self) -> tuple[State, ...]:
         wanted = list(dict.fromkeys(s for metric in self.metrics for s in metric.states))
         covered = [s for s in wanted if any(o != s and o.covers(s) for o in wanted)]
-        return tuple(state for state in wanted if state not in covered) or (Squares(),)
+        return tuple(state for state in wanted if state not in covered)
 
     def sources(self, metric: Metric) -> list[int]:
         """Which of `states` the metric reads."""
@@ -36,7 +38,14 @@ class Formulas:
 
     @property
     def outputs(self) -> list[Output]:
-        return [Output(self.groups, np.int64 if m.is_count else np.float64) for m in self.metrics]
+        whole = ("pairs",) if self.is_weighted else ("pairs", "cells")
+        return [
+            Output(
+                (*(self.axes[d] for d in m.dims), *self.groups),
+                np.int64 if m.counts in whole else np.float64,
+            )
+            for m in self.metrics
+        ]
 
     def read(self, summaries: Sequence[Array]) -> list[Any]:
         return [state.read(summary) for state, summary in zip(self.states, summaries, strict=True)]
@@ -44,7 +53,9 @@ class Formulas:
     def value(self, metric: Metric, views: Sequence[Any]) -> Array:
         own = [views[i] for i in self.sources(metric)]
         value = metric.formula(*own)
-        if self.min_count > 1 and not metric.is_count:
+        if metric.counts == "cells" and not self.is_weighted and not np.iscomplexobj(value):
+            return np.rint(value)
+        if self.min_count > 1 and not metric.counts:
             return np.where(own[0].count.real < self.min_count, np.nan, value)
         return value
 

@@ -46,7 +46,9 @@ class _BlockJob:
         pairs = zip(blocks, self.job.leaves, strict=True)
         leaves = [Stored(np.asarray(block), leaf.axes) for block, leaf in pairs]
         sizes = {dim: n for leaf in leaves for dim, n in leaf.sizes.items()}
-        return self.job.with_leaves(leaves, {dim: sizes[dim] for dim in self.job.sizes})
+        return self.job.with_leaves(
+            leaves, {dim: sizes.get(dim, n) for dim, n in self.job.sizes.items()}
+        )
 
     def score(self, *blocks: Array) -> list[Array]:
         return tiles.score(self.on(blocks), threads=1)

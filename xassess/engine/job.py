@@ -10,7 +10,7 @@ import numpy as np
 
 from xassess.fields import Array, Field, Region, Stored
 from xassess.states.base import State
-from xassess.states.rows import Tile
+from xassess.states.tile import Tile
 
 _NO_SLOT = -(2**40)
 
@@ -122,12 +122,9 @@ def summarise(job: Job, region: Region) -> Partial:
         tile = Tile(
             shape=tuple(len(range(n)[region.get(dim, slice(n))]) for dim, n in job.sizes.items()),
             reduced=tuple(dim in job.reduced for dim in dims),
-            obs=arrays.pop("obs"),
-            pred=arrays.pop("pred"),
-            weight=arrays.pop("weight", None),
+            operands=arrays,
             slots=tuple(parts),
             n_slots=len(slots),
-            extras=arrays,
         )
         return Partial(slots, [state.summarise(tile) for state in job.states])
 

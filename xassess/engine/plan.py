@@ -2,59 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
-import numpy as np
-import xarray as xr
-
+from xassess.engine.anomalies import Anomalies
+from xassess.engine.classes import ClassRule, ClassSet
 from xassess.engine.groups import Grouping
+from xassess.engine.thresholds import Event
+from xassess.engine.weights import Weights
 from xassess.errors import InputError
-from xassess.fields import Field
-from xassess.pairing.guards import checked
-from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
-
-# cos(90°) in float32 is -4e-8: a weight this far below 0, as a share of the largest, is 0.
-_ROUNDING = 1e-6
-
-
-@dataclass(frozen=True)
-class Weights:
-    #: None counts all cells equally.
-    field: Field | None
-    description: str
-    guards: tuple[Any, ...] = ()
-
-
-def _require_usable(label: str, least: float, most: float) -> None:
-    if least < -_ROUNDING * max(most, 0) or np.isinf(most):
-        raise InputError(
-            f"The {label} run from {least:g} to {most:g}, but must be finite and not negative. "
-            "Give cells to leave out a weight of 0 or NaN."
-        )
-
-
-def find_weights(pair: Pair, given: Any) -> Weights:
-    if given is None:
-        return Weights(None, "none")
-    side, guards = conform(pair, given, "weights")
-    if side.dtype.kind not in "biuf":
-        raise InputError(f"The {side.label} must be numbers, not {side.dtype}.")
-    # Only the values that are used count, so the check follows the selection.
-    values = side.variable().data
-    least, most = (xr.Variable((), _extreme(func, values)) for func in (np.fmin, np.fmax))
-    guards += checked(partial(_require_usable, side.label), least, most)
-    return Weights(side.field, "given weights" if side.name is None else str(side.name), guards)
-
-
-def _extreme(func: np.ufunc, values: Any) -> Any:
-    """The least or the greatest value, gaps aside, without a warning where all are gaps."""
-    if isinstance(values, np.ndarray):
-        return np.float64(func.reduce(values, axis=None))
-    import dask.array as da
-
-    return da.reduction(values, func.reduce, func.reduce, dtype=values.dtype).astype(np.float64)
+from xassess.pairing.side import Side
 
 
 @dataclass(frozen=True)
@@ -63,6 +21,15 @@ class Plan:
     #: None until `.weighted` is called.
     weights: Weights | None = None
     groupings: tuple[Grouping, ...] = ()
+    anomalies: Anomalies | None = None
+    event: Event | None = None
+    classes: ClassRule | None = None
+
+    def __post_init__(self) -> None:
+        if self.event is not None and self.classes is not None:
+            raise InputError(
+                "Use .event for one yes or no, or .classes for several classes, not both."
+            )
 
     def grouped(self, grouping: Grouping) -> "Plan":
         if any(other.dim == grouping.dim for other in self.groupings):
@@ -70,12 +37,47 @@ class Plan:
         return replace(self, groupings=(*self.groupings, grouping))
 
     @property
+    def sides(self) -> tuple[Side, ...]:
+        """The observations, then each prediction."""
+        return self.pair.obs, *(self.pair.models or [self.pair.pred])
+
+    @property
+    def kind(self) -> Literal["numbers", "events", "classes"]:
+        """From the modifiers, dtypes and attrs, never from the values."""
+        if self.event is not None or self.classes is not None:
+            return "events" if self.classes is None else "classes"
+        if self.pair.obs.dtype.kind == "b":
+            return "events"
+        if any(side.holds_classes for side in self.sides):
+            return "classes"
+        return "events" if self.pair.pred.dtype.kind == "b" else "numbers"
+
+    @cached_property
+    def class_set(self) -> ClassSet:
+        """Kept, since finding it may take a pass over the data."""
+        return ClassSet.of(self.classes or ClassRule(), self.sides)
+
+    @cached_property
     def sizes(self) -> dict[Hashable, int]:
         """The dims of the pair, and those that modifiers broadcast it along."""
-        added = {dim: n for g in self.groupings for dim, n in g.codes.field.sizes.items()}
+        fields = [grouping.codes.field for grouping in self.groupings]
+        fields += [self.event.threshold.field] if self.event and self.event.threshold else []
+        added = {dim: n for field in fields for dim, n in field.sizes.items()}
         return {dim: n for dim, n in added.items() if dim not in self.pair.sizes} | self.pair.sizes
 
     @property
+    def added_coords(self) -> dict[Hashable, Any]:
+        coords = {name: c for grouping in self.groupings for name, c in grouping.coords.items()}
+        return coords | ((self.event and self.event.coords) or {})
+
+    @property
     def guards(self) -> tuple[Any, ...]:
-        parts: Any = (self.pair, *self.groupings, *([self.weights] if self.weights else []))
-        return tuple(guard for part in parts for guard in part.guards)
+        parts: Any = (
+            self.pair,
+            self.weights,
+            self.anomalies,
+            self.event,
+            self.classes,
+            *self.groupings,
+        )
+        return tuple(guard for part in parts if part is not None for guard in part.guards)

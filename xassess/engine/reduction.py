@@ -2,26 +2,25 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from xassess.engine import tiles
+from xassess.engine.anomalies import MEAN_OBS
 from xassess.engine.formulas import Formulas
 from xassess.engine.groups import MOST_GROUPS, Grouping
 from xassess.engine.job import Codes, Finish, Job
-from xassess.engine.plan import Plan, Weights
+from xassess.engine.plan import Plan
+from xassess.engine.running import per_value, run
+from xassess.engine.values import Values
+from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
-from xassess.fields import Array, Derived, Field, Stored
-from xassess.geo.area import latitude_dims, relative_areas
+from xassess.fields import Field, Stored
+from xassess.geo.calendars import as_numbers
+from xassess.metrics.association import LAGS
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
-from xassess.states.moments import Moments
-
-_GROUP = "__group__"
-_MEAN_OBS = Metric("mean_obs", "observed mean", lambda s: s.mean_obs, (Moments(),), 1, None)
 
 
 def as_names(dim: Dims) -> list[Hashable]:
@@ -41,15 +40,6 @@ def find_dims(plan: Plan, dim: Dims, argument: str = "dim") -> tuple[Hashable, .
                 + did_you_mean(name, sizes)
             )
     return tuple(dict.fromkeys(names))
-
-
-def _lookup(sizes: tuple[int, ...], table: Array, *codes: Array) -> Array:
-    """For each value its group's entry of `table`, whose first axis runs over the groups."""
-    group = np.ravel_multi_index(np.broadcast_arrays(*codes), sizes, mode="clip")
-    along = [axis for axis, n in enumerate(group.shape) if n > 1]
-    if len(along) == 1 and table.shape[along[0] + 1] == 1:
-        return np.moveaxis(table[group.ravel()].squeeze(along[0] + 1), 0, along[0])
-    return np.take_along_axis(table, group[None], axis=0)[0]
 
 
 @dataclass(frozen=True)
@@ -91,61 +81,48 @@ class Reduction:
 
     @cached_property
     def weights(self) -> Weights:
-        """The given weights, times cell areas if latitude is reduced and they lack it."""
-        given, pair = self.plan.weights, self.plan.pair
-        if given is not None and given.field is None:
-            return given
-        along = set(latitude_dims(pair.frame))
-        if not along & set(self.reduced) or (
-            given and given.field and along & set(given.field.sizes)
-        ):
-            return given or Weights(None, "none")
-        areas = relative_areas(pair.frame)
-        field = Stored.of(
-            areas if pair.pred.field.is_lazy or pair.obs.field.is_lazy else areas.compute()
-        )
-        if given is None or given.field is None:
-            return Weights(field, "cell area")
-        return Weights(
-            Derived(np.multiply, (field, given.field)), f"{given.description} times cell area"
-        )
+        return with_areas(self.plan.pair, self.plan.weights, self.reduced)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self.plan)
 
     def formulas(self, metrics: Sequence[Metric]) -> Formulas:
-        return Formulas(tuple(metrics), self.group_shape, self.plan.pair.options.min_count)
+        bound = [self.values.bound(metric) for metric in metrics]
+        if (
+            any(LAGS in m.states for m in bound)
+            and self.plan.pair.times_along(self.reduced) is None
+        ):
+            bound = [replace(m, states=tuple(s for s in m.states if s != LAGS)) for m in bound]
+        if not any(metric.states for metric in bound):
+            bound[0] = replace(bound[0], states=(self.values.plain_state,))
+        axes = {dim: len(self.values.coords(dim)[dim]) for metric in bound for dim in metric.dims}
+        is_weighted = self.weights.field is not None
+        return Formulas(
+            tuple(bound), self.group_shape, self.plan.pair.options.min_count, axes, is_weighted
+        )
 
-    def per_value(self, table: Any) -> Field:
-        """A result per group and cell, as a field that gives each value its own."""
-        if not self.groupings:
-            return Stored(table, tuple(self.kept))
-        flat = table.reshape((prod(self.group_shape), *self.kept.values()))
-        args = (Stored(flat, (_GROUP, *self.kept)), *(g.codes.field for g in self.groupings))
-        return Derived(partial(_lookup, self.group_shape), args, (_GROUP,))
+    def _operand(self, name: str) -> Field:
+        if name == "mean_obs":
+            means = Formulas((MEAN_OBS,), self.group_shape)
+            job = self.job(means.states, means)
+            return per_value(job, run(job)[0])
+        if name not in ("time", "place"):
+            return self.values[name]
+        times = self.plan.pair.times_along(self.reduced)
+        assert times is not None
+        if name == "time":
+            return Stored(as_numbers(times.values), times.dims)
+        sizes = {dim: self.plan.sizes[dim] for dim in self.reduced if dim not in times.dims}
+        return Stored(np.arange(prod(sizes.values())).reshape(tuple(sizes.values())), tuple(sizes))
 
-    def _operands(self, states: Sequence[State]) -> dict[str, Field]:
-        pair = self.plan.pair
-        operands = {"obs": pair.obs.field, "pred": pair.pred.field}
+    def job(
+        self, states: Sequence[State], finish: Finish, codes: Sequence[Codes] | None = None
+    ) -> Job:
+        """By default there is one slot per group."""
+        names = dict.fromkeys(name for state in states for name in state.inputs)
+        operands = {name: self._operand(name) for name in names}
         if self.weights.field is not None:
             operands["weight"] = self.weights.field
-        if any("mean_obs" in state.extras for state in states):
-            first_pass = replace(self.formulas([_MEAN_OBS]), min_count=1)
-            operands["mean_obs"] = self.per_value(self.run(first_pass.states, first_pass)[0])
-        return operands
-
-    def run(
-        self, states: Sequence[State], finish: Finish, codes: Sequence[Codes] | None = None
-    ) -> list[Any]:
-        """The outputs of `finish`, each with the kept dims last."""
         codes = [grouping.codes for grouping in self.groupings] if codes is None else codes
-        job = Job(
-            self.plan.sizes,
-            self.reduced,
-            self._operands(states),
-            tuple(codes),
-            tuple(states),
-            finish,
-        )
-        if not any(leaf.is_lazy for leaf in job.leaves):
-            return tiles.score(job, tiles.n_threads())
-        from xassess.engine.graph import score_lazily
-
-        return score_lazily(job)
+        return Job(self.plan.sizes, self.reduced, operands, tuple(codes), tuple(states), finish)

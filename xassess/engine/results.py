@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.engine.reduction import Reduction
+from xassess.engine.running import run
 from xassess.errors import InputError
 from xassess.geo.axes import find_horizontal, grid_mapping
 from xassess.metrics.metric import Metric
@@ -47,7 +48,7 @@ class Labeller:
 
     def _coords(self) -> xr.Coordinates:
         frame, kept = self.plan.pair.frame, self.reduction.kept
-        added = {name: c for g in self.plan.groupings for name, c in g.coords.items()}
+        added = self.plan.added_coords
         crs = grid_mapping(frame)
         horizontal = crs is not None and find_horizontal(frame)
         is_placed = not horizontal or set(horizontal.dims) & set(kept)
@@ -83,9 +84,13 @@ class Labeller:
         attrs = {"long_name": f"{metric.long_name} of {subject}" if subject else metric.long_name}
         if isinstance(metric.units, str):
             attrs["units"] = metric.units
-        elif obs.units or not metric.units:
+        elif metric.units == 0 or (metric.units and obs.units):
             attrs["units"] = power_of(obs.units or "1", metric.units)
-        attrs["weighting"] = "none" if metric.is_count else self.reduction.weights.description
+        attrs["weighting"] = (
+            "none" if metric.counts == "pairs" else self.reduction.weights.description
+        )
+        for name in ("event", "anomalies"):
+            attrs |= {name: str(own)} if (own := getattr(self.plan, name)) else {}
         return attrs | self._shared_attrs
 
     def variable(
@@ -120,12 +125,17 @@ class Labeller:
         coords = self.coords.to_dataset().drop_vars(taken).coords if taken else self.coords
         return xr.Dataset(variables, coords.assign(labels) if labels else coords)
 
+    def labels(self, metrics: Sequence[Metric]) -> dict[Hashable, Any]:
+        """The coordinates of the axes that these metrics add."""
+        dims = dict.fromkeys(dim for metric in metrics for dim in metric.dims)
+        return {name: c for dim in dims for name, c in self.reduction.values.coords(dim).items()}
+
 
 def score(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:
     """Each metric's values, from one pass."""
     formulas, labeller = reduction.formulas(metrics), Labeller(reduction)
-    results = zip(metrics, reduction.run(formulas.states, formulas), strict=True)
+    results = zip(formulas.metrics, run(reduction.job(formulas.states, formulas)), strict=True)
     variables = {
-        metric.name: labeller.variable(values, labeller.attrs(metric)) for metric, values in results
+        m.name: labeller.variable(values, labeller.attrs(m), m.dims) for m, values in results
     }
-    return labeller.dataset(variables, {})
+    return labeller.dataset(variables, labeller.labels(formulas.metrics))

@@ -40,8 +40,9 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def _each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterable[Any]:
-    if min(threads, len(items)) == 1:
+def each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterable[Any]:
+    """`map` on that many threads."""
+    if min(threads, len(items)) <= 1:
         return map(func, items)
     if len(items) > threads:
         return _pool().map(func, items)
@@ -106,9 +107,9 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     summary_bytes = cells * n_slots * job.slot_bytes
     if size + finishing <= _THREAD_WORK and summary_bytes <= _SUMMARY_BYTES:
         return extents
-    order = _memory_order(job, max(job.operands["pred"].leaves(), key=lambda leaf: leaf.data.size))
+    order = _memory_order(job, max(job.leaves, key=lambda leaf: leaf.data.size))
     # Where the observations are broadcast, cutting last lets one tile of them serve all.
-    shared = [dim for dim in order if dim not in job.operands["obs"].sizes]
+    shared = [dim for dim in order if dim not in job.operands[job.states[0].inputs[0]].sizes]
     kept = [dim for dim in order if dim in job.kept and dim not in shared]
     reduced = [dim for dim in order if dim in job.reduced]
     all_kept = kept + [dim for dim in shared if dim in job.kept]
@@ -144,7 +145,7 @@ def _by_tiles(
         if len(stretches) == 1:
             return step(merge(job.states, summarise(job, region), slots=slots))
         total = empty(job.states, slots, [cut.stop - cut.start for cut in region.values()])
-        for part in _each(lambda stretch: summarise(job, {**region, **stretch}), stretches, inner):
+        for part in each(lambda stretch: summarise(job, {**region, **stretch}), stretches, inner):
             absorb(job.states, total, part)
         return step(total)
 
@@ -152,7 +153,7 @@ def _by_tiles(
         return piece_at(regions[0])
     cells = tuple(job.sizes[dim] for dim in job.kept)
     wholes: list[Array] = []
-    for region, piece in zip(regions, _each(piece_at, regions, outer), strict=True):
+    for region, piece in zip(regions, each(piece_at, regions, outer), strict=True):
         wholes = wholes or [np.empty(p.shape[: -len(cells)] + cells, p.dtype) for p in piece]
         for whole, part in zip(wholes, piece, strict=True):
             whole[(slice(None),) * (part.ndim - len(cells)) + tuple(region.values())] = part

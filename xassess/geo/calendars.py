@@ -47,6 +47,15 @@ def to_ticks(dates: NDArray[Any]) -> NDArray[np.int64]:
     return dates.astype("datetime64[us]").view(np.int64)
 
 
+def as_numbers(times: NDArray[Any]) -> NDArray[np.float64]:
+    """Dates as ticks, and other times as they are, with NaN for missing ones."""
+    known, numbers = pd.notna(times), np.full(times.shape, np.nan)
+    numbers[known] = (
+        to_ticks(times[known]) if times.dtype.kind in "MO" else times[known].astype(float)
+    )
+    return numbers
+
+
 def from_ticks(ticks: NDArray[np.int64], like: NDArray[Any]) -> NDArray[Any]:
     """Dates of the type and calendar of `like`."""
     if like.dtype == object:

@@ -68,9 +68,13 @@ def decoded(variable: xr.Variable) -> xr.Variable:
     if is_plain or variable.chunks is not None or isinstance(variable.dtype, pd.CategoricalDtype):
         return variable
     values = np.asarray(variable.values)
-    if pd.api.types.infer_dtype(values.ravel(), skipna=True) in _NUMBER_KINDS:
+    kind, attrs = pd.api.types.infer_dtype(values.ravel(), skipna=True), variable.attrs
+    if kind in _NUMBER_KINDS or kind == "boolean":
         values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
-    return xr.Variable(variable.dims, values, variable.attrs)
+    # Booleans with gaps are marked the way xarray marks those that it stores as numbers.
+    return xr.Variable(
+        variable.dims, values, attrs | {"dtype": "bool"} if kind == "boolean" else attrs
+    )
 
 
 def _as_dates(name: Hashable, variable: xr.Variable) -> Any:

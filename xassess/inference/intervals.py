@@ -12,6 +12,7 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.job import Output
 from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
+from xassess.engine.running import run
 from xassess.fields import Array
 from xassess.inference.influence import RunSums
 from xassess.inference.runs import MOST_RUNS, cut_runs
@@ -93,7 +94,7 @@ class Intervals:
 
     def _interval(self, metric: Metric, sums: RunSums) -> Array:
         estimate = self.formulas.value(metric, sums.views)
-        if metric.is_count:
+        if metric.counts == "pairs":
             return np.stack([estimate, estimate, estimate, np.zeros_like(estimate)])
         se, limits = self._studentized(sums.influence(metric), sums.weights)
         centre = metric.scale.forward(estimate)
@@ -123,7 +124,9 @@ def score_with_intervals(
         "confidence": bootstrap.confidence,
         "seed": bootstrap.seed,
     }
-    results = zip(metrics, runs.reduction.run(formulas.states, finish, runs.codes), strict=True)
+    results = zip(
+        metrics, run(runs.reduction.job(formulas.states, finish, runs.codes)), strict=True
+    )
     variables = {
         m.name: labeller.variable(values, labeller.attrs(m) | attrs, ["stat"])
         for m, values in results

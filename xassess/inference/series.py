@@ -10,7 +10,7 @@ import xarray as xr
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.geo import calendars
-from xassess.geo.axes import find_axis, find_horizontal, find_time, role_of
+from xassess.geo.axes import find_horizontal, role_of
 from xassess.geo.stencils import in_space
 from xassess.pairing.pair import Pair
 
@@ -37,11 +37,9 @@ def _in_order(kind: str, dims: Sequence[Hashable], steps: Array) -> Series:
 
 
 def along_time(times: xr.Variable) -> Series:
-    values = times.values
-    known = times.notnull().values
-    is_dated = calendars.holds_dates(times)
-    numbers = calendars.to_ticks(values[known]) if is_dated else values[known].astype(np.float64)
-    distinct, own = np.unique(numbers, return_inverse=True)
+    values, numbers = times.values, calendars.as_numbers(times.values)
+    known, is_dated = ~np.isnan(numbers), calendars.holds_dates(times)
+    distinct, own = np.unique(numbers[known], return_inverse=True)
     steps = np.full(values.shape, -1)
     steps[known] = own
     gaps = np.diff(distinct) / np.median(np.diff(distinct)) if len(distinct) > 1 else np.ones(0)
@@ -81,30 +79,6 @@ def through_space(dims: Sequence[Hashable], places: Array) -> Series:
     return _in_order("space", dims, steps.reshape(places.shape[:-1]))
 
 
-def _time(pair: Pair, dims: set[Hashable]) -> Series | None:
-    frame = pair.frame
-    time = find_time(frame)
-    names = [pair.forecast[0]] if pair.forecast else []
-    names += [find_axis(frame, "init")] if time is None or frame.variables[time].ndim > 1 else []
-    names += [time, *(frame.variables[time].dims if time else ())]
-    for name in names:
-        times = frame.variables.get(name)
-        if (
-            times is not None
-            and times.ndim == 1
-            and times.dims[0] in dims
-            and times.dtype.kind not in "US"
-        ):
-            return along_time(times.compute())
-    if time is not None and (own := dims & set(frame.variables[time].dims)):
-        times = frame.variables[time].compute()
-        return along_time(times[{dim: 0 for dim in times.dims if dim not in own}])
-    for dim in pair.sizes:
-        if dim in dims and role_of(dim) in ("time", "init"):
-            return _in_order("time", (dim,), np.arange(pair.sizes[dim]))
-    return None
-
-
 def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], Array] | None:
     """The dims among `dims` that run through space, and the places along them."""
     horizontal = find_horizontal(pair.frame)
@@ -125,7 +99,8 @@ def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], 
 
 def find_series(pair: Pair, reduced: Sequence[Hashable]) -> Series:
     dims = {dim for dim in reduced if pair.obs.sizes.get(dim, 1) > 1}
-    if (series := _time(pair, dims)) is not None and len(series.clock) > 1:
+    times = pair.times_along(dims)
+    if times is not None and len((series := along_time(times)).clock) > 1:
         return series
     if (places := find_places(pair, dims)) is not None:
         return through_space(*places)

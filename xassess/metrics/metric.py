@@ -1,49 +1,116 @@
 """The declaration of a metric, and the hook through which each family's methods use it."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
+from xassess.errors import InputError
+from xassess.metrics import own
+from xassess.metrics.scales import LINEAR, Scale
 from xassess.states.base import State
+from xassess.states.series import Series
+from xassess.states.terms import Term
+from xassess.states.tile import Array
 
 Dims = Hashable | Iterable[Hashable] | None
 Result = TypeVar("Result")
 
-
-class Scale(NamedTuple):
-    """An increasing function of a metric on which its intervals are nearly symmetric."""
-
-    forward: Callable[[Any], Any]
-    back: Callable[[Any], Any]
+POSITIVE, SHARE, UP_TO_ONE, SIGNED_SHARE = (0, np.inf), (0, 1), (-np.inf, 1), (-1, 1)
 
 
-LINEAR = Scale(np.positive, np.positive)
-SQUARE = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
-FISHER = Scale(np.arctanh, np.tanh)
+def ratio(top: Array, bottom: Array) -> Array:
+    """A quotient that is undefined, not infinite, where the divisor is 0."""
+    return top / np.where(np.real(bottom) == 0, np.nan, bottom)
+
+
+def one_of(value: Any, choices: tuple[Any, ...], argument: str) -> None:
+    if value not in choices:
+        raise InputError(f"{argument}= is one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A formula on states, with what results and intervals need to know about it."""
+    """A formula on states, with what results and intervals need to know about it.
+
+    Make your own with `from_mean` or `from_series`.
+    """
 
     name: str
     long_name: str
     #: Takes one view of a summary for each of `states`.
     formula: Callable[..., Any]
     states: tuple[State, ...]
-    #: A power of the data's units, or units of its own.
-    units: int | str
+    #: A power of the data's units, units of its own, or None if unknown.
+    units: int | str | None
     best: float | None
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    scale: Scale = LINEAR
-    #: True for the number of pairs, which is exact and never weighted or blanked.
-    is_count: bool = False
+    #: On which intervals are made; None if the metric has none.
+    scale: Scale | None = LINEAR
+    _: KW_ONLY
+    #: The axes that the formula puts first.
+    dims: tuple[str, ...] = ()
+    #: Tells it from other forms of the same metric, where both are asked for.
+    variant: str = ""
+    #: "pairs" is exact and never weighted or blanked; "cells" are whole numbers without weights.
+    counts: Literal["pairs", "cells", None] = None
+    #: Makes the result a Dataset of these, instead of the formula's value.
+    parts: tuple["Metric", ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<xassess.Metric {self.name}: {self.long_name}>"
+
+    @classmethod
+    def from_mean(
+        cls,
+        name: str,
+        func: Callable[..., Any],
+        *,
+        long_name: str | None = None,
+        units: int | str | None = None,
+        best: float | None = None,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+    ) -> "Metric":
+        """The weighted mean of ``func(obs, pred)``, an elementwise function of NumPy arrays.
+
+        `units` is a power of the data's units, or text. `best`, the value of a perfect
+        prediction, is needed to compare models; intervals are kept within `bounds`.
+        """
+        state = Term(partial(own.elementwise, name, own.by_side(func)))
+        return cls(name, long_name or name, attrgetter("term"), (state,), units, best, bounds)
+
+    @classmethod
+    def from_series(
+        cls,
+        name: str,
+        func: Callable[..., Any],
+        *,
+        long_name: str | None = None,
+        units: int | str | None = None,
+        best: float | None = None,
+        bounds: tuple[float, float] = (-np.inf, np.inf),
+    ) -> "Metric":
+        """``func(obs, pred)`` of each whole series: two 1-D arrays of its valid pairs.
+
+        A function with an argument `weights` is given them. Any other can take only whole-number
+        weights, as repeated pairs. The other arguments are those of `from_mean`.
+        """
+        state = Series(
+            partial(own.series_by_series, name, own.by_side(func), "weights" in own.arguments(func))
+        )
+        return cls(name, long_name or name, attrgetter("value"), (state,), units, best, bounds)
 
 
 class Family(Generic[Result]):
-    """Base of the classes whose methods declare metrics."""
+    """Base of the classes whose methods declare metrics. By itself it returns them."""
 
     def _score(self, metric: Metric, dim: Dims) -> Result:
-        raise NotImplementedError
+        return metric  # type: ignore[return-value]
+
+
+def renamed(method: Callable[..., Any], name: str, **options: Any) -> Metric:
+    """The metric that a method declares, under another name."""
+    return replace(method(Family(), **options), name=name)

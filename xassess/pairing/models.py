@@ -27,6 +27,8 @@ def _where_all_present(obs: Array, *preds: Array) -> Array:
 
 def on_common_pairs(obs: Field, *preds: Field) -> Field:
     """The observations, missing wherever any model is."""
+    if len(preds) == 1 and preds[0].sizes.get(MODEL, 1) == 1:
+        return obs
     every = tuple(
         pred.rename({MODEL: _EVERY_MODEL}) if MODEL in pred.sizes else pred for pred in preds
     )
@@ -72,9 +74,10 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     each = [first, *rest]
     widest = max(each, key=lambda pair: len(pair.sizes))
     frame = widest.frame.assign_coords({MODEL: list(pairs)})
-    preds = [pair.pred.field for pair in each]
-    pred = replace(first.pred, label="pred", field=stack(preds, MODEL), frame=frame)
-    obs = replace(widest.obs, field=on_common_pairs(widest.obs.field, *preds), frame=frame)
+    models = tuple(pair.pred for pair in each)
+    stacked = stack([model.field for model in models], MODEL)
+    pred = replace(first.pred, label="pred", field=stacked, frame=frame)
+    obs = replace(widest.obs, frame=frame)
 
     labels = Extent(len(pairs), list(pairs))
     dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
@@ -97,7 +100,9 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     )
     aliases = {old: new for pair in each for old, new in pair.aliases.items()}
     guards = tuple(guard for pair in each for guard in pair.guards)
-    return replace(widest, pred=pred, obs=obs, aliases=aliases, guards=guards, report=report)
+    return replace(
+        widest, pred=pred, obs=obs, aliases=aliases, guards=guards, report=report, models=models
+    )
 
 
 def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]:
@@ -112,10 +117,4 @@ def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]
 
 def pair_models(sides: Sides, options: Options) -> Pair:
     pairs = {label: pair_sides(pred, sides.obs, options) for label, pred in sides.preds.items()}
-    if None not in pairs:
-        return _stacked(pairs)
-    pair = pairs[None]
-    if pair.pred.sizes.get(MODEL, 1) == 1:
-        return pair
-    obs = replace(pair.obs, field=on_common_pairs(pair.obs.field, pair.pred.field))
-    return replace(pair, obs=obs, observed_dims=tuple(d for d in pair.observed_dims if d != MODEL))
+    return pairs[None] if None in pairs else _stacked(pairs)

@@ -10,6 +10,7 @@ import xarray as xr
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Derived
 from xassess.geo.axes import find_time, role_of
+from xassess.geo.calendars import holds_dates
 from xassess.geo.inputs import as_labelled
 from xassess.pairing import forecasts
 from xassess.pairing.align import align
@@ -20,6 +21,8 @@ from xassess.pairing.places import INTERP
 from xassess.pairing.report import some
 from xassess.pairing.side import Side
 
+_PARTS_OF_DATES = ("year", "season", "quarter", "month", "dayofyear", "dayofweek", "hour")
+
 
 def _named(pair: Pair, name: Hashable, role: str) -> Side:
     """A coordinate, a part of its dates ("time.season"), or a variable of the Datasets."""
@@ -27,6 +30,8 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     base, _, part = str(name).partition(".")
     own = name if name in frame.variables or not part else base
     own = own if own in frame.variables else pair.aliases.get(own, own)
+    if own == "time" and own not in frame.variables:
+        own = find_time(frame)
     if own in frame.variables:
         try:
             array = frame[own] if own == name or not part else getattr(frame[own].dt, part)
@@ -79,6 +84,17 @@ def _at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable)
     return side.gather(time, forecasts.observed_positions(forecast, side, time))
 
 
+def _at_parts_of_dates(side: Side, pair: Pair) -> Side:
+    """A side on months or the like, as a climatology is, read at each of the pair's dates."""
+    time = find_time(pair.frame)
+    for dim in [d for d in side.sizes if d in _PARTS_OF_DATES and d not in pair.sizes]:
+        if time is not None and holds_dates(pair.frame.variables[time]) and dim in side.frame:
+            parts = getattr(pair.frame[time].dt, str(dim)).variable.to_base_variable()
+            positions = side.frame.indexes[dim].get_indexer(parts.values.ravel())
+            side = side.gather(dim, parts.copy(data=positions.reshape(parts.shape)))
+    return side
+
+
 def conform(
     pair: Pair, given: Any, role: str, *, may_lack: bool = False, may_add_dims: bool = False
 ) -> tuple[Side, tuple[Any, ...]]:
@@ -90,6 +106,7 @@ def conform(
     if pair.forecast is not None:
         side = _at_valid_times(side, target, *pair.forecast)
     side = side.rename(common_names(side, target))
+    side = _at_parts_of_dates(side, pair)
     extra = [dim for dim in side.sizes if dim not in target.sizes]
     if extra and not may_add_dims:
         raise InputError(

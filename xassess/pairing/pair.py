@@ -1,20 +1,19 @@
 """From two sides to a `Pair`: the steps of pairing, in order."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xassess.errors import InputError
-from xassess.fields import Array, Derived
-from xassess.geo.axes import bounds_name, find_time, role_of
+from xassess.geo.axes import bounds_name, find_axis, find_time, role_of
 from xassess.geo.calendars import Step, calendar_of, holds_dates
 from xassess.pairing import forecasts, places
 from xassess.pairing.align import Alignment, align, overlap
 from xassess.pairing.clock import Clock, without_time_zones
+from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import require_comparable_days
 from xassess.pairing.forecasts import VALID, Forecast
 from xassess.pairing.labels import require_distinct
@@ -23,7 +22,6 @@ from xassess.pairing.options import Options
 from xassess.pairing.periods import resampled
 from xassess.pairing.report import DimPairing, Extent, Pairing, some
 from xassess.pairing.side import Side
-from xassess.units import conversion
 
 MODEL = "model"
 
@@ -44,6 +42,8 @@ class Pair:
     report: Pairing
     #: The dim of start dates and the coordinate of valid times, if obs was read at those.
     forecast: tuple[Hashable, Hashable] | None = None
+    #: The predictions that `pred` stacks, if it was made of several.
+    models: tuple[Side, ...] = ()
 
     @property
     def frame(self) -> xr.Dataset:
@@ -52,6 +52,30 @@ class Pair:
     @property
     def sizes(self) -> dict[Hashable, int]:
         return {**self.pred.sizes, **self.obs.sizes}
+
+    def times_along(self, dims: Iterable[Hashable]) -> xr.Variable | None:
+        """The times that run along one of `dims`; of a forecast, its start dates."""
+        variables, time, dims = self.frame.variables, find_time(self.frame), set(dims)
+        names = [self.forecast[0]] if self.forecast else []
+        names += [find_axis(self.frame, "init")] if time is None or variables[time].ndim > 1 else []
+        for name in (*names, time, *(variables[time].dims if time else ())):
+            times = variables.get(name)
+            if times is None or times.ndim != 1 or times.dims[0] not in dims:
+                continue
+            times = times.to_base_variable().compute()
+            if times.dtype.kind in "iufm" or holds_dates(times):
+                return times
+            if name == time:
+                raise InputError(
+                    f"{name!r} holds text like {some(times.values)}, whose order in time is not "
+                    "known. Convert it with pd.to_datetime(labels, format=...)."
+                )
+        if time is not None and (own := dims & set(variables[time].dims)):
+            return variables[time][{d: 0 for d in variables[time].dims if d not in own}].compute()
+        for dim in self.sizes:
+            if dim in dims and role_of(dim) in ("time", "init"):
+                return xr.Variable((dim,), np.arange(self.sizes[dim]))
+        return None
 
     def placeholder(self) -> xr.DataArray:
         """An array with the pair's dims and coordinates, and no data of its own."""
@@ -219,24 +243,9 @@ class _Pairer:
                 self.note("longitudes 360 degrees apart matched", dim)
 
     def convert_units(self) -> None:
-        have, want, how = self.pred.units, self.obs.units, self.options.units
-        if have is None or want is None or (factors := conversion(have, want)) == (1, 0):
-            return
-        if how == "ignore":
-            self.note(f"units ignored: pred in {have}, obs in {want}")
-        elif how == "convert" and factors is not None:
-            field = Derived(partial(_affine, *factors), (self.pred.field,))
-            self.pred = replace(self.pred, field=field, dtype=np.dtype(float))
-            self.note(f"pred converted from {have} to {want}")
-        else:
-            convert = "Pass units='convert' to put pred in the observations' units, or"
-            correct = "They cannot be converted. Correct the attribute, or pass"
-            raise InputError(
-                f"{self.pred.label} is in {have!r} and {self.obs.label} in {want!r}. "
-                f"{convert if factors else correct} "
-                "units='ignore' if the numbers compare as they are, as anomalies in K and degC "
-                "do."
-            )
+        self.pred, note = in_units_of(self.pred, self.obs, self.options.units)
+        if note:
+            self.note(note)
 
     def finish(self, given: tuple[Side, Side]) -> Pair:
         frame = _joint_frame(self.pred, self.obs)
@@ -254,7 +263,7 @@ class _Pairer:
         }
         notes = tuple(text for at, text in self.notes if at not in sizes)
         report = Pairing(f"{pred.label} against {obs.label}", dims, notes)
-        observed, forecast = tuple(obs.sizes), None
+        observed, forecast = tuple(dim for dim in obs.sizes if dim != MODEL), None
         if self.forecast is not None:
             starts = self.aliases[find_time(given[1].frame)]
             observed = tuple(dim for dim in observed if dim == starts or dim not in self.valid_dims)
@@ -268,11 +277,6 @@ class _Pairer:
 
 def _extent(side: Side, dim: Hashable) -> Extent | None:
     return Extent(side.sizes[dim], side.index(dim)) if dim in side.sizes else None
-
-
-def _affine(scale: float, offset: float, values: Array) -> Array:
-    converted = np.multiply(values, scale, dtype=np.float64)
-    return np.add(converted, offset, out=converted) if offset else converted
 
 
 def _years_as_dates(side: Side) -> Side:

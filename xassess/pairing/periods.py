@@ -18,7 +18,7 @@ from xassess.pairing.options import Options
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
 from xassess.states.moments import E, Errors
-from xassess.states.rows import Tile
+from xassess.states.tile import Tile
 from xassess.units import as_amount
 
 _BLOCK_SIZE = 2**24
@@ -94,15 +94,13 @@ def find_periods(clock: Clock, options: Options, origin: Array) -> Periods:
 def _combine(values: Array, numbers: Array, weights: Array, needed: Array, how: str) -> Array:
     """The means or totals along the first axis."""
     along = (-1,) + (1,) * (values.ndim - 1)
+    zero = np.zeros((1,) * values.ndim, np.float32)
     tile = Tile(
         shape=values.shape,
         reduced=(True,) + (False,) * (values.ndim - 1),
-        obs=np.zeros((1,) * values.ndim, np.float32),
-        pred=values,
-        weight=weights.reshape(along),
+        operands={"obs": zero, "pred": values, "weight": weights.reshape(along)},
         slots=((numbers - numbers.min()).reshape(along),),
         n_slots=len(needed),
-        extras={},
     )
     count, weight, total = Errors().summarise(tile)[[0, 1, E]]
     with np.errstate(invalid="ignore"):

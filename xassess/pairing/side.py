@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.errors import InputError
+from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, blank
 from xassess.geo.axes import Horizontal, bounds_name, find_horizontal, grid_mapping, role_of
 from xassess.geo.inputs import decoded, with_dates
@@ -73,10 +73,9 @@ class Side:
         variable = decoded(array.variable)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
+        dtype = np.dtype(bool) if variable.attrs.get("dtype") == "bool" else variable.dtype
         frame = _frame(array, source, (array.name, *data_names)) if frame is None else frame
-        return cls(
-            label, array.name, Stored.of(variable), frame, variable.attrs, variable.dtype, source
-        )
+        return cls(label, array.name, Stored.of(variable), frame, variable.attrs, dtype, source)
 
     def as_numbers(self) -> "Side":
         """With durations and dates in seconds."""
@@ -92,6 +91,22 @@ class Side:
     @property
     def units(self) -> str | None:
         return str(self.attrs.get("units", "")).strip() or None
+
+    @property
+    def holds_numbers(self) -> bool:
+        return isinstance(self.dtype, np.dtype) and self.dtype.kind in "biuf"
+
+    @property
+    def holds_classes(self) -> bool:
+        return not self.holds_numbers or "flag_values" in self.attrs
+
+    def sample(self) -> str:
+        """For a message on text: some that is no number, if that is at hand."""
+        if not isinstance(self.field, Stored) or self.field.is_lazy:
+            return "text"
+        labels = pd.Series(self.field.data.flat[:10_000]).dropna().astype(str).drop_duplicates()
+        words = labels[pd.to_numeric(labels, errors="coerce").isna()]
+        return f"text, such as {examples(map(repr, words if len(words) else labels))}"
 
     @cached_property
     def horizontal(self) -> Horizontal | None:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from xassess.states.rows import Array, Tile, sum_terms
+from xassess.states.rows import Rows, sum_terms
+from xassess.states.tile import Array, Tile
 
 
 class Sums:
@@ -25,21 +26,19 @@ class Sums:
 class State:
     """A way to summarise pairs. Summaries are arrays of (field, slot, *cells); zeros are empty."""
 
-    #: The operands that it needs beside obs, pred and weight.
-    extras: ClassVar[tuple[str, ...]] = ()
     #: Whether it reads a tile without temporary arrays of that size.
     in_place: ClassVar[bool] = True
     #: Whether it must see each series whole, since its summaries cannot be merged.
     needs_series: ClassVar[bool] = False
 
     @property
-    def n_fields(self) -> int:
-        raise NotImplementedError
+    def inputs(self) -> tuple[str, ...]:
+        """The operands that it reads beside the weight: a form of obs, one of pred, and extras."""
+        return "obs", "pred"
 
     @property
-    def n_additive(self) -> int:
-        """How many of the first fields add up over parts of the data, once those are aligned."""
-        return self.n_fields
+    def n_fields(self) -> int:
+        raise NotImplementedError
 
     def covers(self, other: "State") -> bool:
         """Whether a formula on `other` can read this state's summary instead."""
@@ -56,7 +55,7 @@ class State:
         total += part
 
     def pool(self, parts: Array) -> tuple[Array, Array]:
-        """The total over axis 1, and the parts aligned so that they add up to it."""
+        """The total over axis 1, and those first fields of the parts that add up to it."""
         return parts.sum(axis=1), parts
 
 
@@ -65,7 +64,5 @@ class KernelState(State):
     """Sums of the terms of the kernel recipe that has the same name as the class."""
 
     def summarise(self, tile: Tile) -> Array:
-        from xassess.states import kernels  # numba is slow to import
-
-        recipe = getattr(kernels, type(self).__name__)()
-        return sum_terms(recipe, self.n_fields, tile, *(tile.extras[name] for name in self.extras))
+        rows = Rows(tile, *(tile.operands[name] for name in self.inputs))
+        return sum_terms(type(self).__name__, self.n_fields, rows)

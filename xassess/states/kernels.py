@@ -44,6 +44,18 @@ class Agreement(NamedTuple):
     zeros: tuple[float, ...] = (0.0,) * 6
 
 
+class Ratios(NamedTuple):
+    zeros: tuple[float, ...] = (0.0,) * 5
+
+
+class Events(NamedTuple):
+    zeros: tuple[float, ...] = (0.0,) * 6
+
+
+class Given(NamedTuple):
+    zeros: tuple[float, ...] = (0.0,) * 3
+
+
 # Terms take obs, pred, weight and the extras. The count and the weight come before their own.
 
 
@@ -74,7 +86,37 @@ def _agreement(recipe: Any, o: float, p: float, w: float, x: float, y: float, us
     return w * reach * reach, w * reach * both_sides, w * abs(a), w * side
 
 
-_TERMS = {Squares: _squares, Errors: _errors, Moments: _moments, Agreement: _agreement}
+def _ratios(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
+    wrong = used & (p != o)  # an exact 0 has no relative error
+    relative = abs((p - o) / o) if wrong else 0.0
+    fractional = 2 * (p - o) / (p + o) if wrong else 0.0
+    within = used & (min(0.5 * o, 2 * o) <= p) & (p <= max(0.5 * o, 2 * o))
+    return w * relative, w * fractional, w if within else 0.0
+
+
+def _events(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
+    observed, predicted = o >= x, p >= y
+    return (
+        w if used & (not predicted) & (not observed) else 0.0,
+        w if used & (not predicted) & observed else 0.0,
+        w if used & predicted & (not observed) else 0.0,
+        w if used & predicted & observed else 0.0,
+    )
+
+
+def _given(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
+    return (w * x if used else 0.0,)
+
+
+_TERMS = {
+    Squares: _squares,
+    Errors: _errors,
+    Moments: _moments,
+    Agreement: _agreement,
+    Ratios: _ratios,
+    Events: _events,
+    Given: _given,
+}
 
 
 def _by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
@@ -290,11 +332,7 @@ def sum_across(
 
 @kernel
 def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
-    """Add rows to `out[field, slot, cell]`.
-
-    `spans` lists stretches of a row as (start, stop, slot); a row's last three columns say
-    which of them are its own, and what it adds to their slots.
-    """
+    """Add the spans of rows, as `Rows.with_spans` gives them, to `out[field, slot, cell]`."""
     operands, fields = _memories(arrays), len(recipe.zeros)
     for cell in range(len(cells)):
         for r in range(len(rows)):
@@ -316,3 +354,26 @@ def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: 
                     total = _add_in_any_order(total, _terms(recipe, operands, row, j, x, y))
                 for field in range(fields):
                     out[field, slot, cell] += total[field]
+
+
+@kernel
+def tally(classes: int, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
+    """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`."""
+    operands, results = _memories(arrays), _address(out)
+    _, n_slots, n_cells, length = out.shape
+    per_field, is_across = n_slots * n_cells * length, length > 1
+    for cell in range(n_cells):
+        for r in range(len(rows)):
+            row = _row(cells, cell, rows, r)
+            for span in range(rows[r, 5], rows[r, 6]):
+                first, count = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length, 0
+                for j in range(spans[span, 0], spans[span, 1]):
+                    o, p, w, valid, used = _pair(operands, row, j)
+                    if is_across:
+                        results[first + j] += valid
+                    else:
+                        count += valid
+                    if used:
+                        field = 2 + np.int64(p) * classes + np.int64(o)
+                        results[field * per_field + first + j * is_across] += w
+                results[first] += count

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from xassess.states.base import KernelState, State, Sums
-from xassess.states.rows import Array
+from xassess.states.tile import Array
 
 # Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
 # the weighted sums of e², e, |e|, a, b, a², b², ab and (b - a)².
@@ -69,8 +69,20 @@ class MomentSums(ErrorSums):
         return self.mean(AB) - self._a * self._b
 
     @cached_property
+    def cov_error_obs(self) -> Array:
+        return self.covariance - self.var_obs
+
+    @cached_property
+    def sd_obs(self) -> Array:
+        return np.sqrt(self.var_obs)
+
+    @cached_property
+    def sd_pred(self) -> Array:
+        return np.sqrt(self.var_pred)
+
+    @cached_property
     def correlation(self) -> Array:
-        spread = np.sqrt(self.var_obs) * np.sqrt(self.var_pred)
+        spread = self.sd_obs * self.sd_pred
         r = self.covariance / np.where(spread.real > 0, spread, np.nan)
         return np.where(abs(r.real) > 1, np.sign(r.real), r)
 
@@ -114,10 +126,6 @@ class Moments(KernelState):
     def n_fields(self) -> int:
         return SHIFT_P + 1
 
-    @property
-    def n_additive(self) -> int:
-        return SHIFT_O
-
     def covers(self, other: State) -> bool:
         return other in (self, Errors(), Squares())
 
@@ -151,6 +159,9 @@ def _add_change_of_shift(out: Array, part: Array, shifts: Array) -> None:
     out[DD] += (db - da) * (both_b - both_a)
 
 
+SQUARES, ERRORS, MOMENTS = (Squares(),), (Errors(),), (Moments(),)
+
+
 class AgreementSums(Sums):
     """Means around the observed mean c.
 
@@ -170,7 +181,9 @@ class AgreementSums(Sums):
 class Agreement(KernelState):
     """Distances from the observed mean, which an earlier pass must find."""
 
-    extras = ("mean_obs",)
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return "obs", "pred", "mean_obs"
 
     @property
     def n_fields(self) -> int:

@@ -1,44 +1,20 @@
 """Seeing a tile of any layout as rows of contiguous memory, copying only where it has none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from xassess.states.tile import Array, Tile
+
 # Shorter rows cost more in loop overhead than a transposing copy does.
 SHORT_ROW = 24
 # Rows this long gain nothing from being joined by copying a small operand.
 _LONG_ROW = 256
 _OPERANDS = 5
-
-
-@dataclass(frozen=True)
-class Tile:
-    """Arrays on the same axes, of size 1 where they broadcast.
-
-    The `slots` add up to the number of the summary that a value goes to, one of `n_slots`, or to
-    a negative number for none. They stay apart because their sum would fill the whole tile.
-    `extras` holds whatever else the states asked for, by name.
-    """
-
-    shape: tuple[int, ...]
-    reduced: tuple[bool, ...]
-    obs: Array
-    pred: Array
-    weight: Array | None
-    slots: tuple[Array, ...]
-    n_slots: int
-    extras: dict[str, Array]
-
-    @property
-    def kept_shape(self) -> tuple[int, ...]:
-        return tuple(n for n, reduced in zip(self.shape, self.reduced, strict=True) if not reduced)
 
 
 def is_native(dtype: np.dtype[Any]) -> bool:
@@ -150,61 +126,93 @@ def _spans(slots: Array) -> tuple[Array, Array]:
     return spans[used], np.searchsorted(line[used], np.arange(len(slots) + 1))
 
 
-def sum_terms(recipe: Any, fields: int, tile: Tile, *extras: Array) -> Array:
-    """The sums of a kernel recipe's terms, as (field, slot, *kept axes)."""
-    from xassess.states import kernels
+class Rows:
+    """A tile's operands as kernels take them: flat memory, and tables of offsets into it."""
 
-    shape, slots, n_slots = tile.shape, list(tile.slots), tile.n_slots
-    axes = range(len(shape))
-    # Where slots vary along a kept axis, that axis becomes part of the slot.
-    folded = [i for i in axes if not tile.reduced[i] and any(s.shape[i] > 1 for s in slots)]
-    if folded:
-        n = prod(shape[axis] for axis in folded)
-        within = np.arange(n).reshape([shape[axis] if axis in folded else 1 for axis in axes])
-        slots, n_slots = [*(s * n for s in slots), within], n_slots * n
-    summed = [tile.reduced[axis] or axis in folded for axis in axes]
+    def __init__(self, tile: Tile, obs: Array, pred: Array, *extras: Array | None) -> None:
+        self.tile, shape = tile, tile.shape
+        slots, self.n_slots, axes = list(tile.slots), tile.n_slots, range(len(shape))
+        # Where slots vary along a kept axis, that axis becomes part of the slot.
+        folded = [i for i in axes if not tile.reduced[i] and any(s.shape[i] > 1 for s in slots)]
+        if folded:
+            n = prod(shape[axis] for axis in folded)
+            within = np.arange(n).reshape([shape[axis] if axis in folded else 1 for axis in axes])
+            slots, self.n_slots = [*(s * n for s in slots), within], self.n_slots * n
+        summed = [tile.reduced[axis] or axis in folded for axis in axes]
 
-    given = [tile.obs, tile.pred, tile.weight, *extras, None, None][:_OPERANDS]
-    inner = _choose_row([a for a in given if a is not None] + slots, shape, summed)
-    length = prod(shape[axis] for axis in inner)
-    kept = [axis for axis in axes if not summed[axis] and axis not in inner]
-    outer = [axis for axis in axes if summed[axis] and axis not in inner]
+        given = [obs, pred, tile.weight, *extras, None, None][:_OPERANDS]
+        self.inner = inner = _choose_row([a for a in given if a is not None] + slots, shape, summed)
+        self.length = prod(shape[axis] for axis in inner)
+        self.is_across = bool(inner) and not summed[inner[-1]]
+        self.kept = [axis for axis in axes if not summed[axis] and axis not in inner]
+        self.outer = [axis for axis in axes if summed[axis] and axis not in inner]
+        self.stored = folded + self.kept + inner * self.is_across
 
-    flats = [(None, 0, [0] * len(shape)) if a is None else _flat(a, shape, inner) for a in given]
-    operands, firsts, steps = zip(*flats, strict=True)
-    cells = _offsets(np.array(steps, np.int64).T, shape, kept, firsts)
-    rows = _offsets(np.array(steps, np.int64).T, shape, outer, [0] * _OPERANDS)
+        absent = (None, 0, [0] * len(shape))
+        flats = [absent if array is None else _flat(array, shape, inner) for array in given]
+        self.operands, firsts, steps = zip(*flats, strict=True)
+        self.cells = _offsets(np.array(steps, np.int64).T, shape, self.kept, firsts)
+        self.rows = _offsets(np.array(steps, np.int64).T, shape, self.outer, [0] * _OPERANDS)
 
-    def by_row(array: Array) -> Array:
-        return np.broadcast_to(array, [shape[i] if i in outer else 1 for i in axes]).ravel()
+        self.varying = [s for s in slots if any(s.shape[axis] > 1 for axis in inner)]
+        constant = [s for s in slots if all(s.shape[axis] == 1 for axis in inner)]
+        self.slots = self._by_row(reduce(np.add, constant)) if constant else None
 
-    varying = [s for s in slots if any(s.shape[axis] > 1 for axis in inner)]
-    constant = [s for s in slots if all(s.shape[axis] == 1 for axis in inner)]
-    slot = by_row(reduce(np.add, constant)) if constant else np.zeros(len(rows), np.int64)
+    def _on_outer_axes(self, shape: Sequence[int]) -> list[int]:
+        return [n if axis in self.outer else 1 for axis, n in enumerate(shape)]
 
-    if inner and not summed[inner[-1]]:
-        order = np.argsort(slot, kind="stable")[np.count_nonzero(slot < 0) :]
-        ends = np.bincount(slot[order], minlength=n_slots).cumsum()
-        out = np.empty((fields, n_slots, len(cells), length))
-        scratch = np.empty((len(recipe.zeros) + 2) * kernels.PITCH), np.empty(length, np.int32)
-        kernels.sum_across(recipe, operands, cells, rows[order], ends, scratch, out)
-        kept += inner
+    def _by_row(self, array: Array) -> Array:
+        return np.broadcast_to(array, self._on_outer_axes(self.tile.shape)).ravel()
+
+    def by_slot(self) -> tuple[Array, Array]:
+        """The rows in the order of their slots, and where each slot's rows end."""
+        if self.slots is None:
+            return self.rows, np.array([len(self.rows)])
+        order = np.argsort(self.slots, kind="stable")[np.count_nonzero(self.slots < 0) :]
+        return self.rows[order], np.bincount(self.slots[order], minlength=self.n_slots).cumsum()
+
+    def with_spans(self) -> tuple[Array, Array]:
+        """The rows, and the stretches of a row that share a slot, as (start, stop, slot).
+
+        A row's last three columns say which stretches are its own, and what it adds to their slots.
+        """
+        rows = np.zeros((len(self.rows), _OPERANDS + 3), np.int64)
+        rows[:, :_OPERANDS], rows[:, -2] = self.rows, 1
+        spans = np.array([[0, self.length, 0]])
+        if self.varying:
+            lines = _in_row_order(reduce(np.add, self.varying), self.tile.shape, self.inner)
+            in_order = lines.transpose(self.kept + self.outer + self.inner)
+            spans, begins = _spans(in_order.reshape(-1, self.length))
+            line = self._by_row(
+                np.arange(len(begins) - 1).reshape(self._on_outer_axes(lines.shape))
+            )
+            rows[:, -3], rows[:, -2] = begins[line], begins[line + 1]
+        if self.slots is None:
+            return rows, spans
+        rows[:, -1] = self.slots
+        return rows[self.slots >= 0], spans
+
+    def out_shape(self, fields: int) -> tuple[int, ...]:
+        return fields, self.n_slots, len(self.cells), self.length if self.is_across else 1
+
+    def as_summary(self, out: Array) -> Array:
+        """A kernel's output as (field, slot, *kept axes)."""
+        tile, stored = self.tile, self.stored
+        out = out.reshape(len(out), tile.n_slots, *(tile.shape[axis] for axis in stored))
+        out = out.transpose(0, 1, *(2 + stored.index(axis) for axis in sorted(stored)))
+        return out.reshape(len(out), tile.n_slots, *tile.kept_shape)
+
+
+def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
+    """The sums of the terms of one of the recipes in `kernels`."""
+    from xassess.states import kernels  # numba is slow to import
+
+    recipe = getattr(kernels, recipe_name)()
+    if rows.is_across:
+        out = np.empty(rows.out_shape(fields))
+        scratch = np.empty((len(recipe.zeros) + 2) * kernels.PITCH), np.empty(rows.length, np.int32)
+        kernels.sum_across(recipe, rows.operands, rows.cells, *rows.by_slot(), scratch, out)
     else:
-        table = np.empty((len(rows), _OPERANDS + 3), np.int64)
-        table[:, :_OPERANDS], table[:, -3], table[:, -2], table[:, -1] = rows, 0, 1, slot
-        spans = np.array([[0, length, 0]])
-        if varying:
-            lines = _in_row_order(reduce(np.add, varying), shape, inner)
-            spans, begins = _spans(lines.transpose(kept + outer + inner).reshape(-1, length))
-            line = np.arange(len(begins) - 1)
-            line = by_row(line.reshape([lines.shape[i] if i in outer else 1 for i in axes]))
-            table[:, -3], table[:, -2] = begins[line], begins[line + 1]
-        out = np.zeros((fields, n_slots, len(cells)))
-        kernels.sum_along(
-            recipe, operands, cells, table[slot >= 0] if constant else table, spans, out
-        )
-
-    stored = folded + kept
-    out = out.reshape(fields, tile.n_slots, *(shape[axis] for axis in stored))
-    out = out.transpose(0, 1, *(2 + stored.index(axis) for axis in sorted(stored)))
-    return out.reshape(fields, tile.n_slots, *tile.kept_shape)
+        out = np.zeros(rows.out_shape(fields)[:3])
+        kernels.sum_along(recipe, rows.operands, rows.cells, *rows.with_spans(), out)
+    return rows.as_summary(out)

@@ -1,0 +1,216 @@
+"""The classes of a pair: which there are, in which order, and how each side spells them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.engine import tiles
+from xassess.engine.thresholds import in_precision_of
+from xassess.errors import InputError, examples
+from xassess.fields import Array, Derived, Field
+from xassess.pairing.conversion import in_units_of
+from xassess.pairing.operands import conform
+from xassess.pairing.pair import Pair
+from xassess.pairing.report import shown
+from xassess.pairing.side import Side
+from xassess.states.labels import as_label, distinct, number_bins, number_labels
+
+MOST_CLASSES = 2000
+EDGE = "__edge__"
+_LABELS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class ClassRule:
+    """What `.classes` was given."""
+
+    labels: tuple[Any, ...] | None = None
+    #: The cuts between classes, along `EDGE`.
+    edges: Side | None = None
+    guards: tuple[Any, ...] = ()
+
+
+def _require_rising(edges: Array) -> Array:
+    if (np.diff(edges, axis=0) < 0).any():
+        raise InputError("edges= must rise from one to the next.")
+    return edges
+
+
+def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
+    if not isinstance(edges, xr.DataArray):
+        values = np.atleast_1d(np.asarray(edges))
+        if values.dtype.kind not in "iuf" or values.ndim > 1 or not (np.diff(values) > 0).all():
+            raise InputError(
+                f"edges= must be numbers that rise from one to the next, not {edges!r}."
+            )
+        edges = xr.DataArray(values[np.isfinite(values)].astype(np.float64), dims=EDGE)
+    side, guards = conform(pair, edges, "edges", may_add_dims=True)
+    own = [dim for dim in side.sizes if dim not in pair.sizes]
+    if len(own) != 1:
+        raise InputError(f"edges= needs one dim of its own to list the edges along, but has {own}.")
+    return in_units_of(side.rename({own[0]: EDGE}), pair.obs, pair.options.units)[0], guards
+
+
+def find_rule(pair: Pair, edges: Any, labels: Any) -> ClassRule:
+    if labels is not None:
+        labels = tuple(
+            map(
+                as_label,
+                [labels] if isinstance(labels, str) else np.asarray(labels, object).tolist(),
+            )
+        )
+        if len(set(labels)) < len(labels) or not 0 < len(labels) <= MOST_CLASSES:
+            raise InputError(
+                f"labels= takes 1 to {MOST_CLASSES:,} classes, each once, not "
+                f"{examples(labels, 8)}."
+            )
+    if edges is None:
+        return ClassRule(labels)
+    side, guards = _find_edges(pair, edges)
+    n = side.sizes[EDGE] + 1
+    if n > MOST_CLASSES or (labels is not None and len(labels) != n):
+        raise InputError(
+            f"edges= makes {n:,} classes, one below the first edge and one from each on. There may "
+            f"be {MOST_CLASSES:,} at most, and labels= must name each."
+        )
+    return ClassRule(labels, side, guards)
+
+
+def _flags(side: Side) -> dict[Any, Any]:
+    """A side's CF flag values, each with its meaning, or with itself if it has no other."""
+    given = side.attrs.get("flag_values", ())
+    given = [float(x) for x in given.replace(",", " ").split()] if isinstance(given, str) else given
+    values = [as_label(value) for value in np.ravel(given).tolist()]
+    meanings = side.attrs.get("flag_meanings", "")
+    meanings = meanings.split() if isinstance(meanings, str) else list(meanings)
+    are_names = (
+        len(set(meanings)) == len(values)
+        and pd.isna(pd.to_numeric(meanings, errors="coerce")).any()
+    )
+    return dict(zip(values, meanings if are_names else values, strict=True))
+
+
+def _declared(side: Side) -> list[Any]:
+    if isinstance(side.dtype, pd.CategoricalDtype):
+        return list(map(as_label, side.dtype.categories.tolist()))
+    return [False, True] if side.dtype.kind == "b" else list(_flags(side).values())
+
+
+def _found(sides: Sequence[Side]) -> set[Any]:
+    """The labels that occur: one pass over the values, which computes chunked ones."""
+    arrays = [side.variable().data for side in sides]
+    search = partial(distinct, most=MOST_CLASSES)
+    pieces = [
+        piece
+        for array in arrays
+        if isinstance(array, np.ndarray)
+        for piece in np.array_split(
+            np.atleast_1d(array), min(array.size // _LABELS_AT_ONCE + 1, len(np.atleast_1d(array)))
+        )
+    ]
+    found = list(tiles.each(search, pieces, tiles.n_threads() if len(pieces) > 2 else 1))
+    if lazy := [array for array in arrays if not isinstance(array, np.ndarray)]:
+        import dask
+
+        found += dask.compute(
+            *(dask.delayed(search)(block) for array in lazy for block in array.to_delayed().flat)
+        )
+    return set().union(*found)
+
+
+@dataclass(frozen=True)
+class ClassSet:
+    labels: tuple[Any, ...]
+    is_ordered: bool
+    rule: ClassRule
+
+    @classmethod
+    def of(cls, rule: ClassRule, sides: Sequence[Side]) -> "ClassSet":
+        if rule.labels is not None:
+            return cls(rule.labels, True, rule)
+        if rule.edges is not None:
+            classed = [side for side in sides if side.holds_classes]
+            n, own = rule.edges.sizes[EDGE] + 1, classed and cls.of(ClassRule(), classed)
+            if own and (len(own.labels) != n or not own.is_ordered):
+                raise InputError(
+                    f"{classed[0].label} holds the classes {examples(own.labels, 8)}. Say with "
+                    f"labels= which stands for each of the {n} bins of edges=, from low to high."
+                )
+            return cls(own.labels if own else _bin_names(rule.edges), True, rule)
+        flags = {value: name for side in reversed(sides) for value, name in _flags(side).items()}
+        declared = list(dict.fromkeys(label for side in sides for label in _declared(side)))
+        found = {flags.get(x, x) for x in _found([side for side in sides if not _declared(side)])}
+        others = found - set(declared)
+        if not 0 < len(declared) + len(others) <= MOST_CLASSES:
+            raise InputError(
+                f"{sides[0].label} and the prediction hold "
+                f"{'no' if not found else f'over {MOST_CLASSES:,}'} distinct labels. Cut numbers "
+                "into classes with .classes(edges=[...])."
+            )
+        labels = [*declared, *others]
+        are_numbers = not any(isinstance(label, str) for label in labels)
+        if others and not are_numbers and not all(isinstance(label, str) for label in labels):
+            raise InputError(
+                f"The classes mix text and numbers ({examples(sorted(labels, key=str), 8)}). Give "
+                "both sides one kind of label, with .astype or with CF flag_values and "
+                "flag_meanings."
+            )
+        is_stated = not others and any(
+            _flags(side) or getattr(side.dtype, "ordered", False) for side in sides
+        )
+        labels = sorted(labels) if are_numbers and not is_stated else [*declared, *sorted(others)]
+        return cls(tuple(labels), are_numbers or is_stated, rule)
+
+    def require_order(self) -> None:
+        if not self.is_ordered:
+            raise InputError(
+                f"This needs the order of the classes {examples(self.labels, 8)}. "
+                "Give it with .classes(labels=[lowest, ..., highest])."
+            )
+
+    def numbers(self, side: Side, sides: Sequence[Side]) -> Field:
+        """The side's values as class numbers. Without flags of its own, it takes the others'."""
+        edges = self.rule.edges
+        if edges is not None and not side.holds_classes:
+            return Derived(partial(_binned, side.dtype), (side.field, edges.field), (EDGE,))
+        number = {label: i for i, label in enumerate(self.labels)}
+        flags = _flags(side) or {
+            v: name for other in reversed(sides) for v, name in _flags(other).items()
+        }
+        if side.holds_numbers and (
+            own := {v: number[name] for v, name in flags.items() if name in number}
+        ):
+            number = own
+        return Derived(
+            partial(number_labels, list(number), list(number.values()), side.label), (side.field,)
+        )
+
+    def coords(self, dim: Hashable) -> dict[Hashable, Any]:
+        coords: dict[Hashable, Any] = {dim: list(self.labels)}
+        if (edges := _plain_edges(self.rule.edges)) is not None:
+            coords[f"{dim}_left"], coords[f"{dim}_right"] = (dim, edges[:-1]), (dim, edges[1:])
+        return coords
+
+
+def _binned(dtype: Any, values: Array, edges: Array) -> Array:
+    return number_bins(values, in_precision_of(dtype, _require_rising(edges)))
+
+
+def _plain_edges(edges: Side | None) -> Array | None:
+    """The edges from -inf to inf, if all cells share them."""
+    if edges is None or len(edges.sizes) > 1 or edges.field.is_lazy:
+        return None
+    return np.r_[-np.inf, edges.variable().values, np.inf]
+
+
+def _bin_names(edges: Side) -> tuple[Any, ...]:
+    values = _plain_edges(edges)
+    names = [] if values is None else [f"[{shown(a)}, {shown(b)})" for a, b in pairwise(values)]
+    n = edges.sizes[EDGE] + 1
+    return tuple(names if len(set(names)) == n else range(n))

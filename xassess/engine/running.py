@@ -1,0 +1,46 @@
+"""Running a job wherever its arrays are, and feeding one job's result to the next."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from xassess.engine import tiles
+from xassess.engine.job import Job
+from xassess.fields import Array, Derived, Field, Stored
+
+_GROUP = "__group__"
+
+
+def run(job: Job) -> list[Any]:
+    """The outputs of the job's `finish`, each with the kept dims last. Lazy if any array is."""
+    if not any(leaf.is_lazy for leaf in job.leaves):
+        return tiles.score(job, tiles.n_threads())
+    from xassess.engine.graph import score_lazily
+
+    return score_lazily(job)
+
+
+def _lookup(sizes: Sequence[int], table: Array, *codes: Array) -> Array:
+    group = np.ravel_multi_index(np.broadcast_arrays(*codes), tuple(sizes), mode="clip")
+    along = [axis for axis, n in enumerate(group.shape) if n > 1]
+    if len(along) == 1 and table.shape[along[0] + 1] == 1:
+        values = np.moveaxis(table[group.ravel()].squeeze(along[0] + 1), 0, along[0])
+    else:
+        values = np.take_along_axis(table, group[None], axis=0)[0]
+    for own in codes:
+        values = np.where(own < 0, np.nan, values) if (own < 0).any() else values
+    return values
+
+
+def per_value(job: Job, result: Any) -> Field:
+    """A result per slot and cell, as a field that gives each of the job's values its own."""
+    if not job.codes:
+        return Stored(result, job.kept)
+    sizes = [codes.n for codes in job.codes]
+    table = Stored(result.reshape((prod(sizes), *result.shape[len(sizes) :])), (_GROUP, *job.kept))
+    return Derived(
+        partial(_lookup, sizes), (table, *(codes.field for codes in job.codes)), (_GROUP,)
+    )

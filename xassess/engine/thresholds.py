@@ -1,0 +1,157 @@
+"""What `.event` is given, and how each side is held against it."""
+
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.errors import InputError
+from xassess.fields import Array, Derived, Field, Stored, blank, is_present
+from xassess.pairing.conversion import in_units_of
+from xassess.pairing.operands import conform
+from xassess.pairing.pair import Pair
+from xassess.pairing.report import some
+from xassess.pairing.side import Side
+
+_SPELLINGS: dict[str, tuple[Any, ...]] = {
+    ">=": ("≥", "ge", operator.ge, np.greater_equal),
+    ">": ("gt", operator.gt, np.greater),
+    "<=": ("≤", "le", operator.le, np.less_equal),
+    "<": ("lt", operator.lt, np.less),
+    "==": ("=", "eq", operator.eq, np.equal),
+    "!=": ("≠", "ne", operator.ne, np.not_equal),
+}
+_HALF = Stored(np.array(0.5, np.float32), ())
+
+
+def in_precision_of(dtype: Any, values: Array) -> Array:
+    """Thresholds as data of this dtype would hold them, so that float32 0.7 reaches 0.7."""
+    return values.astype(dtype.newbyteorder("=") if dtype.kind == "f" else np.float64)
+
+
+def _cut(dtype: Any, is_strict: bool, thresholds: Array) -> Array:
+    own = in_precision_of(dtype, thresholds)
+    return np.nextafter(own, own.dtype.type(np.inf)) if is_strict else own
+
+
+def _equals(dtype: Any, values: Array, wanted: Array) -> Array:
+    wanted = in_precision_of(dtype, wanted) if dtype.kind == "f" else wanted
+    values = np.char.decode(values) if values.dtype.kind == "S" else values
+    return blank(values == wanted, is_present(values))
+
+
+def _zero_or_one(label: str, invert: bool, values: Array) -> Array:
+    if values.dtype != bool and (other := (values != 0) & (values != 1) & (values == values)).any():
+        raise InputError(
+            f"{label} holds {some(values[other][:4])}, but an event score needs yes or no. Say "
+            "what the event is with .event('>=', threshold), or use .classes() for several "
+            "classes."
+        )
+    return values == 0 if invert and values.dtype == bool else 1 - values if invert else values
+
+
+def _where_known(values: Array, thresholds: Array) -> Array:
+    return blank(values, thresholds == thresholds)
+
+
+def _happens(below: bool, level: Array, cut: Array) -> Array:
+    return blank((level >= cut) != below, (level == level) & (cut == cut))
+
+
+@dataclass(frozen=True)
+class Event:
+    """Every comparison is put as "a level reaches a cut", and the event is that or its opposite.
+
+    Without a threshold, the sides must say yes or no themselves.
+    """
+
+    op: str = ">="
+    threshold: Side | None = None
+    coords: Any = None
+    guards: tuple[Any, ...] = ()
+
+    @property
+    def below(self) -> bool:
+        return self.op in ("<", "<=", "!=")
+
+    def __str__(self) -> str:
+        if self.threshold is None:
+            return "true"
+        is_one = not self.threshold.sizes and not self.threshold.field.is_lazy
+        return f"{self.op} {some(self.threshold.variable().values.flat) if is_one else 'threshold'}"
+
+    def _is_yes_or_no(self, side: Side) -> bool:
+        return self.threshold is None or side.dtype.kind == "b"
+
+    def level(self, side: Side) -> Field:
+        if self.threshold is not None and self.op in ("==", "!=") and side.dtype.kind != "b":
+            return Derived(partial(_equals, side.dtype), (side.field, self.threshold.field))
+        if not side.holds_numbers:
+            raise InputError(
+                f"{side.label} holds text: make one label the event with .event('==', label)."
+            )
+        if self._is_yes_or_no(side) and (self.below or side.dtype.kind != "b"):
+            return Derived(partial(_zero_or_one, side.label, self.below), (side.field,))
+        return side.field
+
+    def cut(self, side: Side) -> Field:
+        if self.threshold is None or self._is_yes_or_no(side) or self.op in ("==", "!="):
+            return _HALF
+        return Derived(partial(_cut, side.dtype, self.op in (">", "<=")), (self.threshold.field,))
+
+    def where_known(self, field: Field) -> Field:
+        """Missing where the threshold is."""
+        if self.threshold is None or self.threshold.dtype.kind not in "biuf":
+            return field
+        own = self.threshold.field
+        if isinstance(own, Stored) and not own.is_lazy and not np.isnan(own.data).any():
+            return field
+        return Derived(_where_known, (field, own))
+
+    def happens(self, side: Side) -> Field:
+        """1, 0 or NaN."""
+        return self.where_known(
+            Derived(partial(_happens, self.below), (self.level(side), self.cut(side)))
+        )
+
+
+def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
+    known = [
+        name
+        for name, others in _SPELLINGS.items()
+        if any(op is o or op == o for o in (name, *others) if np.ndim(op) == 0)
+    ]
+    if not known or threshold is None:
+        raise InputError(
+            f"An event is a comparison ({', '.join(_SPELLINGS)}) and a threshold, as in "
+            ".event('>=', 25)."
+        )
+    is_label = isinstance(threshold, str) and not pair.obs.holds_numbers
+    if is_label or (
+        not isinstance(threshold, str | xr.DataArray) and not hasattr(threshold, "iloc")
+    ):
+        values = np.asarray(threshold)
+        if values.ndim > 1 or len(np.unique(values)) < values.size or not values.size:
+            raise InputError(
+                "Give one threshold, a list of distinct ones, or a DataArray with named dims."
+            )
+        units = {"units": pair.obs.units} if pair.obs.units else {}
+        coords = {"threshold": ("threshold", values, units)} if values.ndim else {}
+        threshold = xr.DataArray(values, coords, tuple(coords))
+    side, guards = conform(pair, threshold, "threshold", may_add_dims=True)
+    side = in_units_of(side.as_numbers(), pair.obs, pair.options.units)[0]
+    if side.holds_numbers != pair.obs.holds_numbers or not (
+        side.holds_numbers or known[0] in ("==", "!=")
+    ):
+        raise InputError(
+            f"{pair.obs.label} ({pair.obs.dtype}) cannot be compared as {known[0]} a threshold of "
+            f"{side.dtype}. Text takes '==' and a label; numbers take a number."
+        )
+    own: dict[Hashable, Any] = {
+        d: side.frame[d].variable for d in side.sizes if d not in pair.sizes and d in side.frame
+    }
+    return Event(known[0], replace(side, source=None), own, guards)

@@ -1,0 +1,173 @@
+"""Scores of how well two series agree. o is observed, p predicted and e = p − o."""
+
+from typing import Literal
+
+import numpy as np
+
+from xassess.metrics.metric import (
+    POSITIVE,
+    SHARE,
+    SIGNED_SHARE,
+    UP_TO_ONE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+    one_of,
+    ratio,
+    renamed,
+)
+from xassess.metrics.scales import FISHER, LOG, SHORTFALL
+from xassess.states.moments import MOMENTS, Agreement, AgreementSums, MomentSums
+from xassess.states.tile import Array
+
+TWO_PASSES = (*MOMENTS, Agreement())
+
+
+class AgreementScores(Family[Result]):
+    def r2(self, dim: Dims = None) -> Result:
+        """1 − Σe² / Σ(o − mean o)².
+
+        At most 1, the best; below 0 the observed mean predicts better. It is not the square of the
+        correlation. Source: Nash and Sutcliffe 1970.
+        Also called: `nse`, model efficiency, MEC, Q².
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return 1 - ratio(s.mse, s.var_obs)
+
+        name = "coefficient of determination"
+        return self._score(Metric("r2", name, formula, MOMENTS, 0, 1, UP_TO_ONE, SHORTFALL), dim)
+
+    def nse(self, dim: Dims = None) -> Result:
+        """The Nash-Sutcliffe efficiency: another name for `r2`."""
+        return self._score(renamed(AgreementScores.r2, "nse"), dim)
+
+    def pearson_r(self, dim: Dims = None) -> Result:
+        """cov(o, p) / (sd o · sd p).
+
+        From −1 to 1, the best. It is blind to an offset or a wrong amplitude. Source: Pearson 1895.
+        Also called: anomaly correlation or ACC, after `.anomalies()`.
+        """
+        name = "Pearson correlation"
+        metric = Metric(
+            "pearson_r", name, lambda s: s.correlation, MOMENTS, 0, 1, SIGNED_SHARE, FISHER
+        )
+        return self._score(metric, dim)
+
+    def pearson_r2(self, dim: Dims = None) -> Result:
+        """The square of `pearson_r`; never below `r2`.
+
+        From 0 to 1, the best. Source: Legates and McCabe 1999.
+        Also called: r².
+        """
+        name = "squared Pearson correlation"
+        metric = Metric(
+            "pearson_r2", name, lambda s: s.correlation**2, MOMENTS, 0, 1, SHARE, SHORTFALL
+        )
+        return self._score(metric, dim)
+
+    def willmott_d(self, dim: Dims = None) -> Result:
+        """1 − Σe² / Σ(|p − mean o| + |o − mean o|)².
+
+        From 0 to 1, the best. Source: Willmott 1981.
+        Also called: `index_of_agreement`, IOA.
+        """
+
+        def formula(s: MomentSums, around: AgreementSums) -> Array:
+            return 1 - ratio(s.mse, around.potential_error(s))
+
+        metric = Metric(
+            "willmott_d", "index of agreement", formula, TWO_PASSES, 0, 1, SHARE, SHORTFALL
+        )
+        return self._score(metric, dim)
+
+    def index_of_agreement(self, dim: Dims = None) -> Result:
+        """Another name for `willmott_d`."""
+        return self._score(renamed(AgreementScores.willmott_d, "index_of_agreement"), dim)
+
+    def willmott_dr(self, dim: Dims = None) -> Result:
+        """1 − A/B if A ≤ B, else B/A − 1, where A = Σ|e| and B = 2Σ|o − mean o|.
+
+        From −1 to 1, the best. Source: Willmott, Robeson and Matsuura 2012.
+        Also called: refined index of agreement.
+        """
+
+        def formula(s: MomentSums, around: AgreementSums) -> Array:
+            a, b = s.mae, 2 * around.mean_deviation(s)
+            return np.where(a.real <= b.real, 1 - a / b, b / a - 1)
+
+        name = "refined index of agreement"
+        return self._score(
+            Metric("willmott_dr", name, formula, TWO_PASSES, 0, 1, SIGNED_SHARE, SHORTFALL), dim
+        )
+
+    def kge(self, dim: Dims = None, *, version: Literal[2009, 2012] = 2009) -> Result:
+        """1 − the distance of (r, sd p / sd o, mean p / mean o) from (1, 1, 1).
+
+        At most 1, the best. `version=2012` takes the ratio of the coefficients of variation in
+        place of the sds'. Source: Gupta and others 2009; Kling, Fuchs and Paulin 2012.
+        Also called: Kling-Gupta efficiency.
+        """
+        one_of(version, (2009, 2012), "version")
+
+        def formula(s: MomentSums) -> Array:
+            means, spreads = ratio(s.mean_pred, s.mean_obs), ratio(s.sd_pred, s.sd_obs)
+            spreads = ratio(spreads, means) if version == 2012 else spreads
+            return 1 - np.sqrt((s.correlation - 1) ** 2 + (spreads - 1) ** 2 + (means - 1) ** 2)
+
+        name = f"Kling-Gupta efficiency ({version})"
+        metric = Metric(
+            "kge", name, formula, MOMENTS, 0, 1, UP_TO_ONE, SHORTFALL, variant=str(version)
+        )
+        return self._score(metric, dim)
+
+    def concordance(self, dim: Dims = None) -> Result:
+        """2 cov(o, p) / (var p + var o + bias²).
+
+        From −1 to 1, the best. Source: Lin 1989.
+        Also called: Lin's coefficient, CCC.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return ratio(2 * s.covariance, s.var_pred + s.var_obs + s.bias**2)
+
+        name = "concordance correlation"
+        return self._score(
+            Metric("concordance", name, formula, MOMENTS, 0, 1, SIGNED_SHARE, FISHER), dim
+        )
+
+    def slope(self, dim: Dims = None) -> Result:
+        """cov(o, p) / var o, of the least-squares line of p on o.
+
+        Any value; best 1. Source: Willmott 1981.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return ratio(s.covariance, s.var_obs)
+
+        return self._score(Metric("slope", "regression slope", formula, MOMENTS, 0, 1), dim)
+
+    def intercept(self, dim: Dims = None) -> Result:
+        """mean p − slope · mean o, of the same line.
+
+        Any value; best 0. Source: Willmott 1981.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return s.bias - ratio(s.cov_error_obs, s.var_obs) * s.mean_obs
+
+        return self._score(Metric("intercept", "regression intercept", formula, MOMENTS, 1, 0), dim)
+
+    def std_ratio(self, dim: Dims = None) -> Result:
+        """sd p / sd o.
+
+        From 0 upwards; best 1. Source: Taylor 2001.
+        Also called: KGE's α, normalised standard deviation.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return ratio(s.sd_pred, s.sd_obs)
+
+        name = "ratio of standard deviations"
+        return self._score(Metric("std_ratio", name, formula, MOMENTS, 0, 1, POSITIVE, LOG), dim)

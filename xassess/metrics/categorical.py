@@ -1,0 +1,325 @@
+"""Scores of events and classes: a hits, b false alarms, c misses, d correct negatives.
+
+On classes, a score of one event is given for each class against the rest, along `label`.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from xassess.metrics.metric import (
+    POSITIVE,
+    SHARE,
+    SIGNED_SHARE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+    one_of,
+    ratio,
+    renamed,
+)
+from xassess.metrics.scales import FISHER, LOG, LOGIT, Scale
+from xassess.states.tables import Confusion, Table
+from xassess.states.tile import Array
+
+Average = Literal["macro", "weighted", None]
+TABLE, ORDERED_TABLE = (Confusion(),), (Confusion(needs_order=True),)
+
+
+def _per_class(
+    name: str,
+    long_name: str,
+    score: Callable[[Array, Array, Array, Array], Array],
+    average: Average,
+    best: float = 1,
+    bounds: tuple[float, float] = SHARE,
+    scale: Scale = LOGIT,
+) -> Metric:
+    one_of(average, (None, "macro", "weighted"), "average")
+
+    def formula(table: Table) -> Array:
+        if average is None:
+            return score(*table.counts)
+        scores, counts = score(*table.by_class), table.by_class
+        # A class whose score is undefined is left out.
+        shares = ~np.isnan(scores) * (counts.a + counts.c if average == "weighted" else 1)
+        return ratio(np.where(shares == 0, 0, scores * shares).sum(axis=0), shares.sum(axis=0))
+
+    long_name = f"{average} average of the {long_name}" if average else long_name
+    dims = () if average else ("label",)
+    return Metric(
+        name, long_name, formula, TABLE, 0, best, bounds, scale, dims=dims, variant=average or ""
+    )
+
+
+def _beyond_chance(table: Table) -> Array:
+    """n² times the accuracy less that of chance, in a form that stays exact for rare events."""
+    a, b, c, d = table.by_class
+    return (a * d - b * c).sum(axis=0)
+
+
+def _sedi(a: Array, b: Array, c: Array, d: Array) -> Array:
+    hit, miss, alarm, quiet = (
+        np.log(x) for x in (a / (a + c), c / (a + c), b / (b + d), d / (b + d))
+    )
+    return (alarm - hit - quiet + miss) / (alarm + hit + quiet + miss)
+
+
+class CategoricalScores(Family[Result]):
+    def confusion(self, dim: Dims = None) -> Result:
+        """The number of pairs of each `predicted` and `observed` class.
+
+        With weights, it is scaled so that it still sums to `count`. Source: Wilks 2019, chapter 9.
+        Also called: contingency table, error matrix.
+        """
+
+        def formula(table: Table) -> Array:
+            return np.where(table.count.real > 0, table.cells * (table.count / table.weight), 0)
+
+        dims = ("predicted", "observed")
+        metric = Metric(
+            "confusion",
+            "confusion table",
+            formula,
+            TABLE,
+            0,
+            None,
+            POSITIVE,
+            dims=dims,
+            counts="cells",
+        )
+        return self._score(metric, dim)
+
+    def accuracy(self, dim: Dims = None) -> Result:
+        """(a + d) / n, the share of pairs in the same class.
+
+        From 0 to 1, the best. For a rare event, never predicting it scores high.
+        Source: Finley 1884.
+        Also called: percentage correct, overall accuracy.
+        """
+
+        def formula(table: Table) -> Array:
+            a, _, c, _ = table.by_class
+            return ratio(a.sum(axis=0), (a + c).sum(axis=0))
+
+        return self._score(Metric("accuracy", "accuracy", formula, TABLE, 0, 1, SHARE, LOGIT), dim)
+
+    def pss(self, dim: Dims = None) -> Result:
+        """(ad − bc) / ((a + c)(b + d)); for classes (accuracy − Σfg) / (1 − Σg²).
+
+        From −1 to 1, the best; 0 is no skill. f and g are the predicted and observed shares.
+        Source: Peirce 1884.
+        Also called: `success_index`, true skill statistic, Hanssen-Kuipers, Youden's J.
+        """
+
+        def formula(table: Table) -> Array:
+            a, b, c, d = table.by_class
+            return ratio(_beyond_chance(table), ((a + c) * (b + d)).sum(axis=0))
+
+        return self._score(
+            Metric("pss", "Peirce skill score", formula, TABLE, 0, 1, SIGNED_SHARE, FISHER), dim
+        )
+
+    def success_index(self, dim: Dims = None) -> Result:
+        """Another name for `pss`. The critical success index is `csi`."""
+        return self._score(renamed(CategoricalScores.pss, "success_index"), dim)
+
+    def hss(
+        self, dim: Dims = None, *, weighting: Literal["linear", "quadratic", None] = None
+    ) -> Result:
+        """2(ad − bc) / ((a + c)(c + d) + (a + b)(b + d)); for classes (accuracy − Σfg) / (1 − Σfg).
+
+        From −1 to 1, the best; 0 is no skill. For ordered classes, `weighting` counts an error by
+        the number of classes that it is off, or by its square. Source: Heidke 1926; Cohen 1968.
+        Also called: `kappa`, Cohen's κ.
+        """
+        one_of(weighting, (None, "linear", "quadratic"), "weighting")
+
+        def formula(table: Table) -> Array:
+            a, b, c, d = table.by_class
+            if weighting is None:
+                return ratio(_beyond_chance(table), ((a + b) * (b + d)).sum(axis=0))
+            ranks = np.arange(len(a))
+            cost = abs(ranks[:, None] - ranks) ** (1 if weighting == "linear" else 2)
+            by_chance = np.einsum("ij,i...,j...->...", cost, a + b, a + c)
+            return 1 - ratio(
+                np.einsum("ij,ij...->...", cost, table.cells) * (a + c).sum(axis=0), by_chance
+            )
+
+        name = f"Heidke skill score with {weighting} weights" if weighting else "Heidke skill score"
+        states = ORDERED_TABLE if weighting else TABLE
+        metric = Metric(
+            "hss", name, formula, states, 0, 1, SIGNED_SHARE, FISHER, variant=weighting or ""
+        )
+        return self._score(metric, dim)
+
+    def kappa(
+        self, dim: Dims = None, *, weighting: Literal["linear", "quadratic", None] = None
+    ) -> Result:
+        """Another name for `hss`."""
+        return self._score(renamed(CategoricalScores.hss, "kappa", weighting=weighting), dim)
+
+    def mcc(self, dim: Dims = None) -> Result:
+        """(ad − bc) / √((a + b)(a + c)(b + d)(c + d)), and its form for classes.
+
+        From −1 to 1, the best. Source: Matthews 1975; Gorodkin 2004.
+        Also called: phi coefficient.
+        """
+
+        def formula(table: Table) -> Array:
+            a, b, c, d = table.by_class
+            spreads = ((a + b) * (c + d)).sum(axis=0) * ((a + c) * (b + d)).sum(axis=0)
+            return ratio(_beyond_chance(table), np.sqrt(spreads))
+
+        return self._score(
+            Metric("mcc", "Matthews correlation", formula, TABLE, 0, 1, SIGNED_SHARE, FISHER), dim
+        )
+
+    def gerrity(self, dim: Dims = None) -> Result:
+        """The mean `pss` of the events above each edge between ordered classes.
+
+        From −1 to 1, the best; 0 is no skill. It needs observations in the lowest and the highest
+        class. Source: Gerrity 1992.
+        """
+
+        def formula(table: Table) -> Array:
+            cuts = [table.cut_at(edge) for edge in range(1, max(len(table.cells), 2))]
+            return np.mean([ratio(a, a + c) - ratio(b, b + d) for a, b, c, d in cuts], axis=0)
+
+        metric = Metric(
+            "gerrity", "Gerrity score", formula, ORDERED_TABLE, 0, 1, SIGNED_SHARE, FISHER
+        )
+        return self._score(metric, dim)
+
+    def hit_rate(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """a / (a + c).
+
+        From 0 to 1, the best. Source: Wilks 2019, chapter 9.
+        Also called: POD, recall, sensitivity, TPR, producer's accuracy.
+        """
+        return self._score(
+            _per_class("hit_rate", "hit rate", lambda a, b, c, d: ratio(a, a + c), average), dim
+        )
+
+    def false_alarm_rate(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """b / (b + d), the share of non-events that were predicted as events.
+
+        From 0, the best, to 1. Source: Wilks 2019, chapter 9.
+        Also called: POFD, FPR.
+        """
+        metric = _per_class(
+            "false_alarm_rate", "false alarm rate", lambda a, b, c, d: ratio(b, b + d), average, 0
+        )
+        return self._score(metric, dim)
+
+    def specificity(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """d / (b + d), or 1 − `false_alarm_rate`.
+
+        From 0 to 1, the best. Source: Yerushalmy 1947.
+        Also called: TNR.
+        """
+        return self._score(
+            _per_class("specificity", "specificity", lambda a, b, c, d: ratio(d, b + d), average),
+            dim,
+        )
+
+    def false_alarm_ratio(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """b / (a + b), the share of predicted events that did not happen.
+
+        From 0, the best, to 1. Source: Wilks 2019, chapter 9.
+        Also called: false discovery rate, commission error.
+        """
+        metric = _per_class(
+            "false_alarm_ratio", "false alarm ratio", lambda a, b, c, d: ratio(b, a + b), average, 0
+        )
+        return self._score(metric, dim)
+
+    def precision(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """a / (a + b), or 1 − `false_alarm_ratio`.
+
+        From 0 to 1, the best. Source: van Rijsbergen 1979.
+        Also called: user's accuracy, success ratio, PPV.
+        """
+        return self._score(
+            _per_class("precision", "precision", lambda a, b, c, d: ratio(a, a + b), average), dim
+        )
+
+    def bias_ratio(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(a + b) / (a + c).
+
+        From 0 upwards; best 1. Source: Wilks 2019, chapter 9.
+        Also called: frequency bias.
+        """
+        metric = _per_class(
+            "bias_ratio",
+            "bias ratio",
+            lambda a, b, c, d: ratio(a + b, a + c),
+            average,
+            1,
+            POSITIVE,
+            LOG,
+        )
+        return self._score(metric, dim)
+
+    def f1(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """2a / (2a + b + c).
+
+        From 0 to 1, the best. Source: van Rijsbergen 1979.
+        Also called: Dice coefficient.
+        """
+        return self._score(
+            _per_class("f1", "F1 score", lambda a, b, c, d: ratio(2 * a, 2 * a + b + c), average),
+            dim,
+        )
+
+    def csi(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """a / (a + b + c).
+
+        From 0 to 1, the best. Source: Gilbert 1884.
+        Also called: threat score, Jaccard index, IoU.
+        """
+        metric = _per_class(
+            "csi", "critical success index", lambda a, b, c, d: ratio(a, a + b + c), average
+        )
+        return self._score(metric, dim)
+
+    def ets(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(a − r) / (a + b + c − r), where r = (a + b)(a + c) / n hits come by chance.
+
+        From −1/3 to 1, the best; 0 is no skill. Source: Gilbert 1884.
+        Also called: Gilbert skill score.
+        """
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            return ratio(a * d - b * c, a * d - b * c + (b + c) * (a + b + c + d))
+
+        return self._score(
+            _per_class("ets", "equitable threat score", score, average, 1, (-1 / 3, 1), FISHER), dim
+        )
+
+    def sedi(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(ln F − ln H − ln(1 − F) + ln(1 − H)) / (ln F + ln H + ln(1 − F) + ln(1 − H)).
+
+        From −1 to 1, the best. H is the hit rate and F the false alarm rate; it is undefined
+        where either is 0 or 1. Source: Ferro and Stephenson 2011.
+        """
+        name = "symmetric extremal dependence index"
+        return self._score(_per_class("sedi", name, _sedi, average, 1, SIGNED_SHARE, FISHER), dim)
+
+    def odds_ratio(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """ad / bc.
+
+        From 0 to infinity, the best; 1 is no skill. Source: Stephenson 2000.
+        """
+        metric = _per_class(
+            "odds_ratio",
+            "odds ratio",
+            lambda a, b, c, d: a * d / (b * c),
+            average,
+            np.inf,
+            POSITIVE,
+            LOG,
+        )
+        return self._score(metric, dim)

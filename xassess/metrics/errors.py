@@ -1,0 +1,240 @@
+"""Scores of the size of errors. o is observed, p predicted and e = p − o; variances divide by n."""
+
+from typing import Literal
+
+import numpy as np
+
+from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
+from xassess.metrics.scales import LOGIT, SQUARE
+from xassess.states.moments import ERRORS, MOMENTS, SQUARES, MomentSums
+from xassess.states.terms import Largest, LargestValue, Ratios
+from xassess.states.tile import Array
+
+RATIOS = (Ratios(),)
+
+
+def _absolute_error(obs: Array, pred: Array) -> Array:
+    return np.abs(np.subtract(pred, obs, dtype=np.float64))
+
+
+def _observed(obs: Array, pred: Array) -> Array:
+    return obs
+
+
+def _observed_negated(obs: Array, pred: Array) -> Array:
+    return np.negative(obs, dtype=np.float64)
+
+
+def _unsystematic_mse(s: MomentSums) -> Array:
+    # From the error's moments, which keep their digits when pred follows obs closely.
+    square = s.var_error - ratio(s.cov_error_obs**2, s.var_obs)
+    return np.where(square.real < 0, 0, square)
+
+
+class ErrorScores(Family[Result]):
+    def count(self, dim: Dims = None) -> Result:
+        """The number of valid pairs.
+
+        It is never weighted.
+        """
+        metric = Metric(
+            "count", "number of pairs", lambda s: s.count, (), 0, None, POSITIVE, counts="pairs"
+        )
+        return self._score(metric, dim)
+
+    def bias(self, dim: Dims = None) -> Result:
+        """mean(e); positive is over-prediction.
+
+        Any value; best 0. Some texts use o − p. Source: Wilks 2019, chapter 9.
+        Also called: mean error, ME, MBE.
+        """
+        return self._score(Metric("bias", "bias", lambda s: s.bias, ERRORS, 1, 0), dim)
+
+    def mae(self, dim: Dims = None) -> Result:
+        """mean(|e|).
+
+        From 0, the best, upwards. Source: Wilks 2019, chapter 9.
+        """
+        metric = Metric("mae", "mean absolute error", lambda s: s.mae, ERRORS, 1, 0, POSITIVE)
+        return self._score(metric, dim)
+
+    def mse(self, dim: Dims = None) -> Result:
+        """mean(e²).
+
+        From 0, the best, upwards. Source: Wilks 2019, chapter 9.
+        """
+        metric = Metric("mse", "mean squared error", lambda s: s.mse, SQUARES, 2, 0, POSITIVE)
+        return self._score(metric, dim)
+
+    def rmse(self, dim: Dims = None) -> Result:
+        """√mean(e²).
+
+        From 0, the best, upwards. Source: Wilks 2019, chapter 9.
+        Also called: RMSD.
+        """
+        name = "root mean squared error"
+        metric = Metric("rmse", name, lambda s: np.sqrt(s.mse), SQUARES, 1, 0, POSITIVE, SQUARE)
+        return self._score(metric, dim)
+
+    def sse(self, dim: Dims = None) -> Result:
+        """Σe², or Σwe² with weights.
+
+        From 0, the best, upwards. Source: Allen 1974, for PRESS.
+        Also called: PRESS, of leave-one-out predictions.
+        """
+        metric = Metric("sse", "sum of squared errors", lambda s: s.sse, SQUARES, 2, 0, POSITIVE)
+        return self._score(metric, dim)
+
+    def rmse_systematic(self, dim: Dims = None) -> Result:
+        """rms(q − o), where q is the least-squares line of p on o.
+
+        From 0, the best, upwards. Its square is bias² + (slope − 1)² var o. Source: Willmott 1981.
+        Also called: RMSEs.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return np.sqrt(s.bias**2 + ratio(s.cov_error_obs**2, s.var_obs))
+
+        metric = Metric(
+            "rmse_systematic", "systematic RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE
+        )
+        return self._score(metric, dim)
+
+    def rmse_unsystematic(self, dim: Dims = None) -> Result:
+        """rms(p − q); its square and that of `rmse_systematic` add up to the MSE.
+
+        From 0, the best, upwards. Source: Willmott 1981.
+        Also called: RMSEu.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return np.sqrt(_unsystematic_mse(s))
+
+        metric = Metric(
+            "rmse_unsystematic", "unsystematic RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE
+        )
+        return self._score(metric, dim)
+
+    def centered_rmse(self, dim: Dims = None) -> Result:
+        """sd e, the distance in a Taylor diagram.
+
+        From 0, the best, upwards. Source: Taylor 2001.
+        Also called: ubRMSE, CRMSD.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return np.sqrt(s.var_error)
+
+        metric = Metric("centered_rmse", "centred RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE)
+        return self._score(metric, dim)
+
+    def nrmse(
+        self, dim: Dims = None, *, by: Literal["mean", "sd", "range"] | None = None
+    ) -> Result:
+        """The RMSE over the mean, sd or range of o, as `by=` says.
+
+        From 0, the best, upwards. `by` is required, since all three are in use.
+        Source: Janssen and Heuberger 1995.
+        Also called: RSR with the sd; CV(RMSE) or scatter index with the mean.
+        """
+        one_of(by, ("mean", "sd", "range"), "nrmse's by")
+
+        def formula(s: MomentSums, *ends: LargestValue) -> Array:
+            if ends:
+                return ratio(np.sqrt(s.mse), ends[0].largest + ends[1].largest)
+            return ratio(
+                np.sqrt(s.mse), s.mean_obs * np.sign(s.mean_obs.real) if by == "mean" else s.sd_obs
+            )
+
+        states = MOMENTS + (Largest(_observed), Largest(_observed_negated)) * (by == "range")
+        name = f"RMSE over the observed {by}"
+        return self._score(
+            Metric("nrmse", name, formula, states, 0, 0, POSITIVE, SQUARE, variant=str(by)), dim
+        )
+
+    def max_error(self, dim: Dims = None) -> Result:
+        """max(|e|).
+
+        From 0, the best, upwards. No resample exceeds the sample's maximum, so it has no
+        interval. Source: Janssen and Heuberger 1995.
+        """
+        states = (Largest(_absolute_error),)
+        metric = Metric(
+            "max_error", "largest absolute error", lambda s: s.largest, states, 1, 0, POSITIVE, None
+        )
+        return self._score(metric, dim)
+
+    def mape(self, dim: Dims = None) -> Result:
+        """mean(|e / o|), as a fraction.
+
+        From 0, the best, upwards. It is infinite if an observed 0 is missed.
+        Source: Hyndman and Koehler 2006.
+        Also called: MNGE.
+        """
+        name = "mean absolute relative error"
+        return self._score(
+            Metric("mape", name, lambda s: s.relative_error, RATIOS, 0, 0, POSITIVE), dim
+        )
+
+    def percent_bias(self, dim: Dims = None) -> Result:
+        """100 Σe / Σo.
+
+        Any value; best 0. Positive is over-prediction; the source and hydroeval have the opposite
+        sign. Source: Gupta, Sorooshian and Yapo 1999.
+        Also called: PBIAS, normalised mean bias, NMB.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return 100 * ratio(s.bias, s.mean_obs)
+
+        return self._score(Metric("percent_bias", "percent bias", formula, MOMENTS, "%", 0), dim)
+
+    def multiplicative_bias(self, dim: Dims = None) -> Result:
+        """mean p / mean o.
+
+        Any value; best 1. Source: Jolliffe and Stephenson 2012.
+        Also called: KGE's β.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return ratio(s.mean_pred, s.mean_obs)
+
+        return self._score(
+            Metric("multiplicative_bias", "multiplicative bias", formula, MOMENTS, 0, 1), dim
+        )
+
+    def fractional_bias(self, dim: Dims = None) -> Result:
+        """2 (mean p − mean o) / (mean p + mean o).
+
+        From −2 to 2 for positive data; best 0. The source has the opposite sign.
+        Source: Chang and Hanna 2004.
+        Also called: FB.
+        """
+
+        def formula(s: MomentSums) -> Array:
+            return 2 * ratio(s.bias, s.mean_pred + s.mean_obs)
+
+        return self._score(
+            Metric("fractional_bias", "fractional bias", formula, MOMENTS, 0, 0), dim
+        )
+
+    def mean_fractional_bias(self, dim: Dims = None) -> Result:
+        """mean(2e / (p + o)).
+
+        From −2 to 2 for positive data; best 0. A pair of zeros adds 0.
+        Source: Boylan and Russell 2006.
+        Also called: MFB, MNMB.
+        """
+        name = "mean fractional bias"
+        return self._score(
+            Metric("mean_fractional_bias", name, lambda s: s.fractional_bias, RATIOS, 0, 0), dim
+        )
+
+    def fac2(self, dim: Dims = None) -> Result:
+        """The share of pairs with 0.5 ≤ p / o ≤ 2.
+
+        From 0 to 1, the best. A pair of zeros is within. Source: Chang and Hanna 2004.
+        """
+        name = "share within a factor of two"
+        metric = Metric("fac2", name, lambda s: s.within_factor_two, RATIOS, 0, 1, SHARE, LOGIT)
+        return self._score(metric, dim)

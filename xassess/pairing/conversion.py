@@ -1,0 +1,41 @@
+"""Putting a side in the observations' units, where the user has said that it may be."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from xassess.errors import InputError
+from xassess.fields import Array, Derived
+from xassess.pairing.side import Side
+from xassess.units import conversion
+
+
+def _affine(scale: float, offset: float, values: Array) -> Array:
+    converted = np.multiply(values, scale, dtype=np.float64)
+    return converted + offset if offset else converted
+
+
+def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | None]:
+    """The side as `units=` would have it, and a note if that changed anything."""
+    have, want = side.units, obs.units
+    if have is None or want is None or (factors := conversion(have, want)) == (1, 0):
+        return side, None
+    if how == "ignore":
+        return side, f"units ignored: pred in {have}, obs in {want}"
+    if how == "convert" and factors is not None:
+        field, attrs = (
+            Derived(partial(_affine, *factors), (side.field,)),
+            {**side.attrs, "units": want},
+        )
+        return replace(
+            side, field=field, attrs=attrs, dtype=np.dtype(float)
+        ), f"pred converted from {have} to {want}"
+    role = side.label.split()[0]
+    convert = f"Pass units='convert' to put {role} in the observations' units, or"
+    correct = "They cannot be converted. Correct the attribute, or pass"
+    raise InputError(
+        f"{side.label} is in {have!r} and {obs.label} in {want!r}. "
+        f"{convert if factors else correct} units='ignore' if the numbers compare as they are, as "
+        "anomalies in K and degC do."
+    )

@@ -1,0 +1,35 @@
+"""Kernels on class labels that are whole numbers, where a table beats hashing tenfold."""
+
+from typing import Any
+
+import numpy as np
+
+from xassess.compiled import kernel
+
+
+@kernel
+def look_up(values: Any, lowest: int, table: Any, out: Any) -> bool:
+    """`table[value - lowest]`, or NaN for NaN. Returns whether all were found, as 0 or more."""
+    for j in range(len(values)):
+        value = values[j]
+        if value != value:
+            out[j] = np.nan
+            continue
+        if not lowest <= value < lowest + len(table) or value != np.int64(value):
+            return False
+        out[j] = table[np.int64(value) - lowest]
+        if out[j] < 0:
+            return False
+    return True
+
+
+@kernel
+def mark_present(values: Any, lowest: int, present: Any) -> bool:
+    """Set `present[value - lowest]`. Returns whether all were whole numbers in that range."""
+    for j in range(len(values)):
+        value = values[j]
+        if value == value:
+            if not lowest <= value < lowest + len(present) or value != np.int64(value):
+                return False
+            present[np.int64(value) - lowest] = True
+    return True

@@ -1,0 +1,78 @@
+"""Finding the distinct labels of an array, and turning labels or numbers into class numbers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xassess.errors import InputError, examples
+from xassess.fields import is_present
+from xassess.states.rows import as_native
+from xassess.states.tile import Array
+
+_TABLE_SIZE = 2**16
+
+
+def as_label(value: Any) -> Any:
+    """One spelling for each label: text without padding, and whole numbers as integers."""
+    if isinstance(value, bytes | str):
+        return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return int(value) if isinstance(value, float | np.floating | np.integer) and value % 1 == 0 else value
+
+
+def distinct(values: Array, most: int) -> set[Any]:
+    """The labels that occur, or at least more than `most` of them."""
+    from xassess.states import label_kernels
+
+    if values.dtype.kind in "iuf":
+        present, lowest = np.zeros(_TABLE_SIZE, bool), -_TABLE_SIZE // 4
+        if label_kernels.mark_present(as_native(values).ravel("K"), lowest, present):
+            return set((np.flatnonzero(present) + lowest).tolist())
+        values = as_native(values)
+    found = pd.unique(values.ravel("K"))
+    return set(map(as_label, found[is_present(found)][: most + 1].tolist())) - {""}
+
+
+def number_labels(
+    labels: Sequence[Any], numbers: Sequence[int], owner: str, values: Array
+) -> Array:
+    """Each value's number, as float32 with NaN for gaps. `labels` are spelt as by `as_label`."""
+    from xassess.states import label_kernels
+
+    values = as_native(values) if values.dtype.kind in "biuf" else values
+    are_whole = values.dtype.kind in "iuf" and all(isinstance(label, int) for label in labels)
+    if are_whole and max(labels) - (lowest := min(labels)) < _TABLE_SIZE:
+        table = np.full(max(labels) - lowest + 1, -1, np.float32)
+        table[np.array(labels, np.int64) - lowest] = numbers
+        values = (
+            values
+            if values.flags.f_contiguous
+            else np.ascontiguousarray(values).reshape(values.shape)
+        )
+        out = np.empty_like(values, np.float32)
+        if label_kernels.look_up(values.ravel("K"), lowest, table, out.ravel("K")):
+            return out
+    codes, found = pd.factorize(values.ravel())
+    if values.dtype.kind == "f":  # compare in the data's own precision
+        labels = [
+            as_label(values.dtype.type(x).item()) if isinstance(x, float) else x for x in labels
+        ]
+    known: dict[Any, float] = {"": np.nan, **dict(zip(labels, numbers, strict=True))}
+    own = [as_label(label) for label in found.tolist()]
+    if unknown := [label for label in own if label not in known]:
+        raise InputError(
+            f"{owner} holds {examples(unknown)}, which is not among the classes "
+            f"({examples(labels, 8)}). List every class in labels=, or mask the others with .where."
+        )
+    return np.array([*(known[label] for label in own), np.nan], np.float32)[codes].reshape(
+        values.shape
+    )
+
+
+def number_bins(values: Array, edges: Array) -> Array:
+    """How many of the edges, along their first axis, each value reaches. NaN for gaps."""
+    reached = np.zeros(np.broadcast_shapes(values.shape, edges.shape[1:]), np.int16)
+    for edge in edges:
+        reached += values >= edge
+    return np.where((values == values) & ~np.isnan(edges).any(axis=0), reached, np.float32(np.nan))

@@ -1,0 +1,119 @@
+"""Kernels on series in sorted order. Arrays are (cell, step), and gaps have the weight 0."""
+
+from typing import Any
+
+import numpy as np
+
+from xassess.compiled import kernel
+
+
+@kernel
+def _mid_ranks(values: Any, order: Any, weights: Any, total: float, out: Any) -> None:
+    """Ranks as repeated rows would have them, centred on 0, as shares of the total weight."""
+    below, first = 0.0, 0
+    while first < len(order):
+        last, tied = first + 1, np.float64(weights[order[first]])
+        while last < len(order) and values[order[last]] == values[order[first]]:
+            tied += weights[order[last]]
+            last += 1
+        # One value for the whole series must give exactly 0.
+        rank = (below + tied / 2) / total - 0.5 if tied < total * (1 - 1e-12) else 0.0
+        for k in range(first, last):
+            out[order[k]] = rank
+        below, first = below + tied, last
+
+
+@kernel
+def rank_correlation(obs: Any, obs_order: Any, pred: Any, pred_order: Any, weights: Any) -> Any:
+    out, x, y = np.empty(len(obs)), np.empty(obs.shape[1]), np.empty(obs.shape[1])
+    for cell in range(len(obs)):
+        w, total = weights[cell], 0.0
+        for j in range(len(w)):
+            total += w[j]
+        _mid_ranks(obs[cell], obs_order[cell], w, total, x)
+        _mid_ranks(pred[cell], pred_order[cell], w, total, y)
+        xx = yy = xy = 0.0
+        for j in range(len(w)):
+            xx, yy, xy = xx + w[j] * x[j] * x[j], yy + w[j] * y[j] * y[j], xy + w[j] * x[j] * y[j]
+        out[cell] = xy / np.sqrt(xx * yy)
+    return out
+
+
+@kernel
+def area_under_curve(events: Any, scores: Any, order: Any, weights: Any) -> Any:
+    """The chance that an event has a higher score than a non-event, ties counting half."""
+    out = np.empty(len(events))
+    for cell in range(len(events)):
+        wins = yes = no = tied_yes = tied_no = 0.0
+        for k in range(order.shape[1]):
+            j = order[cell, k]
+            tied_yes += weights[cell, j] * (events[cell, j] == 1)
+            tied_no += weights[cell, j] * (events[cell, j] == 0)
+            if k + 1 == order.shape[1] or scores[cell, order[cell, k + 1]] != scores[cell, j]:
+                wins += tied_yes * (no + tied_no / 2)
+                yes, no, tied_yes, tied_no = yes + tied_yes, no + tied_no, 0.0, 0.0
+        out[cell] = wins / (yes * no)
+    return out
+
+
+@kernel
+def _swap(values: Any, weights: Any, i: int, j: int) -> None:
+    values[i], values[j], weights[i], weights[j] = values[j], values[i], weights[j], weights[i]
+
+
+@kernel
+def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: bool) -> Any:
+    """Move the values below, or equal to, the pivot to the front. Gives their end and weight."""
+    weight = 0.0
+    for j in range(low, high):
+        moves = values[j] == pivot if equal else values[j] < pivot
+        weight += weights[j] * moves
+        _swap(
+            values, weights, low, j
+        )  # without a branch, which half the time would be mispredicted
+        low += moves
+    return low, weight
+
+
+@kernel
+def quantile(series: Any, weights: Any, share: float) -> Any:
+    """The value below which this share of the weight lies; midway, where a whole gap qualifies."""
+    out = np.full(len(series), np.nan)
+    values, w = np.empty(series.shape[1]), np.empty(series.shape[1])
+    for cell in range(len(series)):
+        n, total, undefined = 0, 0.0, False
+        for j in range(series.shape[1]):
+            values[n], w[n] = series[cell, j], weights[cell, j]
+            total, undefined = total + w[n], undefined | ((w[n] > 0) & np.isnan(values[n]))
+            n += w[n] > 0
+        low, high, wanted, slack, state = 0, n * (not undefined), share * total, 1e-12 * total, 1
+        while low < high:
+            state = (state * 48271) % 2147483647
+            pivot = values[low + state % (high - low)]
+            middle, below = _split(values, w, low, high, pivot, False)
+            if middle > low and below >= wanted - slack:
+                high = middle
+                continue
+            low, equal = _split(values, w, middle, high, pivot, True)
+            wanted -= below + equal
+            if wanted <= slack or low == high:
+                is_between = abs(wanted) <= slack and low < n
+                out[cell] = (pivot + values[low:n].min()) / 2 if is_between else pivot
+                break
+    return out
+
+
+@kernel
+def lag_correlation(series: Any, weights: Any, before: Any, after: Any) -> Any:
+    """The correlation of the steps `before` with the steps `after`, where both have weight."""
+    out = np.empty(len(series))
+    for cell in range(len(series)):
+        v, w = series[cell], weights[cell]
+        n = x = y = xx = yy = xy = shift = 0.0
+        for k in range(len(before)):
+            if w[before[k]] > 0 and w[after[k]] > 0:
+                shift = shift if n else np.float64(v[before[k]])
+                a, b = v[before[k]] - shift, v[after[k]] - shift
+                n, x, y, xx, yy, xy = n + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
+        out[cell] = (n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y))
+    return out

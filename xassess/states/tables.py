@@ -1,0 +1,111 @@
+"""States of events and classes: weighted counts of each predicted and observed class."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from xassess.states.base import KernelState, State, Sums
+from xassess.states.rows import Rows
+from xassess.states.tile import Array, Tile
+
+
+class Counts(NamedTuple):
+    """Hits, false alarms, misses and correct negatives."""
+
+    a: Array
+    b: Array
+    c: Array
+    d: Array
+
+
+class Table(Sums):
+    """A confusion table, as (predicted, observed, ...). For events the classes are no and yes."""
+
+    def __init__(self, fields: Array, cells: Array, of_events: bool) -> None:
+        super().__init__(fields)
+        self.cells, self.of_events = cells, of_events
+
+    @cached_property
+    def by_class(self) -> Counts:
+        """Each class against the rest, along a first axis."""
+        cells = self.cells
+        if len(cells) == 2:
+            right, wrong = cells[[0, 1], [0, 1]], cells[[0, 1], [1, 0]]
+            return Counts(right, wrong, wrong[::-1], right[::-1])
+        # Sums, not differences, so that an empty cell is exactly 0.
+        others = 1 - np.eye(len(cells))
+        hits = np.einsum("ii...->i...", cells)
+        false_alarms = np.einsum("ij,ij...->i...", others, cells)
+        misses = np.einsum("ij,ij...->j...", others, cells)
+        not_observed = np.einsum("ij,j...->i...", others, hits + misses)
+        return Counts(hits, false_alarms, misses, not_observed - false_alarms)
+
+    @property
+    def counts(self) -> Counts:
+        """Of the event, or of each class."""
+        if self.of_events:
+            return Counts(self.cells[1, 1], self.cells[1, 0], self.cells[0, 1], self.cells[0, 0])
+        return self.by_class
+
+    def cut_at(self, edge: int) -> Counts:
+        """Of the event that a value is in class `edge` or above."""
+        low, high = slice(edge), slice(edge, None)
+        quarters = [(high, high), (high, low), (low, high), (low, low)]
+        return Counts(*(self.cells[quarter].sum(axis=(0, 1)) for quarter in quarters))
+
+
+@dataclass(frozen=True)
+class Confusion(State):
+    """Stands for the table that suits the data: `Events` or `Classes`."""
+
+    needs_order: bool = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Events(KernelState):
+    """The table of whether each side reaches its cut. With `below`, falling short is the event."""
+
+    below: bool = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return "obs_level", "pred_level", "obs_cut", "pred_cut"
+
+    @property
+    def n_fields(self) -> int:
+        return 6
+
+    def read(self, fields: Array) -> Table:
+        cells = fields[2:].reshape(2, 2, *fields.shape[1:])
+        return Table(fields, cells[::-1, ::-1] if self.below else cells, of_events=True)
+
+
+@dataclass(frozen=True)
+class Classes(State):
+    n: int
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return "obs_class", "pred_class"
+
+    @property
+    def n_fields(self) -> int:
+        return 2 + self.n**2
+
+    def summarise(self, tile: Tile) -> Array:
+        from xassess.states import kernels
+
+        rows = Rows(tile, *(tile.operands[name] for name in self.inputs))
+        out = np.zeros(rows.out_shape(self.n_fields))
+        kernels.tally(self.n, rows.operands, rows.cells, *rows.with_spans(), out)
+        out[1] = out[2:].sum(axis=0)
+        return rows.as_summary(out)
+
+    def read(self, fields: Array) -> Table:
+        return Table(fields, fields[2:].reshape(self.n, self.n, *fields.shape[1:]), of_events=False)

@@ -1,0 +1,150 @@
+"""States that are means or extremes of one term per pair."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from xassess.states.base import KernelState, State, Sums
+from xassess.states.rows import Rows, sum_terms
+from xassess.states.tile import Array, Tile
+
+
+class RatioSums(Sums):
+    @property
+    def relative_error(self) -> Array:
+        return self.mean(2)
+
+    @property
+    def fractional_bias(self) -> Array:
+        return self.mean(3)
+
+    @property
+    def within_factor_two(self) -> Array:
+        return self.mean(4)
+
+
+@dataclass(frozen=True)
+class Ratios(KernelState):
+    """Errors relative to the values."""
+
+    @property
+    def n_fields(self) -> int:
+        return 5
+
+    def read(self, fields: Array) -> RatioSums:
+        return RatioSums(fields)
+
+
+class TermSums(Sums):
+    @property
+    def term(self) -> Array:
+        return self.mean(2)
+
+
+def as_floats(array: Array) -> Array:
+    """For a function that we do not know: float64, and not to be written to."""
+    floats = array.astype(np.float64, copy=False).view()
+    floats.flags.writeable = False
+    return floats
+
+
+@dataclass(frozen=True)
+class Term(State):
+    """The sum of `func` of the operands named in `of`, which NumPy evaluates tile by tile."""
+
+    func: Callable[..., Any]
+    of: tuple[str, ...] = ("obs", "pred")
+    in_place = False
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.of
+
+    @property
+    def n_fields(self) -> int:
+        return 3
+
+    def summarise(self, tile: Tile) -> Array:
+        arrays = [tile.operands[name] for name in self.of]
+        terms = np.asarray(self.func(*map(as_floats, arrays)))
+        return sum_terms(
+            "Given", 3, Rows(tile, arrays[0], arrays[1], np.broadcast_to(terms, tile.shape))
+        )
+
+    def read(self, fields: Array) -> TermSums:
+        return TermSums(fields)
+
+
+class WeightSums(Sums):
+    @property
+    def effective_count(self) -> Array:
+        """Kish's (Σw)² / Σw², which without weights is the count."""
+        return self.weight / self.mean(2)
+
+
+@dataclass(frozen=True)
+class SquaredWeights(State):
+    @property
+    def n_fields(self) -> int:
+        return 3
+
+    def summarise(self, tile: Tile) -> Array:
+        return sum_terms(
+            "Given", 3, Rows(tile, tile.operands["obs"], tile.operands["pred"], tile.weight)
+        )
+
+    def read(self, fields: Array) -> WeightSums:
+        return WeightSums(fields)
+
+
+class LargestValue(Sums):
+    @property
+    def largest(self) -> Array:
+        return np.where(self.weight.real > 0, self.fields[2], np.nan)
+
+
+@dataclass(frozen=True)
+class Largest(State):
+    """The greatest `func(obs, pred)` of the pairs that have weight."""
+
+    func: Callable[[Array, Array], Array]
+    in_place = False
+
+    @property
+    def n_fields(self) -> int:
+        return 3
+
+    def summarise(self, tile: Tile) -> Array:
+        obs, pred = tile.operands["obs"], tile.operands["pred"]
+        summary = sum_terms("Squares", 3, Rows(tile, obs, pred))
+        used = (obs == obs) & (pred == pred)
+        used = used if tile.weight is None else used & (tile.weight > 0)
+        terms = np.broadcast_to(np.where(used, self.func(obs, pred), -np.inf), tile.shape)
+        if not tile.slots:
+            summary[2, 0] = terms.max(axis=tuple(np.flatnonzero(tile.reduced).tolist()))
+            return summary
+        cells = prod(tile.kept_shape)
+        on_kept = [1 if reduced else n for n, reduced in zip(tile.shape, tile.reduced, strict=True)]
+        slots = np.maximum(reduce(np.add, tile.slots), -1)
+        largest = np.full((tile.n_slots + 1) * cells, -np.inf)
+        places = np.broadcast_to(
+            (slots + 1) * cells + np.arange(cells).reshape(on_kept), tile.shape
+        )
+        np.maximum.at(largest, places.ravel(), terms.ravel().astype(np.float64))
+        summary[2] = largest[cells:].reshape(summary.shape[1:])
+        return summary
+
+    def read(self, fields: Array) -> LargestValue:
+        return LargestValue(fields)
+
+    def merge(self, total: Array, part: Array) -> None:
+        total[2] = np.maximum(*(np.where(own[1] > 0, own[2], -np.inf) for own in (total, part)))
+        total[:2] += part[:2]
+
+    def pool(self, parts: Array) -> tuple[Array, Array]:
+        largest = np.where(parts[1] > 0, parts[2], -np.inf).max(axis=0)
+        return np.concatenate([parts[:2].sum(axis=1), largest[None]]), parts[:2]

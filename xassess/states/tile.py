@@ -1,0 +1,60 @@
+"""The part of the data that a state summarises at a time."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Named arrays on the same axes, of size 1 where they broadcast.
+
+    The `slots` add up to the number of the summary that a value goes to, one of `n_slots`, or to
+    a negative number for none. They stay apart because their sum would fill the whole tile.
+    """
+
+    shape: tuple[int, ...]
+    reduced: tuple[bool, ...]
+    operands: Mapping[str, Array]
+    slots: tuple[Array, ...]
+    n_slots: int
+
+    @property
+    def weight(self) -> Array | None:
+        return self.operands.get("weight")
+
+    @property
+    def kept_shape(self) -> tuple[int, ...]:
+        return tuple(n for n, reduced in zip(self.shape, self.reduced, strict=True) if not reduced)
+
+    def _as_series(self, array: Array) -> Array:
+        """As (cell, step), or (1, step) if it is the same in all cells."""
+        order = np.argsort(self.reduced, kind="stable")
+        varies = any(n > 1 and not r for n, r in zip(array.shape, self.reduced, strict=True))
+        shape = [n if varies or r else 1 for n, r in zip(self.shape, self.reduced, strict=True)]
+        series = np.broadcast_to(array, shape).transpose(order)
+        return np.ascontiguousarray(series).reshape(prod(self.kept_shape) if varies else 1, -1)
+
+    def series(self, *arrays: Array) -> Iterator[tuple[Array | None, list[Array]]]:
+        """For each slot, the arrays as (cell, step), and which values belong to it if not all."""
+        series = [self._as_series(array) for array in arrays]
+        if not self.slots:
+            yield None, series
+            return
+        slots = self._as_series(reduce(np.add, self.slots))
+        if len(slots) > 1:
+            for slot in range(self.n_slots):
+                steps = np.flatnonzero((slots == slot).any(axis=0))
+                yield slots[:, steps] == slot, [own.take(steps, axis=1) for own in series]
+            return
+        order = np.argsort(slots[0], kind="stable")
+        starts = np.searchsorted(slots[0, order], np.arange(self.n_slots))
+        for steps in np.split(order, starts)[1:]:
+            yield None, [own.take(steps, axis=1) for own in series]
