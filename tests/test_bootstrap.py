@@ -183,3 +183,14 @@ def test_numbers_that_could_be_steps_or_rows_are_refused():
 def test_bad_settings_name_their_argument(options):
     with pytest.raises(xa.InputError, match=next(iter(options))):
         cube().assess.bootstrap(**options)
+
+
+def test_year_month_and_day_columns_order_a_table():
+    ds = errors_as_pair(
+        autoregressive(np.random.default_rng(0), 0.5, 400), pd.date_range("2000", periods=400)
+    )
+    table = ds.to_dataframe().assign(
+        Year=ds.time.dt.year, Month=ds.time.dt.month, Day=ds.time.dt.day
+    )
+    shuffled = table.sample(frac=1, random_state=0).reset_index(drop=True)
+    assert_same(xa.assess(shuffled).bootstrap().bias(), ds.assess.bootstrap().bias())

@@ -9,6 +9,9 @@ import matplotlib
 import pytest
 import xarray as xr
 
+import xassess as xa
+from xassess.metrics.catalogue import NAMES
+
 matplotlib.use("Agg")
 
 ROOT = Path(__file__).parents[1]
@@ -53,3 +56,33 @@ def test_the_sst_example_prints_a_table_and_saves_a_map(capsys):
     assert Path("sst_errors.png").stat().st_size > 10_000
     with xr.open_dataarray("sst_errors.nc") as errors:
         assert (errors.dims, errors.units) == (("model", "latitude", "longitude"), "K")
+
+
+def test_the_table_of_metrics_is_current():
+    script = runpy.run_path(ROOT / "docs/make_metric_table.py")
+    assert script["page"]() == script["PAGE"].read_text("utf-8"), "run docs/make_metric_table.py"
+
+
+def test_every_metric_states_its_source():
+    for name in set(NAMES) - {"count"}:
+        assert re.search("Source:|nother name for", getattr(xa.catalogue, name).__doc__), name
+
+
+def run_example(name, monkeypatch, *paths):
+    monkeypatch.setattr("sys.argv", [name, *map(str, paths)])
+    return runpy.run_path(ROOT / "examples" / name, run_name="__main__")
+
+
+def test_the_ozone_example(shared, monkeypatch):
+    files = shared("fvg_aq_forecast_hourly.nc"), shared("fvg_aq_obs_o3.nc")
+    names = run_example("ozone_episodes.py", monkeypatch, *files)
+    pred, obs = xr.align(names["pred"], names["obs"])
+    observed = (obs > 120) & pred.notnull()
+    expected = (observed & (pred > 120)).sum() / observed.sum()
+    assert names["scores"].hit_rate.sel(threshold=120) == pytest.approx(expected.item())
+
+
+def test_the_drainage_example(shared, monkeypatch):
+    names = run_example("soil_drainage.py", monkeypatch, shared("berne.csv"))
+    test = names["test"].dropna(subset="dclass")
+    assert names["scores"].accuracy == pytest.approx((test.forest == test.dclass).mean())

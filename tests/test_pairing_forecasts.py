@@ -159,3 +159,44 @@ def test_observations_are_not_copied_per_lead():
     tracemalloc.stop()
     assert (bias == -1).all()
     assert peak < pred.nbytes / 2
+
+
+@pytest.mark.parametrize("name", ["lead", "prediction_timedelta"])
+def test_time_beside_a_lead_must_say_which_date_it_is(case, name):
+    pred, obs, _ = case
+    expected, given = pred.assess(obs=obs).rmse(), pred.rename(init="time", lead=name)
+    with pytest.raises(xa.InputError, match="init='time'"):
+        given.assess(obs=obs)
+    np.testing.assert_allclose(given.assess(obs=obs, init="time").rmse(), expected)
+    numbered = given.assign_coords({name: DAYS}).rename({name: "step"})
+    np.testing.assert_allclose(numbered.assess(obs=obs, lead_units="days").rmse(), expected)
+    numbered.step.attrs["units"] = "days"
+    np.testing.assert_allclose(numbered.assess(obs=obs).rmse(), expected)
+
+
+@pytest.mark.parametrize("convention", ["init", "cfgrib", "step"])
+def test_several_models_meet_at_their_valid_times(case, convention):
+    _, obs, arranged = case
+    perfect = CONVENTIONS[convention](arranged)[0]
+    assert (xa.assess({"forecast": perfect, "analysis": obs}, obs=obs).rmse() == 0).all()
+    if convention == "cfgrib":
+        assert (
+            xa.assess({"day 0": perfect[:, 0], "day 2": perfect[:, 2]}, obs=obs).rmse() == 0
+        ).all()
+
+
+def test_cfgrib_forecasts_against_a_cfgrib_analysis(case):
+    pred, obs, arranged = case
+    given = CONVENTIONS["cfgrib"](pred)[0]
+    analysis = obs.assign_coords(step=np.timedelta64(0, "h"), valid_time=obs.time)
+    analysis.time.attrs["standard_name"] = "forecast_reference_time"
+    expected = by_group(
+        "rmse", pred, arranged, ["init", "site"], [(pred.init + pred.lead).dt.month]
+    )
+    np.testing.assert_allclose(
+        given.assess(obs=analysis).groupby("valid_time.month").rmse(),
+        expected.transpose("month", ...),
+    )
+    assert given[:, 2].assess(obs=analysis).rmse() == pytest.approx(
+        pred.assess(obs=obs).rmse()[2].item()
+    )

@@ -193,7 +193,10 @@ def test_another_crs_is_refused_and_another_spelling_is_not():
         ("degF", "kelvin", (300 + 459.67) / 1.8),
         ("kg m-2 s-1", "mm/day", 300 * 86400),
         ("%", "1", 3),
-        ("hPa", "Pa", 30000),
+        ("mb", "Pa", 30000),
+        ("mm/3h", "MM/DAY", 2400),
+        ("cfs", "cms", 300 * 0.3048**3),
+        ("g/kg", "kg kg-1", 0.3),
     ],
 )
 def test_units(have, want, expected):
@@ -215,3 +218,29 @@ def test_fill_values_packing_and_times_are_decoded(tmp_path, chunked):
         result = ds.pred.assess(obs=raw.obs).summary("time")
         xr.testing.assert_allclose(result.compute(), ds.assess.summary("time"), atol=1e-3)
         assert raw.obs.attrs["_FillValue"] == -9999
+
+
+def test_labels_in_other_units_are_converted():
+    obs = along("plev", [1000, 850, 10]).assign_coords(
+        plev=("plev", [1000, 850, 10], {"units": "hPa"})
+    )
+    pred = obs.assign_coords(plev=("plev", [100000, 85000, 1000], {"units": "Pa"}))
+    assert pred.assess(obs=obs).metrics(["count", "mae"]).to_dataarray().values.tolist() == [3, 0]
+
+
+def test_mass_ratios_and_models_in_two_units_are_refused():
+    obs = along("time", [0, 1])
+    with pytest.raises(xa.InputError, match="cannot be converted"):
+        obs.assign_attrs(units="kg kg-1").assess(
+            obs=obs.assign_attrs(units="ppbv"), units="convert"
+        )
+    with pytest.raises(xa.InputError, match="units="):
+        xa.assess({units: obs.assign_attrs(units=units) for units in ("K", "degC")}, obs=obs)
+
+
+@pytest.mark.parametrize(
+    "attrs", [{"missing_value": -999.9}, {"_FillValue": "-999.9"}, {"nodatavals": (-999.9,)}]
+)
+def test_fill_values_are_compared_in_the_datas_precision(attrs):
+    obs = along("time", [0, 1], np.float32([-999.9, 1])).assign_attrs(attrs)
+    assert along("time", [0, 1]).assess(obs=obs).mae() == 0

@@ -156,3 +156,49 @@ def test_a_tables_date_column_meets_a_time_dim():
     pred = dated("2000-01-01", 10, "D")
     table = pd.DataFrame({"Date": ["2000-01-03", "2000-01-02"], "flow": pred.values[[2, 1]] - 1})
     assert xa.assess(pred, obs=table).bias() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("period", ["QS-DEC", "YS-OCT", "7D"])
+def test_the_suggested_period_holds_the_coarser_values_whole(period):
+    daily = dated("1999-10-01", 1900, "D")
+    coarse = daily.resample(time=period).mean()[1:-1]
+    with pytest.raises(xa.InputError, match=f"time='{period}'"):
+        coarse.assess(obs=daily[3:])
+    assert coarse.assess(obs=daily[3:], time=period).mae() == pytest.approx(0)
+    with pytest.raises(xa.InputError, match="straddle"):
+        coarse.assess(obs=daily, time={"QS-DEC": "QS", "YS-OCT": "YS", "7D": "MS"}[period])
+
+
+def test_annual_values_may_be_stamped_anywhere_in_their_year():
+    daily = dated("2000-01-01", 1096, "D")
+    ends = daily.resample(time="YE").mean()
+    for annual in (ends, ends.assign_coords(time=ends.time - np.timedelta64(182, "D"))):
+        assert annual.assess(obs=daily, time="YS").mae() == pytest.approx(0)
+
+
+def test_weeks_stamped_on_sundays_need_a_shift():
+    daily = dated("2000-01-03", 70, "D")
+    weekly = daily.resample(time="W").mean()
+    with pytest.raises(xa.InputError, match="obs_shift='-6D'"):
+        daily.assess(obs=weekly, time="W")
+    assert daily.assess(obs=weekly, time="W", obs_shift="-6D").mae() == pytest.approx(0)
+
+
+def test_rates_per_month_use_each_months_length():
+    per_day = dated("2000-01-01", 12, "MS", values=1, units="mm/day")
+    per_month = (per_day * per_day.time.dt.days_in_month).assign_attrs(units="mm/month")
+    for pred, obs in [(per_day, per_month), (per_month, per_day)]:
+        assert pred.assess(obs=obs, units="convert").mae() == pytest.approx(0)
+        assert pred.assess(obs=obs, time="MS", how="sum").mae() == pytest.approx(0)
+    with pytest.raises(xa.InputError, match="rates or amounts"):
+        per_day.assess(obs=per_month.drop_attrs(), time="MS", how="sum")
+
+
+def test_groups_follow_the_bounds_not_an_end_stamp():
+    ending = with_bounds(dated("2000-01-01", 24, "MS"), "end")
+    assert ending.assess(obs=ending).groupby("time.year").count().v.values.tolist() == [12, 12]
+
+
+def test_two_tables_are_matched_by_their_dates_not_their_row_numbers():
+    table = pd.DataFrame({"date": pd.date_range("2000", periods=9), "flow": np.arange(9.0)})
+    assert xa.assess(table[3:].reset_index(drop=True), obs=table).summary().flow_rmse == 0

@@ -144,3 +144,23 @@ def test_points_have_no_area():
     points = xr.Dataset(coords={"lat": ("site", [1.0, 2]), "lon": ("site", [3.0, 4])})
     with pytest.raises(xa.InputError, match="need a grid"):
         xa.area_weights(points)
+
+
+def test_places_that_repeat_or_move_along_time_are_no_grid():
+    ds = cube((30, 4, 1)).squeeze("x", drop=True).rename(y="station")
+    expected = score("rmse", ds.pred, ds.obs, ds.dims)
+    fixed = ds.assign_coords(lat=ds.station + 0 * ds.obs, lon=ds.station + 0 * ds.obs)
+    for placed in (fixed, fixed.assign_coords(lat=ds.obs.fillna(3) * 4)):
+        assert_same(xa.assess(placed.to_dataframe()).rmse(), expected)
+
+
+def test_grid_coordinates_that_repeat_along_time_are_a_grid(globe):
+    lon, lat = (c.broadcast_like(globe.obs).variable for c in (globe.lon, globe.lat))
+    wrf = (
+        globe.drop_vars(SPACE)
+        .assign_coords(XLONG=lon, XLAT=lat)
+        .rename(lat="south_north", lon="west_east")
+    )
+    for given in (wrf, wrf.chunk()):
+        assert_same(given.assess.rmse(), globe.assess.rmse(), rtol=1e-3)
+        assert_same(xa.sample(given.obs, at=globe.isel(lat=2, lon=3)), globe.obs[:, 2, 3])

@@ -9,12 +9,22 @@ import numpy as np
 from xassess.errors import InputError
 
 _WATER_DENSITY = "1000 kg/m**3"
+_MIXING_RATIOS = r"g ?(/ ?k?g| k?g\W*-1)$", r"(?i)^pp[bmt]v?$|mol ?(/ ?mol| mol\W*-1)$"
 _CF_SPELLINGS = [
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:c|celsius)\b|\bcelsius\b|^C$|℃", "degC"),
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:f|fahrenheit)\b|\bfahrenheit\b|^F$", "degF"),
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:k|kelvin)\b|\bkelvins?\b|^k$", "K"),
     (r"(?i)\bdegrees?_?(?:north|east|n|e)\b", "degree"),
-    (r"(?i)\b(?:days?|hours?|met(?:er|re)s?|percent)\b", lambda match: match[0].lower()),
+    (r"^(?:mb|hpa|HPA)$", "hPa"),
+    (r"(?i)^(?:cms|cumecs?)$", "m3/s"),
+    (r"(?i)^cfs$", "ft3/s"),
+    (r"^gpm$|^m of water equivalent$", "m"),
+    (r"/m2s$", "/m2/s"),
+    (r"/ ?(\d+) ?(h|hr|d|min)$", r"/(\1 \2)"),
+    (
+        r"(?i)\b(?:days?|hours?|months?|years?|met(?:er|re)s?|percent|pp[bm]v?)\b|\bMM\b",
+        lambda match: match[0].lower(),
+    ),
     (r"^(?:-|\(0 ?- ?1\)|fraction|unitless|none)$", "1"),
     (r"(?<=[A-Za-z\d])\.(?=[A-Za-z])", " "),
     (r"(?<=[A-Za-z])(?<!\d[eE])(-?\d+)(?![A-Za-z_\d])", r"**\1"),  # m2, s-1
@@ -55,6 +65,9 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     """
     if source.strip() == target.strip():
         return 1.0, 0.0
+    # Both have no dimension, but a mass ratio becomes a mole fraction only through a molar mass.
+    if all(re.search(kind, source) or re.search(kind, target) for kind in _MIXING_RATIOS):
+        return None
     have, want = _parse(source), _parse(target)
     if have is None or want is None:
         return None
@@ -85,6 +98,12 @@ def as_amount(units: str) -> tuple[str, float] | None:
             symbols = [f"{make(1, n).units:~}{f'{p:g}' * (p != 1)}" for n, p in powers.items()]
             return " ".join(symbols) or "1", float(make(1, name).m_as("s"))
     return None
+
+
+def months_in_rate(units: str) -> int:
+    """1 for a rate per month, 12 for one per year, else 0."""
+    powers = {} if (rate := _parse(units)) is None else dict(rate.unit_items())
+    return 1 if powers.get("month") == -1 else 12 if powers.get("year") == -1 else 0
 
 
 def length_in(text: str, target: str, argument: str) -> float:

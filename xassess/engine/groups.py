@@ -12,7 +12,7 @@ import xarray as xr
 from xassess.engine.job import Codes
 from xassess.errors import InputError
 from xassess.fields import Stored
-from xassess.pairing.operands import conform
+from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
 
 MOST_GROUPS = 10**7
@@ -40,6 +40,8 @@ def label_coords(dim: Hashable, labels: Any, attrs: Any = None) -> dict[Hashable
         }
         return {dim: (dim, np.array([str(label) for label in labels])), **edges}
     values = np.asarray(labels)
+    if values.dtype == object and pd.api.types.infer_dtype(values) == "date":
+        values = values.astype("datetime64[s]")
     is_text = values.dtype == object and pd.api.types.infer_dtype(values) in (
         "string",
         "mixed-integer",
@@ -91,7 +93,7 @@ def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
         raise InputError(
             f"{name}= takes one of xarray's Groupers; write groupby({name!r}) for its labels."
         )
-    side, guards = conform(pair, name, "group labels", may_lack=True)
+    side, guards = conform(pair, name, GROUPER, may_lack=True)
     labels = xr.DataArray(side.variable(), name=side.name)
     if (
         labels.chunks is not None

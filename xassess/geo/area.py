@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.errors import InputError, examples
-from xassess.geo.axes import Labelled, bounds_name, find_axis, find_horizontal, variables_of
+from xassess.geo.axes import Labelled, bounds_name, find_axis, find_layout, variables_of
 from xassess.geo.distance import unit_vectors
 from xassess.geo.lines import Array, Line
 
@@ -74,13 +74,11 @@ def _relative_along_axis(measure: Callable[..., Array], labels: bytes, dtype: st
     return _relative(measure, np.frombuffer(labels, dtype))
 
 
-def _measured(obj: Labelled, measure: Callable[..., Array], *names: Hashable) -> xr.Variable:
+def _measured(obj: Labelled, measure: Callable[..., Array], *coords: xr.DataArray) -> xr.Variable:
     """`measure` of these coordinates, and of their bounds if they are there; lazily if chunked."""
     variables = variables_of(obj)
-    dims = variables[names[-1]].dims
-    inputs = [
-        variables[name] if len(dims) == 1 else variables[name].transpose(*dims) for name in names
-    ]
+    dims = coords[-1].dims
+    inputs = [c.variable if len(dims) == 1 else c.variable.transpose(*dims) for c in coords]
     bounds = [variables.get(bounds_name(variable)) for variable in inputs]
     if all(b is not None and b.ndim == len(dims) + 1 for b in bounds):
         inputs += [b.transpose(*dims, ...) for b in bounds if b is not None]
@@ -103,7 +101,7 @@ def _measured(obj: Labelled, measure: Callable[..., Array], *names: Hashable) ->
 
 def latitude_dims(obj: Labelled) -> tuple[Hashable, ...]:
     """The dims along which a geographic grid's latitude varies. Points have none."""
-    horizontal = find_horizontal(obj)
+    horizontal = find_layout(obj)
     if horizontal is not None:
         return horizontal.y.dims if horizontal.geographic and horizontal.is_grid else ()
     latitude = find_axis(obj, "latitude")
@@ -112,22 +110,24 @@ def latitude_dims(obj: Labelled) -> tuple[Hashable, ...]:
 
 def relative_areas(obj: Labelled) -> xr.Variable:
     """As `area_weights`, but without the x axis where all its cells are equally wide."""
-    horizontal = find_horizontal(obj)
+    horizontal = find_layout(obj)
     if horizontal is None and latitude_dims(obj):
-        return _measured(obj, _band_areas, *latitude_dims(obj))
+        return _measured(obj, _band_areas, obj[latitude_dims(obj)[0]])
     if horizontal is None or not horizontal.is_grid:
         raise InputError(
             "Area weights need a grid, with coordinates such as lat and lon, but there are only "
             f"{examples(obj.coords, 8)}. For points, give weights of your own."
         )
-    x, y = horizontal.x.name, horizontal.y.name
+    x, y = horizontal.x, horizontal.y
     if horizontal.x.ndim == horizontal.y.ndim == 1:
         heights = _measured(obj, _band_areas if horizontal.geographic else _widths, y)
         widths = _measured(obj, _longitude_widths if horizontal.geographic else _widths, x)
         is_even = isinstance(widths.data, np.ndarray) and np.ptp(widths.data) < 1e-12
         return heights if is_even else heights * widths
     if not horizontal.geographic or horizontal.x.ndim != horizontal.y.ndim:
-        raise InputError(f"Area weights need {x!r} and {y!r} both 1-D, or both 2-D and in degrees.")
+        raise InputError(
+            f"Area weights need {x.name!r} and {y.name!r} both 1-D, or both 2-D and in degrees."
+        )
     return _measured(obj, _curvilinear_areas, x, y)
 
 
@@ -138,7 +138,7 @@ def area_weights(obj: Labelled) -> xr.DataArray:
     of the centres. Regular, Gaussian, curvilinear and projected grids all work.
     """
     areas = relative_areas(obj)
-    if (horizontal := find_horizontal(obj)) is not None:
+    if (horizontal := find_layout(obj)) is not None:
         areas = areas.set_dims({dim: obj.sizes[dim] for dim in horizontal.dims})
     areas = areas.copy()
     coords = {

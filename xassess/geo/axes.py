@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import xarray as xr
 
 from xassess.errors import InputError, did_you_mean, examples
@@ -19,7 +20,7 @@ _USUAL_NAMES: dict[Role, str] = {
     "y": "y northing northings rlat ycoord y_coord",
     "time": "time times date dates datetime timestamp valid_time time_counter year years",
     "init": "init init_time forecast_reference_time reftime sdate start_date",
-    "lead": "lead lead_time leadtime forecast_period",
+    "lead": "lead lead_time leadtime forecast_period forecastmonth",
 }
 _ROLE_OF_NAME = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 _ROLE_OF_STANDARD_NAME: dict[str, Role] = {
@@ -119,6 +120,14 @@ def grid_mapping(obj: Labelled) -> xr.Variable | None:
     return None
 
 
+def _is_constant(coordinate: xr.DataArray, dim: Hashable) -> bool:
+    values = np.moveaxis(coordinate.values, coordinate.get_axis_num(dim), 0)
+    # The first two slices tell most grids at no cost.
+    return not any(
+        (np.fmax.reduce(own) > np.fmin.reduce(own)).any() for own in (values[:2], values)
+    )
+
+
 @dataclass(frozen=True)
 class Horizontal:
     """Two coordinates that place values on a plane or, if `geographic`, on the sphere."""
@@ -134,7 +143,31 @@ class Horizontal:
     @property
     def is_grid(self) -> bool:
         """True for rectilinear and curvilinear grids, False for points."""
-        return len(self.dims) == 2
+        return len(self.dims) == 2 and not any(map(self._is_no_grid_axis, self.dims))
+
+    def _is_no_grid_axis(self, dim: Hashable) -> bool:
+        labels = {**self.x.coords.variables, **self.y.coords.variables}.get(dim)
+        is_numbered = labels is None or labels.dtype.kind in "iuf"
+        return role_of(dim, labels) in ("time", "init") or not is_numbered
+
+    def fixed(self) -> "Horizontal":
+        """Without the dims along which no place changes, such as time in a long table or in WRF."""
+        x, y = self.x, self.y
+        for dim in x.dims if x.ndim > 1 and x.dims == y.dims else ():
+            if x.ndim == 1 or x.chunks is not None:
+                is_idle = x.ndim > 2 and self._is_no_grid_axis(dim)
+            else:
+                is_idle = (x.sizes[dim] > 1 or x.ndim > 2) and all(
+                    _is_constant(c, dim) for c in (x, y)
+                )
+            if is_idle:
+                x, y = (
+                    c.isel({dim: 0}, drop=True)
+                    if c.chunks
+                    else c.reduce(np.fmax.reduce, [dim], keep_attrs=True)
+                    for c in (x, y)
+                )
+        return Horizontal(x, y, self.geographic)
 
     def values(self) -> tuple[Any, Any]:
         """x and y as float64 arrays on `dims`. Chunked coordinates are read."""
@@ -166,3 +199,9 @@ def find_horizontal(
         crs is not None and crs.attrs.get("grid_mapping_name") == "latitude_longitude"
     )
     return Horizontal(east, north, geographic)
+
+
+def find_layout(obj: Labelled, *, prefer_projected: bool = False) -> Horizontal | None:
+    """The horizontal coordinates on those dims alone that lay them out in space."""
+    horizontal = find_horizontal(obj, prefer_projected=prefer_projected)
+    return horizontal and horizontal.fixed()

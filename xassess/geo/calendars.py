@@ -20,12 +20,12 @@ _TICK_UNITS = "microseconds since 1970-01-01"
 
 # Periods are always counted from their start, however the alias is spelt.
 _START_ALIAS = {
-    **dict.fromkeys(["Y", "YE", "YS", "A", "AS", "YEAR", "YEARS"], "YS"),
+    **dict.fromkeys(["Y", "YE", "YS", "A", "AS", "YEAR", "YEARS", "YR"], "YS"),
     **dict.fromkeys(["Q", "QE", "QS"], "QS"),
     **dict.fromkeys(["M", "ME", "MS", "MONTH", "MONTHS"], "MS"),
 }
 _MONTHS_IN = {"YS": 12, "QS": 3, "MS": 1}
-_MONTH_NAMES = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+MONTH_NAMES = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 
 def holds_dates(variable: xr.Variable) -> bool:
@@ -76,22 +76,23 @@ def whole_months(period: object) -> tuple[int, int] | None:
     if not match or match[2] not in _START_ALIAS or re.search(r"(?<![a-z])ms?$", str(period)):
         return None
     count, alias, anchor = match.groups()
-    if int(count or 1) == 0 or anchor not in (None, *_MONTH_NAMES):
+    if int(count or 1) == 0 or anchor not in (None, *MONTH_NAMES):
         return None
     # "YE-SEP" names the month that ends the period, "YS-OCT" the one that starts it.
-    first = _MONTH_NAMES.index(anchor) + (not alias.endswith("S")) if anchor else 0
+    first = MONTH_NAMES.index(anchor) + (not alias.endswith("S")) if anchor else 0
     return int(count or 1) * _MONTHS_IN[_START_ALIAS[alias]], first % 12
 
 
 def duration(text: str | timedelta | np.timedelta64, argument: str) -> int:
     """A fixed duration such as "30D" or "1h", in ticks."""
+    spelt = text
     try:
         if isinstance(text, str):
-            text = re.sub(r"^\s*(?=[A-Za-z])", "1", text).lower().replace("w", "W")
-            text = re.sub(r"d$", "D", text)
-        if isinstance(text, int | float) or (isinstance(text, str) and not text[-1:].isalpha()):
+            spelt = re.sub(r"^\s*(?=[A-Za-z])", "1", text).lower().strip()
+            spelt = re.sub(r"d$", "D", re.sub(r"w(eeks?)?$", "W", spelt))
+        if isinstance(text, int | float) or (isinstance(spelt, str) and not spelt[-1:].isalpha()):
             raise ValueError("no unit")
-        return int(pd.Timedelta(text) / pd.Timedelta(1, "us"))
+        return int(pd.Timedelta(spelt) / pd.Timedelta(1, "us"))
     except ValueError as error:
         raise InputError(
             f"{argument}={text!r} is no duration. Write it like '6h' or '30D'."

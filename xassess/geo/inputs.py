@@ -12,7 +12,14 @@ from xassess.errors import InputError
 from xassess.geo.axes import role_of
 from xassess.geo.calendars import holds_dates
 
-_ENCODING_ATTRS = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
+_ENCODING_ATTRS = {
+    "_FillValue",
+    "missing_value",
+    "scale_factor",
+    "add_offset",
+    "_Unsigned",
+    "nodatavals",
+}
 _NUMBER_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -31,7 +38,17 @@ def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
     dim = index.name if index.name is not None else "time" if is_dated else "index"
     dim = "row" if dim in frame.columns else dim
     columns = {name: (dim, _column(column)) for name, column in frame.items()}
-    return xr.Dataset(columns, {dim: (dim, index.rename(dim))}, frame.attrs)
+    coords: dict[Hashable, Any] = {dim: (dim, index.rename(dim))}
+    parts = {str(name).lower(): column for name, column in frame.items()}
+    if {"year", "month"} <= parts.keys() and not {"time", "date"} & parts.keys() and not is_dated:
+        own = {name: parts[name] for name in ("year", "month", "day", "hour") if name in parts}
+        if (
+            (dates := pd.to_datetime(pd.DataFrame({"day": 1, **own}), errors="coerce"))
+            .notna()
+            .all()
+        ):
+            coords["time"] = dim, dates.to_numpy()
+    return xr.Dataset(columns, coords, frame.attrs)
 
 
 def _column(column: "pd.Series[Any]") -> Any:
@@ -55,11 +72,23 @@ def as_labelled(data: Any) -> Any:
     return data
 
 
+def _with_typed_fills(variable: xr.Variable) -> dict[Hashable, Any]:
+    """Attrs whose fill values have the data's precision, as they must to equal any value."""
+    attrs = dict(variable.attrs)
+    if fills := [fill for fill in np.ravel(attrs.pop("nodatavals", ())) if fill is not None]:
+        attrs.setdefault("missing_value", fills[0])
+    for name in attrs.keys() & {"_FillValue", "missing_value"}:
+        if variable.dtype.kind in "iuf":
+            fill = np.asarray(pd.to_numeric(np.ravel(attrs[name]), errors="coerce")).squeeze()
+            attrs[name] = (fill.astype(variable.dtype) if variable.dtype.kind == "f" else fill)[()]
+    return attrs
+
+
 def decoded(variable: xr.Variable) -> xr.Variable:
     """The variable without fill values and packing, and with numbers held as numbers."""
     if variable.attrs.keys() & _ENCODING_ATTRS:
         raw = xr.Dataset({"values": variable.to_base_variable()})
-        raw["values"].encoding = {}
+        raw["values"].encoding, raw["values"].attrs = {}, _with_typed_fills(variable)
         options: dict[str, Any] = dict.fromkeys(
             ["decode_times", "decode_timedelta", "decode_coords"], False
         )

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from xassess.errors import InputError, examples
-from xassess.geo.axes import Horizontal, Labelled, bounds_name, find_horizontal, grid_mapping
+from xassess.geo.axes import Horizontal, Labelled, bounds_name, find_layout, find_time, grid_mapping
 from xassess.geo.crs import require_same_crs
 from xassess.geo.inputs import as_labelled, decoded
 from xassess.geo.lines import Array
@@ -117,6 +117,17 @@ class Sampler:
             raise InputError(f"Interpolation is 'nearest' or 'linear', not {method!r}.")
         self.method = method
         self.grid, self.points = _comparable_places(raster, at)
+        time = find_time(at)
+        if (
+            time is not None
+            and find_time(raster) is not None
+            and set(at[time].dims) & set(self.points.dims)
+        ):
+            raise InputError(
+                f"Each point has its own {time!r}, but a grid is read at fixed places. For a "
+                "table of stations, make station and date its index; for a track, use the grid's "
+                ".interp with all three coordinates."
+            )
         require_same_crs(raster, at, "The grid and the points", self.grid.geographic)
         x, y = self.points.values()
         self.shape = x.shape
@@ -155,20 +166,20 @@ class Sampler:
 
 def find_places(obj: Labelled, prefer_projected: bool = False) -> Horizontal | None:
     """The horizontal coordinates, those of a single station too."""
-    if (found := find_horizontal(obj, prefer_projected=prefer_projected)) is not None:
+    if (found := find_layout(obj, prefer_projected=prefer_projected)) is not None:
         return found
     scalars = {name: c.variable.set_dims("point") for name, c in obj.coords.items() if not c.ndim}
-    found = find_horizontal(xr.Dataset(scalars), prefer_projected=prefer_projected)
+    found = find_layout(xr.Dataset(scalars), prefer_projected=prefer_projected)
     return found and Horizontal(obj[found.x.name], obj[found.y.name], found.geographic)
 
 
 def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Horizontal]:
-    grids = [find_horizontal(raster, prefer_projected=flag) for flag in (False, True)]
+    grids = [find_layout(raster, prefer_projected=flag) for flag in (False, True)]
     grids = [grid for grid in grids if grid is not None and grid.is_grid]
     if not grids:
         raise InputError(
-            "Interpolation needs a grid with coordinates such as lon and lat, or x and y, but "
-            f"there are only {examples(raster.coords, 8)}."
+            "Only a grid can be read at other places, and it needs coordinates such as lon and "
+            f"lat, or x and y. The data to read have no grid among {examples(raster.coords, 8)}."
         )
     points = [p for flag in (False, True) if (p := find_places(at, flag)) is not None]
     for grid, places in product(grids, points):
@@ -189,9 +200,9 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
         for name, c in raster.coords.items()
         if not set(c.dims) & set(grid.dims) and c.variable is not grid_mapping(raster)
     }
-    for name in (*at.coords, points.x.name, points.y.name):
-        if set(at[name].dims) <= set(points.dims) and (at[name].ndim or name not in coords):
-            coords[name] = at[name].variable
+    for name, c in (*at.coords.items(), (points.x.name, points.x), (points.y.name, points.y)):
+        if set(c.dims) <= set(points.dims) and (c.ndim or name not in coords):
+            coords[name] = c.variable
     return coords
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.geo import calendars
-from xassess.geo.axes import find_horizontal, role_of
+from xassess.geo.axes import find_layout, role_of
 from xassess.geo.stencils import in_space
 from xassess.pairing.pair import Pair
 
@@ -81,7 +81,7 @@ def through_space(dims: Sequence[Hashable], places: Array) -> Series:
 
 def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], Array] | None:
     """The dims among `dims` that run through space, and the places along them."""
-    horizontal = find_horizontal(pair.frame)
+    horizontal = find_layout(pair.frame)
     if horizontal is not None and dims & set(horizontal.dims):
         places = in_space(*horizontal.values(), horizontal.geographic)
         # Along one dim of a grid, its middle row stands for all.

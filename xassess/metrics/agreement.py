@@ -25,6 +25,8 @@ TWO_PASSES = (*MOMENTS, Agreement())
 
 
 class AgreementScores(Family[Result]):
+    """Agreement"""
+
     def r2(self, dim: Dims = None) -> Result:
         """1 − Σe² / Σ(o − mean o)².
 

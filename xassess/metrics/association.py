@@ -71,6 +71,8 @@ def _p_value(k: int, *views: Any) -> Array:
 
 
 class AssociationTests(Family[Result]):
+    """Tests of association"""
+
     def f_test(self, dim: Dims = None, *, n_predictors: int = 1, independent: bool = False) -> Any:
         """F = (r²/k) / ((1 − r²)/(n − k − 1)), for k predictors: `statistic` and `p_value`.
 

@@ -68,6 +68,8 @@ def _sedi(a: Array, b: Array, c: Array, d: Array) -> Array:
 
 
 class CategoricalScores(Family[Result]):
+    """Events and classes"""
+
     def confusion(self, dim: Dims = None) -> Result:
         """The number of pairs of each `predicted` and `observed` class.
 

@@ -32,6 +32,8 @@ def _unsystematic_mse(s: MomentSums) -> Array:
 
 
 class ErrorScores(Family[Result]):
+    """Errors"""
+
     def count(self, dim: Dims = None) -> Result:
         """The number of valid pairs.
 

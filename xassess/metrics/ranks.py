@@ -35,6 +35,8 @@ def _auc(events: Array, scores: Array) -> Evaluate:
 
 
 class RankScores(Family[Result]):
+    """Ranks and medians"""
+
     def spearman_r(self, dim: Dims = None) -> Result:
         """The correlation of the mid-ranks of the valid pairs.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from xassess.errors import InputError
 from xassess.fields import Array
@@ -19,6 +20,7 @@ from xassess.pairing.guards import checked
 from xassess.pairing.labels import match_labels, require_distinct
 from xassess.pairing.report import some
 from xassess.pairing.side import Side
+from xassess.units import conversion
 
 
 @dataclass
@@ -31,18 +33,31 @@ class Alignment:
     guards: tuple[Any, ...] = ()
 
 
-def _key(side: Side, dim: Hashable) -> Hashable:
-    """The coordinate that labels a dim: its index, or else ids or dates along it."""
-    if dim in side.frame.variables:
-        return dim
+def _ids(side: Side, dim: Hashable) -> Hashable:
+    """A coordinate beside the index that labels a dim: ids, or dates."""
     for name, variable in side.frame.variables.items():
-        if variable.dims == (dim,) and (
-            "cf_role" in variable.attrs
-            or variable.dtype.kind in "USO"
-            or role_of(name, variable) == "time"
+        if (
+            name != dim
+            and variable.dims == (dim,)
+            and (
+                "cf_role" in variable.attrs
+                or variable.dtype.kind in "USO"
+                or role_of(name, variable) == "time"
+            )
         ):
             return name
     return None
+
+
+def _keys(source: Side, target: Side, dim: Hashable) -> tuple[Hashable, Hashable]:
+    """The coordinates to match a dim by. Ids and dates come before mere row numbers."""
+    indexes = source.index(dim), target.index(dim)
+    if all(index is not None and index.dtype.kind not in "iu" for index in indexes):
+        return dim, dim
+    ids = _ids(source, dim), _ids(target, dim)
+    if None not in ids and (dim in ("index", "row") or all(map(_only_counts, indexes))):
+        return ids
+    return ids[0] if indexes[0] is None else dim, ids[1] if indexes[1] is None else dim
 
 
 def _only_counts(index: pd.Index | None) -> bool:
@@ -78,6 +93,14 @@ def _same_periods(source: Clock, target: Clock) -> tuple[Any, ...] | None:
     return checked(partial(_require_equal, message), bounds[0], bounds[1])
 
 
+def _factors(own: xr.Variable, other: xr.Variable) -> tuple[float, float]:
+    """What puts one axis' labels in the units of the other's, such as Pa in hPa."""
+    units = own.attrs.get("units"), other.attrs.get("units")
+    if None in units or own.dtype.kind not in "iuf" or str(units[0]).lower().startswith("deg"):
+        return 1, 0
+    return conversion(str(units[0]), str(units[1])) or (1, 0)
+
+
 def _role(side: Side, dim: Hashable, name: Hashable) -> str | None:
     horizontal = side.horizontal
     if horizontal is not None and horizontal.geographic and name == horizontal.x.name:
@@ -108,7 +131,10 @@ def _match(source: Side, target: Side, dim: Hashable, names: Any, on_periods: bo
             "time='YS'."
         )
     role = _role(target, dim, names[1]) or _role(source, dim, names[0])
-    match = match_labels(own.values, other.values, role)
+    scale, offset = _factors(own, other)
+    match = match_labels(
+        own.values if (scale, offset) == (1, 0) else own.values * scale + offset, other.values, role
+    )
     if match.interleaved:
         fix = "Bring both to the same step first." if role == "time" else places.INTERP
         raise InputError(
@@ -121,7 +147,7 @@ def _match(source: Side, target: Side, dim: Hashable, names: Any, on_periods: bo
 def _align_labels(
     source: Side, target: Side, dim: Hashable, on_periods: bool, into: Alignment
 ) -> None:
-    names = _key(source, dim), _key(target, dim)
+    names = _keys(source, target, dim)
     own, other = source.frame.variables[names[0]], target.frame.variables[names[1]]
     is_chunked = names != (dim, dim) and (own.chunks is not None or other.chunks is not None)
     if is_chunked and own.shape == other.shape:
@@ -131,14 +157,16 @@ def _align_labels(
         into.guards += checked(partial(_require_equal, message), own, other)
         return
     labels = [
-        index if (index := side.index(dim)) is not None else pd.Index(variable.values)
-        for side, variable in ((source, own), (target, other))
+        side.frame.indexes[dim] if name == dim else pd.Index(side.frame.variables[name].values)
+        for side, name in zip((source, target), names, strict=True)
     ]
     is_dated = holds_dates(own) and holds_dates(other)
     if is_dated and calendar_of(own.values) != calendar_of(other.values):
         equal = False
     else:
-        equal = labels[0].is_(labels[1]) or labels[0].equals(labels[1])
+        equal = (labels[0].is_(labels[1]) or labels[0].equals(labels[1])) and _factors(
+            own, other
+        ) == (1, 0)
     # Rows of one table are paired whatever their labels.
     if not (equal and (labels[0].is_(labels[1]) or names != (dim, dim))):
         for side, index in zip((source, target), labels, strict=True):
@@ -162,11 +190,11 @@ def align(source: Side, target: Side, on_periods: bool = False) -> Alignment:
     """Match sides whose dims have common names. `on_periods`: dates start equal periods."""
     alignment = Alignment()
     shared = [dim for dim in target.sizes if dim in source.sizes]
-    unlabelled = [dim for dim in shared if None in (_key(source, dim), _key(target, dim))]
+    unlabelled = [dim for dim in shared if None in _keys(source, target, dim)]
     if (located := places.unlabelled_places(source, target)) is not None:
         dims = located[1].dims
         has_ids = [
-            _key(s, d) not in (None, d) or not _only_counts(s.index(d))
+            _ids(s, d) is not None or not _only_counts(s.index(d))
             for s in (source, target)
             for d in dims
         ]

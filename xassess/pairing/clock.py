@@ -70,6 +70,11 @@ class Clock:
             return self.dates
         return from_ticks(self.bounds.sum(axis=-1) // 2, self.dates)
 
+    @property
+    def starts(self) -> Array:
+        """When each value's period starts if bounds tell, else its stamp."""
+        return self.dates if self.bounds is None else from_ticks(self.bounds[..., 0], self.dates)
+
     @cached_property
     def step(self) -> Step | None:
         if self.bounds is None:

@@ -4,20 +4,35 @@ import numpy as np
 
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.geo.calendars import DAY, HOUR, Step, calendar_of, from_ticks, in_calendar, to_ticks
+from xassess.geo.calendars import (
+    DAY,
+    HOUR,
+    MONTH_NAMES,
+    Step,
+    calendar_of,
+    in_calendar,
+    month_numbers,
+    month_starts,
+    to_ticks,
+)
 from xassess.pairing.clock import Clock
 from xassess.pairing.labels import match_numbers
 from xassess.pairing.report import some
 
 
-def period_name(*steps: Step | None) -> str:
-    """The `time=` that would bring these steps together."""
-    step = max(filter(None, steps), key=lambda step: step.length, default=Step(ticks=DAY))
-    if step.months:
-        return {1: "MS", 3: "QS", 12: "YS"}.get(step.months, f"{step.months}MS")
-    unit, size = ("D", DAY) if step.ticks >= DAY else ("h", HOUR)
-    count = max(step.ticks // size, 1)
-    return unit if count == 1 else f"{count}{unit}"
+def period_name(*clocks: Clock, at_least: Step | None = None) -> str:
+    """The `time=` that would bring these clocks together: that of the longest step."""
+    clock = max(clocks, key=lambda clock: clock.step.length if clock.step else 0)
+    step = max(clock.step or Step(ticks=DAY), at_least or Step(), key=lambda step: step.length)
+    if not step.months:
+        unit, size = ("D", DAY) if step.ticks >= DAY else ("h", HOUR)
+        count = max(step.ticks // size, 1)
+        return unit if count == 1 else f"{count}{unit}"
+    name = {1: "MS", 3: "QS", 12: "YS"}.get(step.months, f"{step.months}MS")
+    month = month_numbers(clock.starts.ravel()[:1])
+    is_start = to_ticks(clock.starts.ravel()[:1]) == month_starts(month, clock.dates)
+    is_anchored = step == clock.step and is_start.item() and month.item() % np.gcd(step.months, 12)
+    return f"{name}-{MONTH_NAMES[month.item() % 12]}" if is_anchored else name
 
 
 def require_comparable_days(source: Clock, target: Clock, step: Step | None) -> None:
@@ -56,7 +71,8 @@ def match_clocks(source: Clock, target: Clock) -> Array:
     steps = source.step, target.step
     owners = f"{source.side.label} and {target.side.label}"
     labels = f"{some(source.dates)} against {some(target.dates)}"
-    fix = f"Pass time={period_name(*steps)!r} to bring both to that period (how='sum' for totals)"
+    period = period_name(source, target)
+    fix = f"Pass time={period!r} to bring both to that period (how='sum' for totals)"
     if None not in steps and steps[0] != steps[1]:
         raise InputError(
             f"{owners} have different steps along {target.name!r}, {steps[0]} and {steps[1]} "
@@ -64,13 +80,15 @@ def match_clocks(source: Clock, target: Clock) -> Array:
         )
     require_comparable_days(source, target, steps[0] or steps[1])
     if source.bounds is not None and target.bounds is not None:
-        starts = (from_ticks(clock.bounds[:, 0], clock.dates) for clock in (source, target))  # type: ignore[index]
-        positions = match_dates(*starts)
-        differ = False
+        positions = match_dates(source.starts, target.starts)
     else:
         positions = match_dates(source.dates, target.dates)
-        differ = ends_its_period(source) or ends_its_period(target)
-    if differ or fall_between(source.middles, target.middles[positions < 0], steps[0] or steps[1]):
+        for clock in filter(ends_its_period, (source, target)):
+            raise InputError(
+                f"{clock.side.label} is stamped at the end of its time bounds, and the other side "
+                f"has none. {fix}; the bounds then place each value, and no shift is needed."
+            )
+    if fall_between(source.middles, target.middles[positions < 0], steps[0] or steps[1]):
         raise InputError(
             f"{owners} are stamped differently along {target.name!r} ({labels}). {fix}, or move "
             "one side's stamps with obs_shift= or pred_shift=."

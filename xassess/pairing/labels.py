@@ -28,11 +28,16 @@ class Match(NamedTuple):
 
 def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
     index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+    if index.has_duplicates and pd.isna(index[index.duplicated()]).all():
+        raise InputError(
+            f"{owner} has missing labels along {dim!r}: leave them out with .isel and .notnull()."
+        )
     if index.has_duplicates:
         raise InputError(
             f"{owner} has duplicate labels along {dim!r}: {some(index[index.duplicated()])}. Keep "
             f"one of each with .drop_duplicates({dim!r}), or average them with "
-            f".groupby({dim!r}).mean()."
+            f".groupby({dim!r}).mean(). In a long table, make the station and the date its index "
+            "first."
         )
 
 

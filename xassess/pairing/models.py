@@ -8,7 +8,9 @@ import numpy as np
 
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
+from xassess.geo.axes import find_time
 from xassess.pairing.align import align
+from xassess.pairing.operands import conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair, pair_sides
 from xassess.pairing.report import DimPairing, Extent
@@ -57,6 +59,52 @@ def _narrowed(pair: Pair, other: Pair) -> Pair:
     return replace(pair, pred=pred, obs=replace(obs, frame=pred.frame))
 
 
+def _on_valid_time(pair: Pair, starts: Hashable, valid: Hashable) -> Pair:
+    """A forecast of one lead as a plain series, labelled by its valid times."""
+    time = next(name for name, dim in pair.aliases.items() if dim == starts)
+    frame = pair.frame.drop_vars([valid]).assign_coords({starts: pair.frame[valid].values})
+    names = {} if starts == time else {starts: time}
+    pred, obs = (replace(side, frame=frame).rename(names) for side in (pair.pred, pair.obs))
+    dims = {names.get(dim, dim): own for dim, own in pair.report.dims.items()}
+    observed = tuple(names.get(dim, dim) for dim in pair.observed_dims)
+    report = replace(pair.report, dims=dims)
+    return replace(
+        pair,
+        pred=pred,
+        obs=obs,
+        observed_dims=observed,
+        aliases=names,
+        report=report,
+        forecast=None,
+    )
+
+
+def _like_forecast(pair: Pair, forecast: Pair) -> Pair:
+    """A prediction on plain time, read at a forecast's valid times."""
+    series = pair.pred.frame[find_time(pair.frame)].assign_attrs(standard_name="time")
+    side, guards = conform(
+        forecast, pair.pred.with_coords({series.name: series}), "pred", may_lack=True
+    )
+    pred = replace(side, frame=forecast.frame)
+    return replace(forecast, pred=pred, guards=pair.guards + guards)
+
+
+def _on_one_kind_of_time(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+    """Models are compared at the same valid times, whichever of them are forecasts."""
+    pairs = {
+        label: _on_valid_time(pair, *pair.forecast)
+        if pair.forecast and pair.frame[pair.forecast[1]].ndim == 1
+        else pair
+        for label, pair in pairs.items()
+    }
+    if (forecast := next((pair for pair in pairs.values() if pair.forecast), None)) is None:
+        return pairs
+    return {
+        label: pair if pair.forecast else _like_forecast(pair, forecast)
+        for label, pair in pairs.items()
+    }
+
+
 def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     first, *rest = pairs.values()
     widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
@@ -72,6 +120,11 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
             first = _narrowed(first, other)
         rest = [_narrowed(other, first) for other in rest]
     each = [first, *rest]
+    valid = [pair.frame.variables[pair.forecast[1]] for pair in each if pair.forecast]
+    if not all(own.broadcast_equals(valid[0]) for own in valid):
+        raise InputError(
+            "The predictions have the same start dates and leads but other valid times."
+        )
     widest = max(each, key=lambda pair: len(pair.sizes))
     frame = widest.frame.assign_coords({MODEL: list(pairs)})
     models = tuple(pair.pred for pair in each)
@@ -116,5 +169,8 @@ def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]
 
 
 def pair_models(sides: Sides, options: Options) -> Pair:
-    pairs = {label: pair_sides(pred, sides.obs, options) for label, pred in sides.preds.items()}
-    return pairs[None] if None in pairs else _stacked(pairs)
+    obs, stated = sides.obs, [pred.units for pred in sides.preds.values() if pred.units]
+    if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
+        obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
+    pairs = {label: pair_sides(pred, obs, options) for label, pred in sides.preds.items()}
+    return pairs[None] if None in pairs else _stacked(_on_one_kind_of_time(pairs))

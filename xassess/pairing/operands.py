@@ -15,19 +15,21 @@ from xassess.geo.inputs import as_labelled
 from xassess.pairing import forecasts
 from xassess.pairing.align import align
 from xassess.pairing.clock import Clock, without_time_zones
+from xassess.pairing.leads import VALID, Forecast
 from xassess.pairing.names import common_names
 from xassess.pairing.pair import Pair
 from xassess.pairing.places import INTERP
 from xassess.pairing.report import some
 from xassess.pairing.side import Side
 
+GROUPER = "values to group"
 _PARTS_OF_DATES = ("year", "season", "quarter", "month", "dayofyear", "dayofweek", "hour")
 
 
 def _named(pair: Pair, name: Hashable, role: str) -> Side:
     """A coordinate, a part of its dates ("time.season"), or a variable of the Datasets."""
-    frame = pair.frame
     base, _, part = str(name).partition(".")
+    frame = pair.dated_frame if part or role == GROUPER else pair.frame
     own = name if name in frame.variables or not part else base
     own = own if own in frame.variables else pair.aliases.get(own, own)
     if own == "time" and own not in frame.variables:
@@ -57,6 +59,8 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
 
 
 def _as_side(pair: Pair, given: Any, role: str) -> Side:
+    if isinstance(given, Side):
+        return given
     given = as_labelled(given)
     if isinstance(given, str):
         return _named(pair, given, role)
@@ -70,17 +74,18 @@ def _as_side(pair: Pair, given: Any, role: str) -> Side:
     return without_time_zones([Side.of(given, role)])[0]
 
 
-def _at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable) -> Side:
+def at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable) -> Side:
     """A side on plain time, read at the valid times of a forecast; any other as it is."""
     time, times = find_time(side.frame), target.frame.variables[valid]
     if time not in side.sizes or role_of(time, side.frame.variables[time]) == "init":
         return side
-    if set(times.dims) <= set(side.sizes) or (
-        time == starts and side.frame.indexes[time].equals(target.index(time))
+    is_start = time == starts and side.frame[time].attrs.get("standard_name") != "time"
+    if is_start and (
+        set(times.dims) <= set(side.sizes) or side.frame.indexes[time].equals(target.index(time))
     ):
         return side
-    target = replace(target, frame=xr.Dataset(coords={forecasts.VALID: times}))
-    forecast = forecasts.Forecast(target, None, None, None)
+    target = replace(target, frame=xr.Dataset(coords={VALID: times}))
+    forecast = Forecast(target, None, None, None)
     return side.gather(time, forecasts.observed_positions(forecast, side, time))
 
 
@@ -89,7 +94,7 @@ def _at_parts_of_dates(side: Side, pair: Pair) -> Side:
     time = find_time(pair.frame)
     for dim in [d for d in side.sizes if d in _PARTS_OF_DATES and d not in pair.sizes]:
         if time is not None and holds_dates(pair.frame.variables[time]) and dim in side.frame:
-            parts = getattr(pair.frame[time].dt, str(dim)).variable.to_base_variable()
+            parts = getattr(pair.dated_frame[time].dt, str(dim)).variable.to_base_variable()
             positions = side.frame.indexes[dim].get_indexer(parts.values.ravel())
             side = side.gather(dim, parts.copy(data=positions.reshape(parts.shape)))
     return side
@@ -104,7 +109,7 @@ def conform(
         pair.pred, label="the data", field=Derived(np.add, (pair.pred.field, pair.obs.field))
     )
     if pair.forecast is not None:
-        side = _at_valid_times(side, target, *pair.forecast)
+        side = at_valid_times(side, target, *pair.forecast)
     side = side.rename(common_names(side, target))
     side = _at_parts_of_dates(side, pair)
     extra = [dim for dim in side.sizes if dim not in target.sizes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,28 @@ import xarray as xr
 
 from xassess.errors import InputError
 from xassess.geo.axes import bounds_name, find_axis, find_time, role_of
-from xassess.geo.calendars import Step, calendar_of, holds_dates
+from xassess.geo.calendars import (
+    DAY,
+    Step,
+    calendar_of,
+    from_ticks,
+    holds_dates,
+    in_calendar,
+    to_ticks,
+)
 from xassess.pairing import forecasts, places
 from xassess.pairing.align import Alignment, align, overlap
 from xassess.pairing.clock import Clock, without_time_zones
 from xassess.pairing.conversion import in_units_of
-from xassess.pairing.dates import require_comparable_days
-from xassess.pairing.forecasts import VALID, Forecast
+from xassess.pairing.dates import ends_its_period, require_comparable_days
 from xassess.pairing.labels import require_distinct
+from xassess.pairing.leads import VALID, Forecast, find_forecast, observed_at_valid_time
 from xassess.pairing.names import common_names, with_time_as_dim
 from xassess.pairing.options import Options
 from xassess.pairing.periods import resampled
 from xassess.pairing.report import DimPairing, Extent, Pairing, some
 from xassess.pairing.side import Side
+from xassess.units import as_amount
 
 MODEL = "model"
 
@@ -77,6 +87,23 @@ class Pair:
                 return xr.Variable((dim,), np.arange(self.sizes[dim]))
         return None
 
+    @cached_property
+    def dated_frame(self) -> xr.Dataset:
+        """The frame for telling months or seasons: stamps that end their bounds move into them."""
+        time = find_time(self.frame)
+        if (
+            time is None
+            or (clock := Clock(self.obs, time)).stored_bounds is None
+            or not holds_dates(clock.stamps)
+        ):
+            return self.frame
+        may_end = not (to_ticks(clock.dates) % DAY).any() and ends_its_period(clock)
+        return (
+            self.frame.assign_coords({time: (clock.stamps.dims, clock.middles)})
+            if may_end
+            else self.frame
+        )
+
     def placeholder(self) -> xr.DataArray:
         """An array with the pair's dims and coordinates, and no data of its own."""
         sizes = self.sizes
@@ -95,6 +122,7 @@ class _Pairer:
         self.guards: tuple[Any, ...] = ()
         self.forecast: Forecast | None = None
         self.valid_name: Hashable = None
+        self.starts: Hashable = None
 
     def note(self, text: str, dim: Hashable = None) -> None:
         self.notes.append((dim, text))
@@ -104,6 +132,11 @@ class _Pairer:
         for role, other in (("pred", self.obs), ("obs", self.pred)):
             side = getattr(self, role)
             if side.units is None and other.units is not None:
+                if self.options.how == "sum" and as_amount(other.units):
+                    raise InputError(
+                        f"{other.label} is a rate, in {other.units!r}, and {side.label} has no "
+                        "units, so it may hold rates or amounts. Set its attrs['units']."
+                    )
                 setattr(self, role, replace(side, attrs={**side.attrs, "units": other.units}))
                 self.note(f"{role} has no units and is taken to be in {other.units}")
 
@@ -112,7 +145,8 @@ class _Pairer:
         if self.pred.sizes.keys() != self.obs.sizes.keys():
             self.pred = with_time_as_dim(self.pred, self.obs)
             self.obs = with_time_as_dim(self.obs, self.pred)
-        self.forecast = forecasts.find_forecast(self.pred, self.obs, options)
+        self.obs = observed_at_valid_time(self.obs, self.pred)
+        self.forecast = find_forecast(self.pred, self.obs, options)
         if self.forecast is not None:
             self.pred = self.forecast.side
         if options.time is not None:
@@ -137,12 +171,14 @@ class _Pairer:
                     f"time= needs one date per step, but {clock.name!r} has {clock.stamps.dims}."
                 )
             require_distinct(clock.dates, clock.side.label, clock.name)
-        self.obs = resampled(obs, options, obs.middles)
+        coarser = pred if pred.step and obs.step and pred.step.length > obs.step.length else obs
+        origin = from_ticks(in_calendar(coarser.starts, obs.dates)[0], obs.dates)
+        self.obs = resampled(obs, options, origin)
         if self.forecast is None:
-            self.pred = resampled(pred, options, obs.middles)
+            self.pred = resampled(pred, options, origin)
         else:
             self.forecast = forecasts.on_periods(
-                replace(self.forecast, side=self.pred), options, obs.middles
+                replace(self.forecast, side=self.pred), options, origin
             )
             self.pred = self.forecast.side
         kind = "totals" if options.how == "sum" else "means"
@@ -169,10 +205,14 @@ class _Pairer:
             self.pred, frame=self.pred.frame.drop_vars({self.valid_name} - {VALID}, errors="ignore")
         )
         self.pred = replace(self.pred, frame=self.pred.frame.rename_vars({VALID: self.valid_name}))
-        labels = {d: self.pred.frame[d].variable for d in positions.dims if d in self.pred.frame}
-        self.obs = self.obs.gather(dim, positions).with_coords(labels)
+        names = [name for name in (*positions.dims, self.valid_name) if name in self.pred.frame]
+        labels = {name: self.pred.frame.variables[name] for name in names}
+        obs = self.obs.gather(dim, positions)
+        frame = obs.frame.drop_vars(positions.dims, errors="ignore")  # an analysis' scalar lead
+        self.obs = replace(obs, frame=frame.assign_coords(labels))
         starts = [d for d in positions.dims if d != forecast.lead] or list(positions.dims)
-        self.aliases |= {dim: starts[0], time: starts[0]}
+        self.starts = starts[0]
+        self.aliases |= {time: self.starts, dim: self.starts}
 
     def rename(self) -> None:
         names = common_names(self.pred, self.obs)
@@ -212,6 +252,11 @@ class _Pairer:
         self.pred, self.obs = overlap(self.pred, self.obs, alignment)
 
     def describe(self, alignment: Alignment) -> None:
+        for name in self.pred.frame.variables.keys() & self.obs.frame.variables.keys():
+            both = [side.frame.variables[name] for side in (self.pred, self.obs)]
+            if all(not v.ndim and v.chunks is None for v in both) and not both[0].equals(both[1]):
+                at = [some(v.values.flat) for v in both]
+                self.note(f"pred is at {name} {at[0]}, and obs at {at[1]}")
         for dim in alignment.by_place:
             self.note("matched by location", dim)
         for dim, positions in alignment.positions.items():
@@ -265,7 +310,7 @@ class _Pairer:
         report = Pairing(f"{pred.label} against {obs.label}", dims, notes)
         observed, forecast = tuple(dim for dim in obs.sizes if dim != MODEL), None
         if self.forecast is not None:
-            starts = self.aliases[find_time(given[1].frame)]
+            starts = self.starts
             observed = tuple(dim for dim in observed if dim == starts or dim not in self.valid_dims)
             forecast = starts, self.valid_name
         return Pair(pred, obs, observed, self.aliases, self.guards, self.options, report, forecast)

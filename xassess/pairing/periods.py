@@ -14,14 +14,16 @@ from xassess.fields import Array, Derived, Field, Stored
 from xassess.geo import calendars
 from xassess.geo.calendars import DAY, HOUR, SECOND, Step, from_ticks, to_ticks
 from xassess.pairing.clock import Clock
+from xassess.pairing.dates import period_name
 from xassess.pairing.options import Options
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
 from xassess.states.moments import E, Errors
 from xassess.states.tile import Tile
-from xassess.units import as_amount
+from xassess.units import as_amount, months_in_rate
 
 _BLOCK_SIZE = 2**24
+_SUNDAY = 3  # 1970 began on a Thursday
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Periods:
     #: For each period its first tick, and how many steps it must have.
     starts: Array
     needed: Array
+    step: Step
 
 
 def _durations(clock: Clock, step: Step) -> Array:
@@ -52,6 +55,11 @@ def _require_known_days(clock: Clock, options: Options) -> None:
     if getattr(options, f"{role}_shift", None) is not None or clock.bounds is not None:
         return
     clock.require_known_periods()
+    if clock.step == Step(ticks=7 * DAY) and to_ticks(clock.dates)[0] // DAY % 7 == _SUNDAY:
+        raise InputError(
+            f"{clock.side.label} has weekly values stamped on Sundays and no time bounds. Pass "
+            f"{role}_shift='-6D' if a stamp ends its week, as in pandas, or '0h' if it starts it."
+        )
     hours = to_ticks(clock.dates) % DAY / HOUR
     odd = np.abs((hours + 6) % 12 - 6) > 0.1
     if clock.step and DAY <= clock.step.length < 2 * DAY and odd.any():
@@ -61,6 +69,31 @@ def _require_known_days(clock: Clock, options: Options) -> None:
             "Move the stamps into the day that they stand for with "
             f"{role}_shift='{round(24 - hours[odd][0])}h', or pass {role}_shift='0h' if they are "
             "in it."
+        )
+
+
+def _require_within_periods(clock: Clock, step: Step, edges: Array, options: Options) -> None:
+    """Refuse values that reach well into a second period, wherever in them their stamps may lie."""
+    if clock.bounds is not None:
+        readings = [clock.bounds]
+    elif step.length >= 2 * DAY:
+        stamps = to_ticks(clock.dates)[:, None]
+        readings = [
+            stamps + np.array([-before, step.length - before])
+            for before in (0, step.length // 2, step.length - DAY)
+        ]
+    else:
+        return
+    # Months differ from their mean length, and a rain day may reach 9 hours into the next month.
+    slack = max(np.diff(edges).min() // 20, 3 * DAY * bool(step.months))
+    period = np.searchsorted(edges, to_ticks(clock.middles), "right") - 1
+    starts, ends = edges[period] - slack, edges[period + 1] + slack
+    if not any(((own[:, 0] >= starts) & (own[:, 1] <= ends)).all() for own in readings):
+        raise InputError(
+            f"The values of {clock.side.label} cover {step} each, from {shown(clock.starts[0])}, "
+            f"and so straddle the periods of time={options.time!r}. Choose periods that hold them "
+            f"whole, such as time={period_name(clock)!r}, or move both sides with obs_shift= and "
+            "pred_shift=."
         )
 
 
@@ -79,6 +112,7 @@ def find_periods(clock: Clock, options: Options, origin: Array) -> Periods:
     # A stamp that rounding has put just before midnight belongs after it.
     rounding = min(step.length // 500, 10 * 60 * SECOND) * bool((ticks % (60 * SECOND)).any())
     edges = np.append(edges, edges[-1] + period.length)
+    _require_within_periods(clock, step, edges, options)
     used, numbers = np.unique(
         np.searchsorted(edges, ticks + rounding, "right") - 1, return_inverse=True
     )
@@ -88,7 +122,7 @@ def find_periods(clock: Clock, options: Options, origin: Array) -> Periods:
         else np.diff(edges)[used] / step.length
     )
     needed = np.maximum(np.ceil(options.coverage * np.floor(steps + 0.02) - 1e-9), 1)
-    return Periods(numbers, _durations(clock, step) / SECOND, edges[used], needed)
+    return Periods(numbers, _durations(clock, step) / SECOND, edges[used], needed, step)
 
 
 def _combine(values: Array, numbers: Array, weights: Array, needed: Array, how: str) -> Array:
@@ -144,6 +178,8 @@ def over_periods(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
     if how == "sum":
         amount = as_amount(side.units or "")
         weights = periods.weights / amount[1] if amount else np.ones(len(weights))
+        if amount and periods.step.months and (months := months_in_rate(side.units or "")):
+            weights = np.full(len(weights), periods.step.months / months)
         attrs |= {"units": amount[0]} if amount else {}
     frame, dtype = side.frame.drop_dims([dim], errors="ignore"), side.dtype
     field: Field

@@ -49,7 +49,9 @@ def unlabelled_places(source: Side, target: Side) -> tuple[Horizontal, Horizonta
     own, other = source.horizontal, target.horizontal
     if own is None or other is None or set(own.dims) != set(other.dims):
         return None
-    if own.geographic != other.geographic or any(h.is_grid and h.x.ndim == 1 for h in (own, other)):
+    if own.geographic != other.geographic or any(
+        h.x.ndim != 1 + h.is_grid or len(h.dims) != h.x.ndim for h in (own, other)
+    ):
         return None
     return own, other
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, blank
-from xassess.geo.axes import Horizontal, bounds_name, find_horizontal, grid_mapping, role_of
+from xassess.geo.axes import Horizontal, bounds_name, find_layout, grid_mapping, role_of
 from xassess.geo.inputs import decoded, with_dates
 
 
@@ -110,7 +110,7 @@ class Side:
 
     @cached_property
     def horizontal(self) -> Horizontal | None:
-        return find_horizontal(self.frame)
+        return find_layout(self.frame)
 
     def index(self, dim: Hashable) -> pd.Index | None:
         return self.frame.indexes.get(dim)

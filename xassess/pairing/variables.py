@@ -8,7 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from xassess.errors import InputError, examples
-from xassess.geo.axes import bounds_name, get_variable, grid_mapping, role_of
+from xassess.geo.axes import (
+    bounds_name,
+    find_horizontal,
+    find_time,
+    get_variable,
+    grid_mapping,
+)
 from xassess.geo.inputs import as_labelled
 from xassess.pairing.side import Side
 
@@ -66,8 +72,7 @@ def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
         pairs = [(name, obs, rest) if pred is None else (pred, name, rest) for name, rest in found]
     pairs = [pair for pair in pairs if not pair[2]] or pairs
     if len(pairs) != 1:
-        names = [*ds.data_vars, "forecast", "observed"]
-        example = pairs[0] if pairs else names
+        example = pairs[0] if pairs else ("...", "...")
         raise InputError(
             f"Cannot tell the prediction and the observations among {examples(ds.data_vars, 20)}. "
             f"Name them, as in ds.assess(pred={example[0]!r}, obs={example[1]!r})."
@@ -77,13 +82,15 @@ def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
 
 def _scored_names(ds: xr.Dataset) -> list[Hashable]:
     """The data variables that are not there to describe the others."""
+    places = find_horizontal(ds)
+    axes = {find_time(ds), *((places.x.name, places.y.name) if places else ())}
     bounds, crs = {bounds_name(variable) for variable in ds.variables.values()}, grid_mapping(ds)
     return [
         name
         for name in ds.data_vars
         if name not in bounds and not str(name).endswith(("_bnds", "_bounds"))
         if (variable := ds.variables[name]).ndim and variable is not crs
-        if "cf_role" not in variable.attrs and not role_of(name, variable)
+        if "cf_role" not in variable.attrs and name not in axes
     ]
 
 

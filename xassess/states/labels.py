@@ -18,7 +18,11 @@ def as_label(value: Any) -> Any:
     """One spelling for each label: text without padding, and whole numbers as integers."""
     if isinstance(value, bytes | str):
         return (value.decode() if isinstance(value, bytes) else str(value)).strip()
-    return int(value) if isinstance(value, float | np.floating | np.integer) and value % 1 == 0 else value
+    return (
+        int(value)
+        if isinstance(value, float | np.floating | np.integer) and value % 1 == 0
+        else value
+    )
 
 
 def distinct(values: Array, most: int) -> set[Any]:
