@@ -15,7 +15,7 @@ import xassess as xa
 if len(sys.argv) != 2:
     sys.exit(__doc__)
 
-sites = pd.read_csv(sys.argv[1])
+sites = pd.read_csv(sys.argv[1]).copy()  # in one block, or pandas warns of its 238 columns
 covariates = sites.loc[:, "timeset":].select_dtypes("number").columns
 train = sites[(sites.dataset == "calibration") & sites.dclass.notna()]
 forest = RandomForestClassifier(100, random_state=0).fit(train[covariates], train.dclass)

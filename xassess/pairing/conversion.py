@@ -11,7 +11,7 @@ from xassess.geo.axes import find_time
 from xassess.geo.calendars import DAY, holds_dates, month_numbers, month_starts
 from xassess.pairing.clock import Clock
 from xassess.pairing.side import Side
-from xassess.units import conversion
+from xassess.units import conversion, months_in_rate
 
 _PINT_MONTH = 365.25 * DAY / 12
 
