@@ -4,10 +4,11 @@ from typing import Any, Unpack
 
 import xarray as xr
 
-from xassess.assessment import Assessment, Request, make_request
+from xassess.assessment import Assessment
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
 from xassess.pairing.options import PairingOptions
+from xassess.request import Request
 
 
 @xr.register_dataset_accessor("assess")
@@ -21,13 +22,13 @@ class AssessAccessor(Assessment[Any]):
     @property
     def _request(self) -> Request:
         # xarray caches the accessor while the object may change, so it pairs afresh each time.
-        return make_request(self._obj, None, None, {})
+        return Request.of(self._obj, None, None, {})
 
     def __call__(
         self, pred: Any = None, *, obs: Any = None, **options: Unpack[PairingOptions]
     ) -> Assessment[Any]:
         """Pair a prediction with observations; see `xassess.assess`."""
-        return Assessment(make_request(self._obj, pred, obs, options))
+        return Assessment(Request.of(self._obj, pred, obs, options))
 
     def folds(self, splitter: Splitter) -> Folds:
         """The folds that a splitter, such as ``TimeBlocks(5)``, makes of these data."""

@@ -1,9 +1,9 @@
 """`Assessment`: an immutable plan for scoring, its modifiers, and `assess`, which makes one."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from html import escape
-from typing import Any, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 import xarray as xr
 
@@ -11,59 +11,25 @@ from xassess.engine import groups
 from xassess.engine.anomalies import BY_MONTH, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
 from xassess.engine.plan import Plan
-from xassess.engine.reduction import Reduction, as_names, find_dims
-from xassess.engine.results import score
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
 from xassess.folds import Folds
-from xassess.inference.intervals import score_with_intervals
+from xassess.inference import comparison
+from xassess.inference.bootstrap import score_replicates
 from xassess.inference.settings import Bootstrap
-from xassess.metrics import cuts
+from xassess.metrics import cuts, relative
 from xassess.metrics.catalogue import AllScores, catalogue, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
-from xassess.pairing.models import pair_models
-from xassess.pairing.options import Options, PairingOptions
+from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
-from xassess.pairing.variables import find_sides
-
-
-@dataclass(frozen=True)
-class Request:
-    """One plan per scored variable, and what applies to them all."""
-
-    plans: Mapping[Hashable, Plan]
-    as_datasets: bool
-    bootstrap: Bootstrap | None = None
-
-    def reductions(self, dim: Dims) -> dict[Hashable, Reduction]:
-        """As in xarray, each variable is reduced along those of the dims that it has."""
-        if len(self.plans) == 1 or dim is None or dim is ...:
-            return {name: Reduction.of(plan, dim) for name, plan in self.plans.items()}
-        asked = as_names(dim)
-        own = {
-            name: [d for d in asked if d in plan.sizes or d in plan.pair.aliases]
-            for name, plan in self.plans.items()
-        }
-        widest = max(self.plans.values(), key=lambda plan: len(plan.sizes))
-        find_dims(widest, [d for d in asked if not any(d in dims for dims in own.values())])
-        return {
-            name: Reduction.of(self.plans[name], dims)
-            for name, dims in own.items()
-            if dims or not asked
-        }
-
+from xassess.request import Request
 
 _SUMMARIES = {
     "numbers": ["bias", "rmse", "r2"],
     "events": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
     "classes": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
 }
-
-
-def _merged(parts: Iterable[xr.Dataset]) -> xr.Dataset:
-    """The results of several variables, whose labels may differ."""
-    return xr.merge(parts, compat="override", join="outer", combine_attrs="override")
 
 
 class Assessment(AllScores[Result]):
@@ -81,8 +47,7 @@ class Assessment(AllScores[Result]):
         return self._fixed
 
     def _with_plans(self, change: Callable[[Plan], Plan]) -> "Assessment[Result]":
-        request = self._request
-        return Assessment(replace(request, plans={k: change(p) for k, p in request.plans.items()}))
+        return Assessment(self._request.with_plans(change))
 
     def weighted(self, weights: xr.DataArray | str | None) -> "Assessment[Result]":
         """Weight every mean by a DataArray or a variable of that name; NaN counts as 0.
@@ -151,38 +116,45 @@ class Assessment(AllScores[Result]):
         )
 
     def bootstrap(
-        self, n_resamples: int = 1000, *, confidence: float = 0.95, seed: int = 0
+        self,
+        n_resamples: int = 1000,
+        *,
+        over: Dims = None,
+        block: Any = "auto",
+        strata: Any = None,
+        method: Literal["auto", "studentized", "percentile", "bca"] = "auto",
+        confidence: float = 0.95,
+        seed: int = 0,
     ) -> "Assessment[Result]":
-        """Add the dim `stat`: estimate, lower, upper and se."""
-        return Assessment(
-            replace(self._request, bootstrap=Bootstrap(n_resamples, confidence, seed))
-        )
+        """Add the dim `stat`: estimate, lower, upper and se.
 
-    def _scores(
-        self, request: Request, metrics: Callable[[Plan], list[Metric]], dim: Dims
-    ) -> dict[Hashable, xr.Dataset]:
-        return {
-            name: score(reduction, metrics(reduction.plan))
-            if request.bootstrap is None
-            else score_with_intervals(reduction, metrics(reduction.plan), request.bootstrap)
-            for name, reduction in request.reductions(dim).items()
-        }
+        By default it resamples blocks of time where time is reduced, else blocks of space, else
+        rows, and allows for errors that persist.
+
+        Parameters
+        ----------
+        over
+            The reduced dims to resample; the others stay whole.
+        block
+            Independent blocks instead: a number of steps (1 for single rows), a period ("YS"), a
+            distance ("200 km"), or labels, as a DataArray, a name or `Folds`.
+        strata
+            The stratum of each row of a probability sample, which is drawn within them.
+        method
+            "auto" is "studentized". "percentile" and "bca" make no allowance for persistence.
+        """
+        settings = Bootstrap(n_resamples, over, block, strata, method, confidence, seed)
+        return Assessment(replace(self._request, bootstrap=settings))
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
         if metric.parts:
             return self._table(lambda plan: list(metric.parts), dim)
         request = self._request
-        results = self._scores(request, lambda plan: [metric], dim)
-        if request.as_datasets:
-            return _merged(result.rename({metric.name: name}) for name, result in results.items())
-        return next(iter(results.values()))[metric.name]
+        return request.one(request.scoring(lambda plan: [metric]), dim)
 
     def _table(self, metrics: Callable[[Plan], list[Metric]], dim: Dims) -> xr.Dataset:
         request = self._request
-        results = self._scores(request, metrics, dim)
-        if request.as_datasets:
-            return _merged(r.rename({m: f"{name}_{m}" for m in r}) for name, r in results.items())
-        return next(iter(results.values()))
+        return request.table(request.scoring(metrics), dim)
 
     def metrics(
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
@@ -233,6 +205,58 @@ class Assessment(AllScores[Result]):
             lambda plan: list(cuts.best_edges(metric, len(plan.class_set.labels)).parts), dim
         )
 
+    def replicates(self, metric: str | Metric, dim: Dims = None) -> Result:
+        """The metric of each of the bootstrap's resamples, along the dim `replicate`."""
+        request, metrics = self._request, [find_metric(metric)]
+        settings = request.bootstrap or Bootstrap()
+        return request.one(lambda reduction: score_replicates(reduction, metrics, settings), dim)
+
+    def _against(self, metric: str | Metric, baseline: Any) -> tuple[Request, Metric]:
+        found = find_metric(metric)
+        return self._request.with_plans(
+            lambda plan: comparison.against(plan, found, baseline)
+        ), found
+
+    def skill(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> Result:
+        """1 − |score − best| / |baseline's score − best|, both pooled over their common pairs.
+
+        The baseline is a `model` label, a variable's name or a DataArray.
+        """
+        request, found = self._against(metric, baseline)
+        return request.one(request.scoring(lambda plan: [relative.skill(found)]), dim)
+
+    def compare(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> xr.Dataset:
+        """Whether the model beats a baseline, by paired resamples of a preceding `.bootstrap`.
+
+        It gives `difference` (model less baseline, or their distances from a best value inside the
+        range), its `lower` and `upper` limit and `p_value`, the `q_value` that controls the false
+        discovery rate over all kept cells, and from that the `verdict`: 1 better, -1 worse or 0
+        undecided. Scores are averaged over a `repeat` dim.
+        """
+        request, found = self._against(metric, baseline)
+        settings = request.bootstrap or Bootstrap()
+        return request.table(lambda reduction: comparison.compare(reduction, found, settings), dim)
+
+    def diebold_mariano(
+        self,
+        metric: str | Metric = "mse",
+        baseline: Any = None,
+        dim: Dims = None,
+        *,
+        horizon: int = 1,
+        variance: Literal["acf", "bartlett"] = "acf",
+    ) -> xr.Dataset:
+        """The test of equal loss: `difference`, `statistic` and two-sided `p_value`.
+
+        It takes the differences in loss to be correlated over fewer than `horizon` steps, where
+        `compare` finds that out; "bartlett" tapers those lags. Source: Diebold and Mariano 1995,
+        with the small-sample correction of Harvey, Leybourne and Newbold 1997.
+        """
+        request, found = self._against(metric, baseline)
+        return request.table(
+            lambda own: comparison.diebold_mariano(own, found, horizon, variance), dim
+        )
+
     @property
     def pairing(self) -> Pairing | dict[Hashable, Pairing]:
         """What each side had, what matched, and what was converted or left out.
@@ -263,14 +287,6 @@ class Assessment(AllScores[Result]):
         reports = [plan.pair.report._repr_html_() for plan in self._request.plans.values()]
         lines = [f"<div>{escape(line)}</div>" for line in self._modifiers()]
         return f"<div><div>xassess.Assessment</div>{''.join(reports + lines)}</div>"
-
-
-def make_request(data: Any, pred: Any, obs: Any, options: PairingOptions) -> Request:
-    settings = Options.of(options)
-    sides, as_datasets = find_sides(data, pred, obs)
-    return Request(
-        {name: Plan(pair_models(own, settings)) for name, own in sides.items()}, as_datasets
-    )
 
 
 @overload
@@ -308,4 +324,4 @@ def assess(
     min_count
         Scores from fewer pairs are NaN.
     """
-    return Assessment(make_request(data, pred, obs, options))
+    return Assessment(Request.of(data, pred, obs, options))

@@ -1,6 +1,6 @@
 """Turning what `groupby` is given into codes, and the labels of the groups."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -119,3 +119,14 @@ def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
     return Grouping(
         dim, _codes(codes.astype(np.int64), len(groups.full_index), dim), coords, overlaps, guards
     )
+
+
+def joint_codes(groupings: Sequence[Grouping]) -> xr.Variable:
+    """One code for each combination of groups. Chunked codes are read."""
+    joint = xr.Variable((), 0)
+    for grouping in groupings:
+        field = grouping.codes.field
+        assert isinstance(field, Stored)
+        codes = xr.Variable(field.axes, field.data).compute()
+        joint = (joint * grouping.codes.n + codes).where((joint >= 0) & (codes >= 0), -1)
+    return joint

@@ -24,6 +24,7 @@ class Plan:
     anomalies: Anomalies | None = None
     event: Event | None = None
     classes: ClassRule | None = None
+    baseline: Side | None = None
 
     def __post_init__(self) -> None:
         if self.event is not None and self.classes is not None:
@@ -38,8 +39,12 @@ class Plan:
 
     @property
     def sides(self) -> tuple[Side, ...]:
-        """The observations, then each prediction."""
-        return self.pair.obs, *(self.pair.models or [self.pair.pred])
+        """The observations, each prediction, and last any baseline."""
+        return (
+            self.pair.obs,
+            *(self.pair.models or [self.pair.pred]),
+            *filter(None, [self.baseline]),
+        )
 
     @property
     def kind(self) -> Literal["numbers", "events", "classes"]:

@@ -1,6 +1,6 @@
 """A plan reduced along given dims: the job to run, in memory or lazily."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -102,11 +102,13 @@ class Reduction:
             tuple(bound), self.group_shape, self.plan.pair.options.min_count, axes, is_weighted
         )
 
-    def _operand(self, name: str) -> Field:
+    def _operand(self, name: str, given: Mapping[str, Field]) -> Field:
         if name == "mean_obs":
             means = Formulas((MEAN_OBS,), self.group_shape)
             job = self.job(means.states, means)
             return per_value(job, run(job)[0])
+        if name in given:
+            return given[name]
         if name not in ("time", "place"):
             return self.values[name]
         times = self.plan.pair.times_along(self.reduced)
@@ -117,11 +119,15 @@ class Reduction:
         return Stored(np.arange(prod(sizes.values())).reshape(tuple(sizes.values())), tuple(sizes))
 
     def job(
-        self, states: Sequence[State], finish: Finish, codes: Sequence[Codes] | None = None
+        self,
+        states: Sequence[State],
+        finish: Finish,
+        codes: Sequence[Codes] | None = None,
+        **given: Field,
     ) -> Job:
-        """By default there is one slot per group."""
+        """By default there is one slot per group. `given` are operands that the plan lacks."""
         names = dict.fromkeys(name for state in states for name in state.inputs)
-        operands = {name: self._operand(name) for name in names}
+        operands = {name: self._operand(name, given) for name in names}
         if self.weights.field is not None:
             operands["weight"] = self.weights.field
         codes = [grouping.codes for grouping in self.groupings] if codes is None else codes

@@ -110,7 +110,8 @@ class Labeller:
             values = _evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))
         leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]
-        order = tuple(dict.fromkeys([*leading, *reduction.kept, *first]))
+        last = sorted(first, key=lambda dim: dim in ("stat", "replicate"))
+        order = tuple(dict.fromkeys([*leading, *reduction.kept, *last]))
         return variable if order == dims else variable.transpose(*order)
 
     def dataset(

@@ -80,8 +80,10 @@ class Values:
         if name not in self._operands:
             owner, _, form = name.partition("_")
             obs, *preds = self.sides
-            if owner == "pred":
-                fields = list(map(self._form(form), preds))
+            if owner == "baseline":
+                field = self._form(form)(preds[-1])
+            elif owner == "pred":
+                fields = list(map(self._form(form), preds[: len(self.plan.pair.models) or 1]))
                 field = stack(fields, MODEL) if self.plan.pair.models else fields[0]
             else:
                 field = self._form(form)(obs)
@@ -102,11 +104,11 @@ class Values:
 
     def _table(self, wanted: Confusion) -> State:
         if self.plan.kind != "classes":
-            return Events(self.event.below)
+            return Events(self.event.below, side=wanted.side)
         classes = self.plan.class_set
         if wanted.needs_order:
             classes.require_order()
-        return Classes(len(classes.labels))
+        return Classes(len(classes.labels), side=wanted.side)
 
     def bound(self, metric: Metric) -> Metric:
         """The metric on the states of this plan's kind of data."""

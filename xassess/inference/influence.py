@@ -1,4 +1,4 @@
-"""How much each run moves a metric: the gradient of its formula times the run's sums."""
+"""The summaries of some series run by run, and how resampling the runs moves a metric."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,36 +7,53 @@ import numpy as np
 
 from xassess.engine.formulas import Formulas
 from xassess.fields import Array
+from xassess.inference.draws import Draws
 from xassess.metrics.metric import Metric
+from xassess.metrics.scales import LINEAR
 
 # A complex step has no cancellation, so it can be far below any curvature.
 _STEP = 1e-12
 
 
 class RunSums:
-    """The summaries of some cells, as (field, run, series) for each state."""
+    """A series is a group in a cell. Results are averaged over `repeats`, the first groups.
 
-    def __init__(self, formulas: Formulas, summaries: Sequence[Array], n_runs: int) -> None:
+    For each state, `totals` are (field, repeat, series) and `parts` (field, run, repeat, series).
+    """
+
+    def __init__(
+        self, formulas: Formulas, summaries: Sequence[Array], n_runs: int, repeats: int
+    ) -> None:
         self.formulas = formulas
         self.totals, self.parts = [], []
         for state, summary in zip(formulas.states, summaries, strict=True):
-            by_run = summary.reshape(len(summary), summary.shape[1] // n_runs, n_runs, -1)
-            total, parts = state.pool(by_run.swapaxes(1, 2).reshape(len(summary), n_runs, -1))
+            if state.needs_series:
+                fields = summary.reshape(len(summary), repeats, -1)
+                weights, influence = fields[3 : 3 + 2 * n_runs].reshape(2, n_runs, repeats, -1)
+                total, parts = fields, np.stack([weights, weights, influence])
+            else:
+                by_run = summary.reshape(len(summary), summary.shape[1] // n_runs, n_runs, -1)
+                total, parts = state.pool(
+                    by_run.swapaxes(1, 2).reshape(len(summary), n_runs, repeats, -1)
+                )
             self.totals.append(total)
             self.parts.append(parts)
-        self.views = formulas.read(self.totals)
-        self.weights = self.parts[0][1]
+        self.of_series = formulas.states[0].needs_series
+        #: As (run, series).
+        self.weights = self.parts[0][1].sum(axis=1)
 
-    def _nudged(self, source: int, directions: Array) -> list[Any]:
-        """Views with one state's sums moved along `directions`, of (field, direction, series)."""
-        fields = [total[:, None] for total in self.totals]
-        moved = np.repeat(fields[source], directions.shape[1], axis=1).astype(complex)
-        moved.imag[: len(directions)] = directions
-        fields[source] = moved
-        return self.formulas.read(fields)
+    def _value(self, metric: Metric, fields: Sequence[Array]) -> Array:
+        fields = [own[:3] for own in fields] if self.of_series else fields
+        return self.formulas.value(metric, self.formulas.read(fields))
+
+    def estimate(self, metric: Metric) -> Array:
+        return self._value(metric, self.totals).mean(axis=-2)
 
     def influence(self, metric: Metric) -> Array:
-        """The change of the metric, on its scale, that each run brings: (..., run, series)."""
+        """The change of the metric, on its scale, that each run brings: (..., run, series).
+
+        It is the gradient of the formula times the run's sums.
+        """
         total: Any = 0
         for source in dict.fromkeys(self.formulas.sources(metric)):
             parts = self.parts[source]
@@ -44,10 +61,39 @@ class RunSums:
             # The derivative along the runs themselves is cheaper where they are fewer.
             by_field = n_fields < n_runs
             steps = _STEP * np.abs(parts).sum(axis=1) if by_field else np.array(_STEP)
-            directions = np.eye(n_fields)[..., None] * steps if by_field else steps * parts
-            value = metric.scale.forward(
-                self.formulas.value(metric, self._nudged(source, directions))
-            )
+            directions = np.eye(n_fields)[..., None, None] * steps if by_field else steps * parts
+            fields = [own[: 3 if self.of_series else None, None] for own in self.totals]
+            fields[source] = np.repeat(fields[source], directions.shape[1], axis=1).astype(complex)
+            fields[source].imag[:n_fields] = directions
+            value = (metric.scale or LINEAR).forward(self._value(metric, fields))
             slopes = np.imag(value) / np.where(steps == 0, 1, steps)
-            total = total + (np.einsum("...fs,frs->...rs", slopes, parts) if by_field else slopes)
-        return total
+            total = total + (
+                np.einsum("...fks,frks->...rks", slopes, parts) if by_field else slopes
+            )
+        return total.mean(axis=-2)
+
+    def replicates(self, metric: Metric, draws: Draws, series: Array, runs: Array) -> Array:
+        """The metric of each resample of these series' `runs`: (..., replicate, series)."""
+        if self.of_series:
+            first = 3 + 2 * len(self.weights)
+            fields = [
+                np.stack(np.broadcast_arrays(*t[:2, None, :, series], t[first:, :, series]))
+                for t in self.totals
+            ]
+            return self._value(metric, fields).mean(axis=-2)
+        # As (field, run, repeat * series), beside the fields that no resample changes.
+        parts = [np.moveaxis(p[:, runs, :, series], (0, 1), (1, 3)) for p in self.parts]
+        fixed = [t[len(p) :, None, :, series] for t, p in zip(self.totals, parts, strict=True)]
+        values = []
+        for counts in draws.counts(len(runs)):
+            counts *= len(runs) / counts[0].sum()  # blocks may not quite fill the series
+            fields = []
+            for own, rest in zip(parts, fixed, strict=True):
+                sums = (counts @ own.reshape(*own.shape[:2], -1)).reshape(
+                    len(own), -1, *own.shape[2:]
+                )
+                fields.append(
+                    np.concatenate([sums, np.broadcast_to(rest, (len(rest), *sums.shape[1:]))])
+                )
+            values.append(self._value(metric, fields).mean(axis=-2))
+        return np.concatenate(values, axis=-2)

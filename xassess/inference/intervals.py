@@ -1,134 +1,157 @@
-"""Finishing a job with each metric's estimate, interval and standard error."""
+"""Finishing a job with each metric's interval, or with its replicates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from math import isqrt, prod
 
 import numpy as np
-import xarray as xr
 
 from xassess.engine.formulas import Formulas
 from xassess.engine.job import Output
-from xassess.engine.reduction import Reduction
-from xassess.engine.results import Labeller
-from xassess.engine.running import run
 from xassess.fields import Array
+from xassess.inference.draws import Draws, in_batches
 from xassess.inference.influence import RunSums
-from xassess.inference.runs import MOST_RUNS, cut_runs
-from xassess.inference.series import find_series
-from xassess.inference.settings import Bootstrap
+from xassess.inference.percentile import percentile_interval
+from xassess.inference.settings import FEWEST_FOR_BLOCKS
+from xassess.inference.studentized import centred, studentize
 from xassess.metrics.metric import Metric
+from xassess.metrics.scales import Scale
 
 STATS = ("estimate", "lower", "upper", "se")
-# Pivots held at a time, so that they stay in the cache.
-_PIVOTS = 2**17
-
-
-@lru_cache(maxsize=16)
-def _starts(seed: int, n_resamples: int, m: int) -> Array:
-    """The first run of each block. Records of any length share the same uniform numbers."""
-    uniform = np.random.default_rng(seed).random((n_resamples, isqrt(MOST_RUNS) + 2))
-    return (uniform[:, : m // isqrt(m)] * m).astype(np.int64)
-
-
-def quantiles(draws: Array, shares: Sequence[float]) -> Array:
-    """Quantiles of each row, NaN aside, as (share, row). Sorts `draws` in place."""
-    draws.sort(axis=1)
-    n = np.full(len(draws), draws.shape[1])
-    gappy = np.isnan(draws[:, -1])
-    n[gappy] -= np.isnan(draws[gappy]).sum(axis=1)
-    place = np.clip(np.multiply.outer(shares, n + 1) - 1, 0, np.maximum(n - 1, 0))
-    below, above, rows = np.floor(place).astype(int), np.ceil(place).astype(int), np.arange(len(n))
-    return draws[rows, below] + (place - below) * (draws[rows, above] - draws[rows, below])
+_REPLICATED_SUMS = 2**22
 
 
 @dataclass(frozen=True)
-class Intervals:
+class Resampling:
+    """What every finish of a bootstrap has."""
+
     formulas: Formulas
-    bootstrap: Bootstrap
+    draws: Draws
     n_runs: int
     seasons: Array | None
-
-    @property
-    def outputs(self) -> list[Output]:
-        return [Output((len(STATS), *out.shape), out.dtype) for out in self.formulas.outputs]
+    #: The size of a first grouping that results are averaged over, or 1.
+    repeats: int
 
     @property
     def cost(self) -> int:
-        return (
-            20
-            * self.bootstrap.n_resamples
-            * len(self.formulas.metrics)
-            * prod(self.formulas.groups)
+        return 20 * self.draws.n_resamples * len(self.formulas.metrics) * prod(self.formulas.groups)
+
+    def _outputs(self, first: int) -> list[Output]:
+        """With an axis of this size first, and without that of the repeats."""
+        outputs = []
+        for metric, output in zip(self.formulas.metrics, self.formulas.outputs, strict=True):
+            own, groups = (
+                output.shape[: len(metric.dims)],
+                output.shape[len(metric.dims) + (self.repeats > 1) :],
+            )
+            outputs.append(
+                Output((first, *own, *groups), np.int64 if metric.counts == "pairs" else np.float64)
+            )
+        return outputs
+
+    def _replicates(self, metric: Metric, sums: RunSums) -> Iterator[tuple[Array, int, Array]]:
+        """Some series at a time, with their number of runs and (..., replicate, series)."""
+        size = _REPLICATED_SUMS // (
+            self.draws.n_resamples * self.repeats * sum(map(len, sums.parts))
         )
+        for record, runs in self.draws.records(sums.weights):
+            for batch in in_batches(np.arange(len(record)), size):
+                own = runs[:, batch % runs.shape[1]]
+                yield (
+                    record[batch],
+                    len(runs),
+                    sums.replicates(metric, self.draws, record[batch], own),
+                )
 
-    def _studentized(self, influence: Array, weights: Array) -> tuple[Array, Array]:
-        """Each series' standard error, and the quantiles of its pivot at both tails."""
-        from scipy.special import stdtrit
 
-        from xassess.inference import kernels
-
-        seasons = np.zeros((1, self.n_runs, 0)) if self.seasons is None else self.seasons
-        cells = weights.shape[1] // prod(self.formulas.groups)
-        season_of = np.arange(weights.shape[1]) // cells % len(seasons)
-        se, runs, sums = kernels.block_sums(
-            influence.T.copy(), weights.T.copy(), seasons, season_of
-        )
-        tail = (1 - self.bootstrap.confidence) / 2
-        limits = np.full((2, len(se)), np.nan)
-        n_resamples, batch = (
-            self.bootstrap.n_resamples,
-            max(_PIVOTS // self.bootstrap.n_resamples, 8),
-        )
-        for m in np.unique(runs[se > 0]).tolist():
-            series = np.flatnonzero((runs == m) & (se > 0))
-            if m < kernels.FEWEST_FOR_BLOCKS:
-                limits[:, series] = stdtrit(m - 1, [[tail], [1 - tail]])
-                continue
-            for own in np.split(series, range(batch, len(series), batch)):
-                draws = np.empty((len(own), n_resamples))
-                kernels.pivots(sums, own, _starts(self.bootstrap.seed, n_resamples, m), draws)
-                limits[:, own] = quantiles(draws, [tail, 1 - tail])
-        return se, limits
-
-    def _interval(self, metric: Metric, sums: RunSums) -> Array:
-        estimate = self.formulas.value(metric, sums.views)
-        if metric.counts == "pairs":
-            return np.stack([estimate, estimate, estimate, np.zeros_like(estimate)])
-        se, limits = self._studentized(sums.influence(metric), sums.weights)
-        centre = metric.scale.forward(estimate)
-        lower, upper = np.clip(metric.scale.back(centre - se * limits[::-1]), *metric.bounds)
-        slope = np.imag(metric.scale.forward(estimate + 1e-100j)) / 1e-100
-        spread = np.stack([lower, upper, se / slope])
-        # Runs that differ by rounding alone say nothing of the uncertainty.
-        is_known = np.isfinite(centre) & (upper - lower > 1e-12 * np.abs(estimate))
-        return np.concatenate([estimate[None], np.where(is_known, spread, np.nan)])
+@dataclass(frozen=True)
+class Replicates(Resampling):
+    @property
+    def outputs(self) -> list[Output]:
+        return [
+            Output(output.shape, np.float64) for output in self._outputs(self.draws.n_resamples)
+        ]
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:
-        sums = RunSums(self.formulas, summaries, self.n_runs)
+        sums, results = RunSums(self.formulas, summaries, self.n_runs, self.repeats), []
+        for metric in self.formulas.metrics:
+            values = np.full((self.draws.n_resamples, *sums.estimate(metric).shape), np.nan)
+            for series, _, replicates in self._replicates(metric, sums):
+                values[..., series] = np.moveaxis(replicates, -2, 0)
+            results.append(values)
+        return results
+
+
+@dataclass(frozen=True)
+class Intervals(Resampling):
+    method: str
+    confidence: float
+    #: Adds a two-sided p-value against this value to the `STATS`.
+    null: float | None = None
+
+    @property
+    def outputs(self) -> list[Output]:
+        return self._outputs(len(STATS) + (self.null is not None))
+
+    def _studentized(self, metric: Metric, scale: Scale, estimate: Array, sums: RunSums) -> Array:
+        seasons = np.zeros((1, self.n_runs, 0)) if self.seasons is None else self.seasons
+        n_series = sums.weights.shape[1]
+        cells = n_series * self.repeats // prod(self.formulas.groups)
+        season_of = np.arange(n_series) // cells % len(seasons)
+        centre, influence = scale.forward(estimate), sums.influence(metric)
+        slope = np.imag(scale.forward(estimate + 1e-100j)) / 1e-100
+        rows = np.empty((3 + (self.null is not None), *estimate.shape))
+        for own in np.ndindex(estimate.shape[:-1]):
+            distance = None if self.null is None else centre[own] - scale.forward(self.null)
+            se, low, high, *p_value = studentize(
+                influence[own],
+                sums.weights,
+                self.draws,
+                seasons,
+                season_of,
+                self.confidence,
+                distance,
+            )
+            limits = scale.back(centre[own] - se * np.stack([high, low]))
+            rows[(slice(None), *own)] = [*limits, se / slope[own], *p_value]
+        return np.where(np.isfinite(centre), rows, np.nan)
+
+    def _from_replicates(self, metric: Metric, estimate: Array, sums: RunSums) -> Array:
+        rows = np.full((3 + (self.null is not None), *estimate.shape), np.nan)
+        influence = sums.influence(metric) if self.method == "bca" else None
+        for series, m, replicates in self._replicates(metric, sums):
+            freedom = (m // isqrt(m) if self.draws.is_serial and m >= FEWEST_FOR_BLOCKS else m) - 1
+            for own in np.ndindex(estimate.shape[:-1]):
+                u = (
+                    None
+                    if influence is None
+                    else centred(influence[own][:, series], sums.weights[:, series])
+                )
+                rows[(slice(None), *own)][:, series] = percentile_interval(
+                    estimate[own][series],
+                    replicates[own].T.copy(),
+                    u,
+                    self.confidence,
+                    self.null,
+                    freedom,
+                )
+        return rows
+
+    def _interval(self, metric: Metric, sums: RunSums) -> Array:
+        estimate = sums.estimate(metric)
+        if metric.counts == "pairs":
+            return np.stack([estimate, estimate, estimate, np.zeros_like(estimate)])
+        if metric.scale is None:
+            rows = np.full((3 + (self.null is not None), *estimate.shape), np.nan)
+        elif self.method in ("percentile", "bca"):
+            rows = self._from_replicates(metric, estimate, sums)
+        else:
+            rows = self._studentized(metric, metric.scale, estimate, sums)
+        rows[:2] = np.clip(rows[:2], *metric.bounds)
+        # Runs that differ by rounding alone say nothing of the uncertainty.
+        is_known = rows[1] - rows[0] > 1e-12 * np.abs(estimate)
+        return np.concatenate([estimate[None], np.where(is_known, rows, np.nan)])
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]:
+        sums = RunSums(self.formulas, summaries, self.n_runs, self.repeats)
         return [self._interval(metric, sums) for metric in self.formulas.metrics]
-
-
-def score_with_intervals(
-    reduction: Reduction, metrics: list[Metric], bootstrap: Bootstrap
-) -> xr.Dataset:
-    series = find_series(reduction.plan.pair, reduction.reduced)
-    runs = cut_runs(reduction, series)
-    formulas, labeller = runs.reduction.formulas(metrics), Labeller(runs.reduction)
-    finish = Intervals(formulas, bootstrap, runs.n, runs.seasons)
-    attrs = {
-        "bootstrap_method": "studentized",
-        "bootstrap_blocks": f"circular blocks of {isqrt(runs.n)} of {runs.n} runs of {series.kind}",
-        "n_resamples": bootstrap.n_resamples,
-        "confidence": bootstrap.confidence,
-        "seed": bootstrap.seed,
-    }
-    results = zip(
-        metrics, run(runs.reduction.job(formulas.states, finish, runs.codes)), strict=True
-    )
-    variables = {
-        m.name: labeller.variable(values, labeller.attrs(m) | attrs, ["stat"])
-        for m, values in results
-    }
-    return labeller.dataset(variables, {"stat": list(STATS)})

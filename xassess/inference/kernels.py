@@ -1,14 +1,12 @@
-"""Studentized circular blocks with a persistence factor, one series at a time."""
+"""Studentized circular blocks with a persistence factor, and independent draws."""
 
 from typing import Any
 
 import numpy as np
 
 from xassess.compiled import kernel
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS
 
-FEWEST_RUNS = 5
-#: With fewer runs, blocks of them are too few to draw from, and Student's t takes over.
-FEWEST_FOR_BLOCKS = 30
 _MOST_PERSISTENCE = 0.97
 _LANES = 8
 
@@ -125,7 +123,7 @@ def block_sums(influence: Any, weights: Any, seasons: Any, season_of: Any) -> An
         for j in range(m):
             u[j] -= total * weight[j] / total_weight
             size += abs(u[j])
-        if m < FEWEST_RUNS or not 0 < size < np.inf:
+        if m < FEWEST_UNITS or not 0 < size < np.inf:
             continue
         if seasons.shape[2] and (cycle[4, m - 1] - cycle[4, 0]) * m / (m - 1) > 1.98:
             se[i] = np.sqrt(_variance_without_cycle(u, weight, cycle, m, sums[i], work))
@@ -167,3 +165,27 @@ def pivots(sums: Any, series: Any, starts: Any, out: Any) -> None:
         for lane in range(width):
             for r in range(n_replicates):
                 out[first + lane, r] = results[np.uint64(r * _LANES + lane)]
+
+
+@kernel
+def _mixed(z: Any) -> Any:
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def draw_units(seed: int, first: int, sizes: Any, out: Any) -> None:
+    """Count, from replicate `first` on, how often each unit is drawn within its stratum.
+
+    Each replicate has its own stream of SplitMix64, so that batches do not change the draw.
+    """
+    step = np.uint64(0x9E3779B97F4A7C15)
+    for r in range(len(out)):
+        state, start = _mixed(_mixed(np.uint64(seed) + step) + np.uint64(first + r)), 0
+        for size in sizes:
+            for _ in range(size):
+                state += step
+                unit = ((_mixed(state) >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
+                out[r, np.uint64(start) + unit] += 1
+            start += size

@@ -1,19 +1,16 @@
 """Cutting a series into the runs whose sums are resampled, for each group over its own steps."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
-import xarray as xr
 
-from xassess.engine.groups import Grouping
+from xassess.engine.groups import joint_codes
 from xassess.engine.job import Codes
 from xassess.engine.reduction import Reduction
-from xassess.fields import Array, Stored
+from xassess.fields import Array, Derived, Field, Stored
 from xassess.inference.series import Series
 
-MOST_RUNS = 144
 # Absent steps keep their place in time unless they would leave less than this share of the runs.
 _LEAST_PRESENT = 0.25
 
@@ -28,15 +25,10 @@ class Runs:
     #: For each (group along the series, run) the mean of two annual harmonics, then of the year.
     seasons: Array | None
 
-
-def _joint_groups(groupings: Sequence[Grouping]) -> xr.Variable:
-    joint = xr.Variable((), 0)
-    for grouping in groupings:
-        field = grouping.codes.field
-        assert isinstance(field, Stored)
-        codes = xr.Variable(field.axes, field.data).compute()
-        joint = (joint * grouping.codes.n + codes).where((joint >= 0) & (codes >= 0), -1)
-    return joint
+    @property
+    def numbers(self) -> Field:
+        """Each value's run within its group."""
+        return Derived(np.remainder, (self.codes[-1].field, Stored(np.array(self.n), ())))
 
 
 def _positions(series: Series, group: Array, step: Array, starts: Array) -> Array:
@@ -57,13 +49,25 @@ def _seasons(years: Array, slots: Array, n_slots: int) -> Array:
     return sums / np.maximum(np.bincount(slots, minlength=n_slots), 1)[:, None]
 
 
-def cut_runs(reduction: Reduction, series: Series, most: int = MOST_RUNS) -> Runs:
+def shared_runs(reduction: Reduction, series: Series) -> Runs:
+    """One run per step, the same for all groups."""
+    steps = Codes(Stored.of(series.steps), len(series.clock))
+    return Runs(
+        reduction, (*(grouping.codes for grouping in reduction.groupings), steps), steps.n, None
+    )
+
+
+def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
     along = [g for g in reduction.groupings if set(g.codes.field.sizes) & set(series.steps.dims)]
     across = [g for g in reduction.groupings if not any(g is other for other in along)]
     n_groups, n_steps = prod(g.codes.n for g in along), len(series.clock)
-    joint = _joint_groups(along)
+    joint = joint_codes(along)
     keys = (joint * n_steps + series.steps).where((joint >= 0) & (series.steps >= 0), -1)
     used = keys.values >= 0
+    if not used.any():
+        return shared_runs(
+            reduction, series._replace(steps=series.steps * 0, clock=series.clock[:1])
+        )
     distinct, own = np.unique(keys.values[used], return_inverse=True)
     group, step = np.divmod(distinct, n_steps)
 

@@ -1,13 +1,12 @@
 """What the bootstrap treats as a series: the steps of time, else places in order, else rows."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.geo import calendars
 from xassess.geo.axes import find_layout, role_of
@@ -32,7 +31,7 @@ class Series(NamedTuple):
     years: Array | None = None
 
 
-def _in_order(kind: str, dims: Sequence[Hashable], steps: Array) -> Series:
+def in_order(kind: str, dims: Sequence[Hashable], steps: Array) -> Series:
     return Series(kind, xr.Variable(dims, steps), np.arange(steps.max() + 1))
 
 
@@ -76,7 +75,7 @@ def through_space(dims: Sequence[Hashable], places: Array) -> Series:
     steps = np.full(len(flat), -1)
     rank = np.argsort(_halving_order(ordered[is_new]))
     steps[np.flatnonzero(known)[order]] = rank[np.cumsum(is_new) - 1]
-    return _in_order("space", dims, steps.reshape(places.shape[:-1]))
+    return in_order("space", dims, steps.reshape(places.shape[:-1]))
 
 
 def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], Array] | None:
@@ -97,23 +96,40 @@ def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], 
     return own, np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).astype(np.float64)
 
 
-def find_series(pair: Pair, reduced: Sequence[Hashable]) -> Series:
-    dims = {dim for dim in reduced if pair.obs.sizes.get(dim, 1) > 1}
+def as_rows(pair: Pair, dims: Iterable[Hashable]) -> Series:
+    """Each position along these dims by itself, in the order of their labels."""
+    own = sorted(dims, key=str)
+    rows = xr.Variable((), 0)
+    for dim in own:
+        index = pair.obs.index(dim)
+        is_sortable = index is not None and (
+            index.dtype.kind in "iufmM" or index.inferred_type == "string"
+        )
+        ranks = (
+            np.argsort(np.argsort(index, kind="stable"))
+            if is_sortable
+            else np.arange(pair.sizes[dim])
+        )
+        rows = rows * pair.sizes[dim] + xr.Variable((dim,), ranks)
+    return in_order("rows", rows.dims, rows.values)
+
+
+def find_series(pair: Pair, dims: set[Hashable]) -> Series:
     times = pair.times_along(dims)
     if times is not None and len((series := along_time(times)).clock) > 1:
         return series
     if (places := find_places(pair, dims)) is not None:
         return through_space(*places)
-    own = [dim for dim in pair.sizes if dim in dims]
-    for dim in own:
+    return as_rows(pair, dims)
+
+
+def doubtful_dim(pair: Pair, dims: Iterable[Hashable]) -> Hashable:
+    """A dim whose numbers could be steps of a series as well as independent rows."""
+    for dim in dims:
         labels = pair.frame.variables.get(dim)
         is_numbered = (
             labels.dtype.kind in "iufm" if labels is not None else str(dim).lower() in ("step", "t")
         )
         if is_numbered and not _ROW_NAMES.search(str(dim)):
-            raise InputError(
-                f"The numbers along {dim!r} could be steps of a series or independent rows. Pass "
-                "block=1 for independent rows, or block= with a number of steps that errors last."
-            )
-    shape = [pair.sizes[dim] for dim in own]
-    return _in_order("rows", own, np.arange(np.prod(shape, dtype=int)).reshape(shape))
+            return dim
+    return None

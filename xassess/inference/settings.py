@@ -1,16 +1,30 @@
-"""The arguments of `.bootstrap`."""
+"""The arguments of `.bootstrap`, and the constants of its method."""
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 from xassess.errors import InputError
+from xassess.metrics.metric import Dims, one_of
 
 FEWEST_RESAMPLES, MOST_RESAMPLES = 20, 10**6
+#: A series of any length is cut into at most this many runs.
+MOST_RUNS = 144
+#: More independent units than this are dealt at random into this many bundles.
+MOST_UNITS = 2**14
+#: With fewer runs or units there is no interval.
+FEWEST_UNITS = 5
+#: With fewer, there are too few to draw from, and Student's t takes over.
+FEWEST_FOR_BLOCKS = 30
 
 
 @dataclass(frozen=True)
 class Bootstrap:
     n_resamples: int = 1000
+    over: Dims = None
+    block: Any = "auto"
+    strata: Any = None
+    method: str = "auto"
     confidence: float = 0.95
     seed: int = 0
 
@@ -23,7 +37,13 @@ class Bootstrap:
             )
         if not 0 < self.confidence < 1:
             raise InputError(f"confidence= is a share such as 0.95, not {self.confidence!r}.")
-        if not isinstance(self.seed, Integral) or self.seed < 0:
+        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**63:
             raise InputError(
                 f"seed= is a whole number from 0, so that results repeat, not {self.seed!r}."
             )
+        object.__setattr__(self, "method", str(self.method).lower())
+        one_of(self.method, ("auto", "studentized", "percentile", "bca"), "method")
+
+    @property
+    def is_studentized(self) -> bool:
+        return self.method in ("auto", "studentized")

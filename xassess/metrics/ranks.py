@@ -25,13 +25,74 @@ def _spearman(obs: Array, pred: Array) -> Evaluate:
 def _median_error(obs: Array, pred: Array) -> Evaluate:
     from xassess.states.order_kernels import quantile
 
-    return partial(quantile, np.abs(np.subtract(pred, obs, dtype=np.float64)), share=0.5)
+    return partial(
+        quantile, np.abs(np.subtract(pred, obs, dtype=np.float64)), shares=np.full(len(obs), 0.5)
+    )
+
+
+def _share_below(series: Array) -> Evaluate:
+    from xassess.states.order_kernels import mass_below
+
+    return partial(mass_below, *in_order(series))
+
+
+def _shares(weights: Array) -> Array:
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _mean(values: Array, shares: Array) -> Array:
+    return np.einsum("ij,ij->i", values, shares)[:, None]
 
 
 def _auc(events: Array, scores: Array) -> Evaluate:
-    from xassess.states.order_kernels import area_under_curve
+    below = _share_below(scores)
 
-    return partial(area_under_curve, np.ascontiguousarray(events), *in_order(scores))
+    def evaluate(weights: Array) -> Array:
+        yes, no = weights * (events == 1), weights * (events == 0)
+        return _mean(below(no), yes)[:, 0] / yes.sum(axis=1) / no.sum(axis=1)
+
+    return evaluate
+
+
+def _auc_influence(events: Array, scores: Array) -> Evaluate:
+    below = _share_below(scores)
+
+    def evaluate(weights: Array) -> Array:
+        yes, no = _shares(weights * (events == 1)), _shares(weights * (events == 0))
+        beaten, beating = below(no), 1 - below(yes)
+        return yes * (beaten - _mean(beaten, yes)) + no * (beating - _mean(beating, no))
+
+    return evaluate
+
+
+def _spearman_influence(obs: Array, pred: Array) -> Evaluate:
+    """A pair moves the correlation by its own ranks, and by shifting those above it."""
+    obs_below, pred_below = _share_below(obs), _share_below(pred)
+
+    def evaluate(weights: Array) -> Array:
+        w = _shares(weights)
+        x, y = obs_below(w) - 0.5, pred_below(w) - 0.5
+        xx, yy, xy = _mean(x * x, w), _mean(y * y, w), _mean(x * y, w)
+        of_xy = x * y - obs_below(w * y) - pred_below(w * x)
+        of_xx, of_yy = x * x - 2 * obs_below(w * x), y * y - 2 * pred_below(w * y)
+        return w * (of_xy - xy / 2 * (of_xx / xx + of_yy / yy)) / np.sqrt(xx * yy)
+
+    return evaluate
+
+
+def _median_influence(obs: Array, pred: Array) -> Evaluate:
+    """The side of the median that a pair is on, over the density there."""
+    from xassess.states.order_kernels import quantile
+
+    sizes = np.abs(np.subtract(pred, obs, dtype=np.float64))
+
+    def evaluate(weights: Array) -> Array:
+        reach = np.minimum(np.count_nonzero(weights, axis=1) ** (-1 / 3), 0.4)
+        low, middle, high = (quantile(sizes, weights, 0.5 + k * reach) for k in (-1, 0, 1))
+        sides = np.sign(np.nan_to_num(sizes - middle[:, None]))
+        return _shares(weights) * sides * ((high - low) / (4 * reach))[:, None]
+
+    return evaluate
 
 
 class RankScores(Family[Result]):
@@ -47,7 +108,7 @@ class RankScores(Family[Result]):
         def formula(s: SeriesValues) -> Array:
             return np.where(abs(s.value.real) > 1, np.sign(s.value.real), s.value)
 
-        name, states = "Spearman correlation", (Series(_spearman),)
+        name, states = "Spearman correlation", (Series(_spearman, influence=_spearman_influence),)
         return self._score(
             Metric("spearman_r", name, formula, states, 0, 1, SIGNED_SHARE, FISHER), dim
         )
@@ -58,7 +119,10 @@ class RankScores(Family[Result]):
         From 0, the best, upwards. Source: Hyndman and Koehler 2006.
         Also called: MdAE.
         """
-        name, states = "median absolute error", (Series(_median_error),)
+        name, states = (
+            "median absolute error",
+            (Series(_median_error, influence=_median_influence),),
+        )
         return self._score(
             Metric("median_absolute_error", name, lambda s: s.value, states, 1, 0, POSITIVE), dim
         )
@@ -70,5 +134,8 @@ class RankScores(Family[Result]):
         may be on any scale. Source: Hanley and McNeil 1982.
         Also called: area under the ROC curve.
         """
-        name, states = "area under the ROC curve", (Series(_auc, ("obs_event", "pred_score")),)
+        name, states = (
+            "area under the ROC curve",
+            (Series(_auc, ("obs_event", "pred_score"), influence=_auc_influence),),
+        )
         return self._score(Metric("auc", name, lambda s: s.value, states, 0, 1, SHARE, LOGIT), dim)

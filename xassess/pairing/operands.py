@@ -15,6 +15,7 @@ from xassess.geo.inputs import as_labelled
 from xassess.pairing import forecasts
 from xassess.pairing.align import align
 from xassess.pairing.clock import Clock, without_time_zones
+from xassess.pairing.labels import match_labels
 from xassess.pairing.leads import VALID, Forecast
 from xassess.pairing.names import common_names
 from xassess.pairing.pair import Pair
@@ -58,7 +59,7 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     )
 
 
-def _as_side(pair: Pair, given: Any, role: str) -> Side:
+def as_side(pair: Pair, given: Any, role: str) -> Side:
     if isinstance(given, Side):
         return given
     given = as_labelled(given)
@@ -84,9 +85,12 @@ def at_valid_times(side: Side, target: Side, starts: Hashable, valid: Hashable) 
         set(times.dims) <= set(side.sizes) or side.frame.indexes[time].equals(target.index(time))
     ):
         return side
-    target = replace(target, frame=xr.Dataset(coords={VALID: times}))
-    forecast = Forecast(target, None, None, None)
-    return side.gather(time, forecasts.observed_positions(forecast, side, time))
+    forecast = Forecast(replace(target, frame=xr.Dataset(coords={VALID: times})), None, None, None)
+    positions = forecasts.observed_positions(forecast, side, time)
+    for lead in set(times.dims) & set(side.sizes) - {time}:
+        own = match_labels(side.frame[lead].values, target.frame[lead].values, None).positions
+        side = side.gather(lead, xr.Variable((lead,), own))
+    return side.gather(time, positions)
 
 
 def _at_parts_of_dates(side: Side, pair: Pair) -> Side:
@@ -104,7 +108,7 @@ def conform(
     pair: Pair, given: Any, role: str, *, may_lack: bool = False, may_add_dims: bool = False
 ) -> tuple[Side, tuple[Any, ...]]:
     """`given` on the pair's labels, and guards. With `may_lack`, labels that it lacks are gaps."""
-    side = _as_side(pair, given, role)
+    side = as_side(pair, given, role)
     target = replace(
         pair.pred, label="the data", field=Derived(np.add, (pair.pred.field, pair.obs.field))
     )

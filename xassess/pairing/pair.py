@@ -50,6 +50,8 @@ class Pair:
     guards: tuple[Any, ...]
     options: Options
     report: Pairing
+    #: The prediction and the observations as they came.
+    given: tuple[Side, Side]
     #: The dim of start dates and the coordinate of valid times, if obs was read at those.
     forecast: tuple[Hashable, Hashable] | None = None
     #: The predictions that `pred` stacks, if it was made of several.
@@ -102,6 +104,15 @@ class Pair:
             self.frame.assign_coords({time: (clock.stamps.dims, clock.middles)})
             if may_end
             else self.frame
+        )
+
+    def has_variable(self, name: str) -> bool:
+        """Whether a modifier could be given this name, as of a variable or a part of its dates."""
+        known = (self.frame, self.obs.source, self.pred.source)
+        return any(
+            ds is not None and own in ds.variables
+            for ds in known
+            for own in (name, name.partition(".")[0])
         )
 
     def placeholder(self) -> xr.DataArray:
@@ -313,7 +324,9 @@ class _Pairer:
             starts = self.starts
             observed = tuple(dim for dim in observed if dim == starts or dim not in self.valid_dims)
             forecast = starts, self.valid_name
-        return Pair(pred, obs, observed, self.aliases, self.guards, self.options, report, forecast)
+        return Pair(
+            pred, obs, observed, self.aliases, self.guards, self.options, report, given, forecast
+        )
 
     @property
     def valid_dims(self) -> tuple[Hashable, ...]:

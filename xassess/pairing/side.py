@@ -1,6 +1,6 @@
 """One side of a pair: its values as a field, and its coordinates as a frame without data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -136,6 +136,10 @@ class Side:
     def gather(self, dim: Hashable, positions: xr.Variable) -> "Side":
         """The values at `positions`, missing at -1, without the coordinates along `dim`."""
         found = positions.values >= 0
+        if shared := [d for d in positions.dims if d != dim and d in self.sizes]:
+            n = self.sizes[shared[0]]  # each of its labels has positions of its own
+            flat = (positions * n + xr.Variable(shared, np.arange(n))).where(positions >= 0, -1)
+            return self.flattened([dim, *shared]).gather(dim, flat)
         # Staying near the other positions keeps the chunks that are read few.
         filled = pd.Series(positions.values.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
         valid = filled.to_numpy(np.int64).reshape(positions.shape)
@@ -143,6 +147,14 @@ class Side:
         if not found.all():
             field = Derived(blank, (field, Stored(found, positions.dims)))
         return replace(self, field=field, frame=self.frame.drop_dims([dim], errors="ignore"))
+
+    def flattened(self, dims: Sequence[Hashable]) -> "Side":
+        """With these dims as one, in C order, under the name of the first."""
+        if len(dims) == 1:
+            return self
+        variable = self.variable().transpose(*dims, ...)
+        flat = variable.data.reshape((-1, *variable.shape[len(dims) :]))
+        return replace(self, field=Stored(flat, (dims[0], *variable.dims[len(dims) :])))
 
     def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
         return replace(self, frame=self.frame.assign_coords(coords))

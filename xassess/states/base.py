@@ -1,6 +1,6 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from xassess.states.rows import Rows, sum_terms
@@ -31,10 +31,22 @@ class State:
     #: Whether it must see each series whole, since its summaries cannot be merged.
     needs_series: ClassVar[bool] = False
 
+    #: States whose fields are the first of its own.
+    includes: ClassVar[tuple[type, ...]] = ()
+    #: Which prediction it summarises.
+    side: str = field(default="pred", kw_only=True)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The operands that it needs beside the weight: a form of obs, one of pred, and extras."""
+        return "obs", "pred"
+
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The operands that it reads beside the weight: a form of obs, one of pred, and extras."""
-        return "obs", "pred"
+        return tuple(name.replace("pred", self.side) for name in self.reads)
+
+    def operands(self, tile: Tile) -> list[Array]:
+        return [tile.operands[name] for name in self.inputs]
 
     @property
     def n_fields(self) -> int:
@@ -42,7 +54,7 @@ class State:
 
     def covers(self, other: "State") -> bool:
         """Whether a formula on `other` can read this state's summary instead."""
-        return self == other
+        return self == other or (type(other) in self.includes and self.side == other.side)
 
     def summarise(self, tile: Tile) -> Array:
         raise NotImplementedError
@@ -64,5 +76,5 @@ class KernelState(State):
     """Sums of the terms of the kernel recipe that has the same name as the class."""
 
     def summarise(self, tile: Tile) -> Array:
-        rows = Rows(tile, *(tile.operands[name] for name in self.inputs))
+        rows = Rows(tile, *self.operands(tile))
         return sum_terms(type(self).__name__, self.n_fields, rows)

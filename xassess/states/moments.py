@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums
+from xassess.states.base import KernelState, Sums
 from xassess.states.tile import Array
 
 # Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
@@ -103,12 +103,11 @@ class Squares(KernelState):
 class Errors(KernelState):
     """`Squares`, and the sums of the error and of its size."""
 
+    includes = (Squares,)
+
     @property
     def n_fields(self) -> int:
         return A
-
-    def covers(self, other: State) -> bool:
-        return other in (self, Squares())
 
     def read(self, fields: Array) -> ErrorSums:
         return ErrorSums(fields)
@@ -122,12 +121,11 @@ class Moments(KernelState):
     exactly 0. The error's own sums are kept: rebuilt from the sides', small errors would vanish.
     """
 
+    includes = (Squares, Errors)
+
     @property
     def n_fields(self) -> int:
         return SHIFT_P + 1
-
-    def covers(self, other: State) -> bool:
-        return other in (self, Errors(), Squares())
 
     def read(self, fields: Array) -> MomentSums:
         return MomentSums(fields)
@@ -182,7 +180,7 @@ class Agreement(KernelState):
     """Distances from the observed mean, which an earlier pass must find."""
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return "obs", "pred", "mean_obs"
 
     @property

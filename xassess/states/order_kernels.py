@@ -8,18 +8,15 @@ from xassess.compiled import kernel
 
 
 @kernel
-def _mid_ranks(values: Any, order: Any, weights: Any, total: float, out: Any) -> None:
-    """Ranks as repeated rows would have them, centred on 0, as shares of the total weight."""
+def _mass_below(values: Any, order: Any, masses: Any, out: Any) -> None:
     below, first = 0.0, 0
     while first < len(order):
-        last, tied = first + 1, np.float64(weights[order[first]])
+        last, tied = first + 1, np.float64(masses[order[first]])
         while last < len(order) and values[order[last]] == values[order[first]]:
-            tied += weights[order[last]]
+            tied += masses[order[last]]
             last += 1
-        # One value for the whole series must give exactly 0.
-        rank = (below + tied / 2) / total - 0.5 if tied < total * (1 - 1e-12) else 0.0
         for k in range(first, last):
-            out[order[k]] = rank
+            out[order[k]] = below + tied / 2
         below, first = below + tied, last
 
 
@@ -30,29 +27,14 @@ def rank_correlation(obs: Any, obs_order: Any, pred: Any, pred_order: Any, weigh
         w, total = weights[cell], 0.0
         for j in range(len(w)):
             total += w[j]
-        _mid_ranks(obs[cell], obs_order[cell], w, total, x)
-        _mid_ranks(pred[cell], pred_order[cell], w, total, y)
+        _mass_below(obs[cell], obs_order[cell], w, x)
+        _mass_below(pred[cell], pred_order[cell], w, y)
         xx = yy = xy = 0.0
         for j in range(len(w)):
-            xx, yy, xy = xx + w[j] * x[j] * x[j], yy + w[j] * y[j] * y[j], xy + w[j] * x[j] * y[j]
-        out[cell] = xy / np.sqrt(xx * yy)
-    return out
-
-
-@kernel
-def area_under_curve(events: Any, scores: Any, order: Any, weights: Any) -> Any:
-    """The chance that an event has a higher score than a non-event, ties counting half."""
-    out = np.empty(len(events))
-    for cell in range(len(events)):
-        wins = yes = no = tied_yes = tied_no = 0.0
-        for k in range(order.shape[1]):
-            j = order[cell, k]
-            tied_yes += weights[cell, j] * (events[cell, j] == 1)
-            tied_no += weights[cell, j] * (events[cell, j] == 0)
-            if k + 1 == order.shape[1] or scores[cell, order[cell, k + 1]] != scores[cell, j]:
-                wins += tied_yes * (no + tied_no / 2)
-                yes, no, tied_yes, tied_no = yes + tied_yes, no + tied_no, 0.0, 0.0
-        out[cell] = wins / (yes * no)
+            a, b = x[j] / total - 0.5, y[j] / total - 0.5
+            xx, yy, xy = xx + w[j] * a * a, yy + w[j] * b * b, xy + w[j] * a * b
+        # A series of one value has ranks of 0, but for rounding.
+        out[cell] = xy / np.sqrt(xx * yy) if min(xx, yy) > 1e-20 * total else np.nan
     return out
 
 
@@ -76,8 +58,8 @@ def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: 
 
 
 @kernel
-def quantile(series: Any, weights: Any, share: float) -> Any:
-    """The value below which this share of the weight lies; midway, where a whole gap qualifies."""
+def quantile(series: Any, weights: Any, shares: Any) -> Any:
+    """The value with each cell's share of the weight below it; in a gap, its middle."""
     out = np.full(len(series), np.nan)
     values, w = np.empty(series.shape[1]), np.empty(series.shape[1])
     for cell in range(len(series)):
@@ -86,7 +68,13 @@ def quantile(series: Any, weights: Any, share: float) -> Any:
             values[n], w[n] = series[cell, j], weights[cell, j]
             total, undefined = total + w[n], undefined | ((w[n] > 0) & np.isnan(values[n]))
             n += w[n] > 0
-        low, high, wanted, slack, state = 0, n * (not undefined), share * total, 1e-12 * total, 1
+        low, high, wanted, slack, state = (
+            0,
+            n * (not undefined),
+            shares[cell] * total,
+            1e-12 * total,
+            1,
+        )
         while low < high:
             state = (state * 48271) % 2147483647
             pivot = values[low + state % (high - low)]
@@ -116,4 +104,13 @@ def lag_correlation(series: Any, weights: Any, before: Any, after: Any) -> Any:
                 a, b = v[before[k]] - shift, v[after[k]] - shift
                 n, x, y, xx, yy, xy = n + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
         out[cell] = (n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y))
+    return out
+
+
+@kernel
+def mass_below(values: Any, order: Any, masses: Any) -> Any:
+    """For each value the mass of the lower ones, and half that of the equal ones."""
+    out = np.empty(values.shape)
+    for cell in range(len(values)):
+        _mass_below(values[cell], order[cell], masses[cell], out[cell])
     return out

@@ -36,11 +36,13 @@ class Series(State):
     prepare: Callable[..., Evaluate]
     of: tuple[str, ...] = ("obs", "pred")
     n_values: int = 1
+    #: Like `prepare`, but gives how much each pair moves the value, up to a multiple of its weight.
+    influence: Callable[..., Evaluate] | None = None
     in_place = False
     needs_series = True
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return self.of
 
     @property
@@ -55,7 +57,7 @@ class Series(State):
     def summarise(self, tile: Tile) -> Array:
         cells = prod(tile.kept_shape)
         summary = np.zeros((self.n_fields, tile.n_slots, cells))
-        given = [as_native(tile.operands[name]) for name in self.inputs]
+        given = list(map(as_native, self.operands(tile)))
         weights = [] if tile.weight is None else [np.fmax(tile.weight, 0, dtype=np.float64)]
         for slot, (own, arrays) in enumerate(tile.series(*given, *weights)):
             if not arrays[0].shape[1]:

@@ -63,7 +63,7 @@ class Confusion(State):
     needs_order: bool = False
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return ()
 
 
@@ -74,7 +74,7 @@ class Events(KernelState):
     below: bool = False
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return "obs_level", "pred_level", "obs_cut", "pred_cut"
 
     @property
@@ -91,7 +91,7 @@ class Classes(State):
     n: int
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return "obs_class", "pred_class"
 
     @property
@@ -101,7 +101,7 @@ class Classes(State):
     def summarise(self, tile: Tile) -> Array:
         from xassess.states import kernels
 
-        rows = Rows(tile, *(tile.operands[name] for name in self.inputs))
+        rows = Rows(tile, *self.operands(tile))
         out = np.zeros(rows.out_shape(self.n_fields))
         kernels.tally(self.n, rows.operands, rows.cells, *rows.with_spans(), out)
         out[1] = out[2:].sum(axis=0)

@@ -61,7 +61,7 @@ class Term(State):
     in_place = False
 
     @property
-    def inputs(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[str, ...]:
         return self.of
 
     @property
@@ -69,7 +69,7 @@ class Term(State):
         return 3
 
     def summarise(self, tile: Tile) -> Array:
-        arrays = [tile.operands[name] for name in self.of]
+        arrays = self.operands(tile)
         terms = np.asarray(self.func(*map(as_floats, arrays)))
         return sum_terms(
             "Given", 3, Rows(tile, arrays[0], arrays[1], np.broadcast_to(terms, tile.shape))
@@ -93,9 +93,8 @@ class SquaredWeights(State):
         return 3
 
     def summarise(self, tile: Tile) -> Array:
-        return sum_terms(
-            "Given", 3, Rows(tile, tile.operands["obs"], tile.operands["pred"], tile.weight)
-        )
+        obs, pred = self.operands(tile)
+        return sum_terms("Given", 3, Rows(tile, obs, pred, tile.weight))
 
     def read(self, fields: Array) -> WeightSums:
         return WeightSums(fields)
@@ -119,7 +118,7 @@ class Largest(State):
         return 3
 
     def summarise(self, tile: Tile) -> Array:
-        obs, pred = tile.operands["obs"], tile.operands["pred"]
+        obs, pred = self.operands(tile)
         summary = sum_terms("Squares", 3, Rows(tile, obs, pred))
         used = (obs == obs) & (pred == pred)
         used = used if tile.weight is None else used & (tile.weight > 0)

@@ -1,0 +1,159 @@
+"""Is the model better than a baseline? Paired intervals, p-values and verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.formulas import Formulas
+from xassess.engine.groups import Grouping
+from xassess.engine.job import Codes, Output
+from xassess.engine.plan import Plan
+from xassess.engine.reduction import Reduction
+from xassess.engine.results import Labeller
+from xassess.engine.running import run
+from xassess.errors import InputError
+from xassess.fields import Array, Stored
+from xassess.inference.bootstrap import Bootstrapped
+from xassess.inference.influence import RunSums
+from xassess.inference.runs import cut_runs
+from xassess.inference.series import find_series
+from xassess.inference.settings import FEWEST_UNITS, Bootstrap
+from xassess.inference.studentized import centred
+from xassess.inference.units import resampled_dims
+from xassess.metrics import relative
+from xassess.metrics.metric import Metric, one_of
+from xassess.pairing.baselines import with_baseline
+
+REPEAT = "repeat"
+_CORRELATIONS = ("pearson_r", "pearson_r2", "spearman_r")
+
+
+def against(plan: Plan, metric: Metric, baseline: Any) -> Plan:
+    pair, side = with_baseline(plan.pair, baseline)
+    if metric.name in _CORRELATIONS and "leave-out" in str(side.attrs.get("baseline")):
+        raise InputError(
+            "A climatology that leaves out the value that it predicts correlates negatively with "
+            "it by construction. Test the correlation with correlation_test, or compare the MSE."
+        )
+    return replace(plan, pair=pair, baseline=side)
+
+
+def _q_values(p_values: Array) -> Array:
+    from scipy.stats import false_discovery_control
+
+    q_values, known = np.full(p_values.shape, np.nan), np.isfinite(p_values)
+    q_values[known] = false_discovery_control(np.minimum(p_values[known], 1))
+    return q_values
+
+
+def _with_repeats_as_groups(reduction: Reduction) -> Reduction:
+    n = reduction.kept[REPEAT]
+    grouping = Grouping(REPEAT, Codes(Stored(np.arange(n), (REPEAT,)), n), {})
+    return replace(
+        reduction, reduced=(*reduction.reduced, REPEAT), groupings=(grouping, *reduction.groupings)
+    )
+
+
+def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dataset:
+    repeats = reduction.kept.get(REPEAT, 1)
+    if repeats > 1:
+        reduction = _with_repeats_as_groups(reduction)
+    bootstrapped = Bootstrapped(reduction, [relative.difference(metric)], settings, repeats)
+    (difference,), (values,) = bootstrapped.formulas.metrics, bootstrapped.intervals(null=0)
+    reduction = bootstrapped.reduction
+    labeller = Labeller(replace(reduction, groupings=reduction.groupings[repeats > 1 :]))
+    p_values = values[4]
+    if isinstance(values, np.ndarray):
+        q_values = _q_values(np.asarray(p_values))
+    else:
+        q_values = p_values.rechunk(-1).map_blocks(_q_values, dtype=float).rechunk(p_values.chunks)
+    sign = np.sign(values[0]) * (1 if relative.higher_is_better(metric) else -1)
+    verdicts = np.where(q_values < 1 - settings.confidence, sign, 0).astype(np.int64)
+
+    attrs = labeller.attrs(difference) | bootstrapped.attrs
+    name, plain = attrs["long_name"], attrs | {"units": "1"}
+    results = {
+        "difference": (values[0], attrs),
+        "lower": (values[1], attrs | {"long_name": f"lower limit of the {name}"}),
+        "upper": (values[2], attrs | {"long_name": f"upper limit of the {name}"}),
+        "p_value": (p_values, plain | {"long_name": f"p-value of the {name}"}),
+        "q_value": (
+            q_values,
+            plain | {"long_name": "p-value adjusted for the false discovery rate"},
+        ),
+        "verdict": (
+            verdicts,
+            plain | {"long_name": "1 better, -1 worse than the baseline, 0 undecided"},
+        ),
+    }
+    variables = {key: labeller.variable(*own, difference.dims) for key, own in results.items()}
+    return labeller.dataset(variables, labeller.labels([difference]))
+
+
+@dataclass(frozen=True)
+class _DieboldMariano:
+    formulas: Formulas
+    n_steps: int
+    horizon: int
+    is_tapered: bool
+    cost = 0
+
+    @property
+    def outputs(self) -> list[Output]:
+        return self.formulas.outputs * 3
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]:
+        from scipy.special import stdtr
+
+        sums, (metric,), h = (
+            RunSums(self.formulas, summaries, self.n_steps, 1),
+            self.formulas.metrics,
+            self.horizon,
+        )
+        u = np.moveaxis(sums.influence(metric), -2, 0)
+        u = centred(u, sums.weights.reshape(len(u), *(1,) * (u.ndim - 2), -1))
+        variance = (u * u).sum(axis=0)
+        for lag in range(1, min(h, len(u))):
+            variance += 2 * (1 - self.is_tapered * lag / h) * (u[lag:] * u[:-lag]).sum(axis=0)
+        n, difference = (sums.weights > 0).sum(axis=0), sums.estimate(metric)
+        variance = np.where((variance > 0) & (n >= max(FEWEST_UNITS, h + 1)), variance, np.nan)
+        statistic = difference * np.sqrt((n + 1 - 2 * h + h * (h - 1) / n) / n / variance)
+        return [difference, statistic, 2 * stdtr(n - 1, -abs(statistic))]
+
+
+def diebold_mariano(
+    reduction: Reduction, metric: Metric, horizon: int, variance: str
+) -> xr.Dataset:
+    one_of(variance, ("acf", "bartlett"), "variance")
+    if not isinstance(horizon, int | np.integer) or horizon < 1:
+        raise InputError(f"horizon= counts steps from 1, not {horizon!r}.")
+    series = find_series(reduction.plan.pair, resampled_dims(reduction, None))
+    if (
+        series.kind == "space"
+        or series.steps.ndim != 1
+        or any(s.needs_series for s in metric.states)
+    ):
+        raise InputError(
+            "The Diebold-Mariano test needs a mean loss along one series in time. Use compare."
+        )
+    runs = cut_runs(reduction, series, int(series.clock[-1]) + 1)
+    formulas, labeller = (
+        runs.reduction.formulas([relative.difference(metric)]),
+        Labeller(runs.reduction),
+    )
+    finish = _DieboldMariano(formulas, runs.n, horizon, variance == "bartlett")
+    difference, statistic, p_value = run(runs.reduction.job(formulas.states, finish, runs.codes))
+    attrs = labeller.attrs(formulas.metrics[0])
+    plain = attrs | {"units": "1", "horizon": horizon}
+    results = {
+        "difference": (difference, attrs),
+        "statistic": (statistic, plain | {"long_name": "Diebold-Mariano statistic"}),
+        "p_value": (p_value, plain | {"long_name": "p-value of the Diebold-Mariano test"}),
+    }
+    variables = {
+        key: labeller.variable(*own, formulas.metrics[0].dims) for key, own in results.items()
+    }
+    return labeller.dataset(variables, labeller.labels(formulas.metrics))

@@ -1,0 +1,185 @@
+"""What is resampled: runs of a series in circular blocks, or independent units."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from datetime import timedelta
+from math import isqrt
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.engine.groups import by_labels
+from xassess.engine.reduction import Reduction, find_dims
+from xassess.errors import InputError, examples
+from xassess.fields import Array, Stored
+from xassess.folds import Folds, SpaceBlocks
+from xassess.geo import calendars
+from xassess.inference.runs import Runs, cut_runs, shared_runs
+from xassess.inference.series import Series, as_rows, doubtful_dim, find_series, in_order
+from xassess.inference.settings import MOST_RUNS, Bootstrap
+from xassess.pairing.pair import Pair
+from xassess.units import conversion
+
+
+@dataclass(frozen=True)
+class Units:
+    runs: Runs
+    is_serial: bool
+    #: How many units each stratum has; they are numbered stratum by stratum.
+    strata: tuple[int, ...] | None
+    description: str
+
+
+def resampled_dims(reduction: Reduction, over: Any) -> set[Hashable]:
+    pair = reduction.plan.pair
+    dims = reduction.reduced if over is None else find_dims(reduction.plan, over, "over")
+    if over is not None and (
+        others := [d for d in dims if d not in reduction.reduced or d not in pair.obs.sizes]
+    ):
+        raise InputError(
+            f"over= names {examples(others)}, but only reduced dims of the observations can be "
+            "resampled."
+        )
+    return {dim for dim in dims if pair.obs.sizes.get(dim, 1) > 1}
+
+
+def _numbered(labels: xr.Variable) -> Series:
+    """One step for each distinct label from 0."""
+    distinct, steps = np.unique(labels.values, return_inverse=True)
+    return in_order("blocks", labels.dims, steps.reshape(labels.shape) - int(distinct[0] < 0))
+
+
+def _labels(pair: Pair, given: Any, dims: set[Hashable], argument: str) -> xr.Variable:
+    given = given.labels_like(pair.placeholder()) if isinstance(given, Folds) else given
+    field = by_labels(pair, given).codes.field
+    assert isinstance(field, Stored)
+    labels = xr.Variable(field.axes, field.data)
+    if not dims & set(labels.dims):
+        raise InputError(
+            f"The labels of {argument}= lie along {examples(labels.dims)}, which is not resampled."
+        )
+    valid = labels >= 0
+    if not valid.all():  # the estimate must not change, so these count as one more
+        labels = labels.where(valid, labels.max() + 1)
+    return labels
+
+
+def _of_steps(pair: Pair, series: Series, count: int) -> xr.Variable:
+    if count < 1:
+        raise InputError(f"block= counts steps from 1, not {count}.")
+    if series.kind != "space" or series.steps.ndim == 1:
+        return series.steps.copy(
+            data=np.where(series.steps >= 0, series.clock[series.steps] // count, -1)
+        )
+    rows, columns = (as_rows(pair, [dim]).steps // count for dim in series.steps.dims)
+    return rows * (columns.max() + 1) + columns
+
+
+def _blocks(pair: Pair, dims: set[Hashable], block: Any) -> tuple[xr.Variable, str]:
+    """Each value's block, and what the blocks are."""
+    is_text = isinstance(block, str) and not pair.has_variable(block)
+    if isinstance(block, Integral) and not isinstance(block, np.timedelta64):
+        series = find_series(pair, dims)
+        if block == 1:
+            return as_rows(
+                pair, series.steps.dims
+            ).steps, f"single {'steps' if series.kind == 'time' else 'rows'}"
+        return _of_steps(pair, series, int(block)), f"blocks of {block} along {series.kind}"
+    if (isinstance(block, Real) and not isinstance(block, np.timedelta64)) or (
+        is_text and conversion(block, "m")
+    ):
+        cells = SpaceBlocks(None, block).split(pair.placeholder())
+        return _labels(pair, cells, dims, "block"), f"blocks of {block}"
+    if not is_text and not isinstance(block, timedelta | np.timedelta64):
+        return _labels(pair, block, dims, "block"), "blocks by label"
+    times = pair.times_along(dims)
+    if times is None or not calendars.holds_dates(times):
+        raise InputError(
+            f"block={block!r} is no variable and no distance, and as a period it needs reduced "
+            "dates."
+        )
+    known, numbers = times.notnull().values, np.full(times.shape, -1)
+    dates = times.values[known]
+    numbers[known] = np.searchsorted(
+        calendars.period_edges(dates, block, "block"), calendars.to_ticks(dates), "right"
+    )
+    return times.copy(data=numbers), f"blocks of {block}"
+
+
+def _bundled(units: Array, strata: Array, most: int) -> tuple[Array, Array]:
+    """New numbers for the units, stratum by stratum, and each stratum's count of them.
+
+    Sums of independent units are independent, so dealing many into fewer changes no variance.
+    """
+    sizes = np.bincount(strata)
+    counts = (
+        sizes
+        if len(units) <= most
+        else np.clip(sizes * most // len(units), np.minimum(sizes, 8), None)
+    )
+    order = np.lexsort(
+        (units if len(units) <= most else np.random.default_rng(0).permutation(units), strata)
+    )
+    within = np.arange(len(units)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    numbers = np.empty_like(units)
+    numbers[order] = np.repeat(counts.cumsum() - counts, sizes) + within % np.repeat(counts, sizes)
+    return numbers, counts
+
+
+def _independent(
+    reduction: Reduction, blocks: xr.Variable, strata: xr.Variable | None, most: int, what: str
+) -> Units:
+    series = _numbered(blocks)
+    steps, n = series.steps, len(series.clock)
+    stratum = np.zeros(n, np.int64)
+    if strata is not None:
+        pairs = pd.unique(
+            (steps * (strata.max() + 1) + strata).where(steps >= 0, -1).values.ravel()
+        )
+        units, own = np.divmod(pairs[pairs >= 0], int(strata.max()) + 1)
+        if len(units) > n:
+            raise InputError(
+                "Each resampled unit must lie within one stratum: check block= and over=."
+            )
+        stratum[units] = own
+    numbers, counts = _bundled(np.arange(n), stratum, most)
+    series = in_order("blocks", steps.dims, np.where(steps >= 0, numbers[steps], -1))
+    description = f"{n} independent {what}"
+    if strata is None:
+        return Units(cut_runs(reduction, series, most), False, None, description)
+    sizes = tuple(counts[counts > 0].tolist())
+    return Units(
+        shared_runs(reduction, series), False, sizes, f"{description} in {len(sizes)} strata"
+    )
+
+
+def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Units:
+    pair, dims = reduction.plan.pair, resampled_dims(reduction, settings.over)
+    strata = None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
+    if not isinstance(settings.block, str) or settings.block != "auto":
+        blocks, what = _blocks(pair, dims, settings.block)
+        if dims and len(np.unique(blocks.values)) < 2:
+            raise InputError(f"block= leaves a single block of the data ({what}): make it smaller.")
+        return _independent(reduction, blocks, strata, most_units, what)
+    if strata is not None:
+        return _independent(
+            reduction, as_rows(pair, dims & set(strata.dims)).steps, strata, most_units, "rows"
+        )
+    series = find_series(pair, dims)
+    if series.kind == "rows" and (dim := doubtful_dim(pair, series.steps.dims)) is not None:
+        if settings.over is None:
+            raise InputError(
+                f"The numbers along {dim!r} could be steps of a series or independent rows. Pass "
+                f"block=1 for rows, block= with a number of steps, or over={dim!r} to treat it as "
+                "a series."
+            )
+        series = as_rows(pair, [dim])._replace(kind=str(dim))
+    if series.kind == "rows":
+        return _independent(reduction, series.steps, None, most_units, "rows")
+    runs = cut_runs(reduction, series, MOST_RUNS)
+    return Units(
+        runs, True, None, f"circular blocks of {isqrt(runs.n)} of {runs.n} runs along {series.kind}"
+    )
