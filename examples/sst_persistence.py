@@ -15,15 +15,9 @@ sst = ds.surface_temperature.chunk(time=12)
 folds = sst.assess.folds(xa.TimeBlocks(4, buffer=1))
 print(folds)
 
-# Each month is predicted by the mean of that calendar month in its fold's training part.
-climatology = xr.concat(
-    [
-        train.groupby("time.month").mean().sel(month=test.time.dt.month).drop_vars("month")
-        for train, test in folds.apply(sst)
-    ],
-    "time",
-)
-a = xa.assess({"persistence": sst.shift(time=1), "climatology": climatology}, obs=sst)
+# Each month's climatology is fitted on the training part of the fold that tests it.
+models = {"persistence": xa.persistence(sst), "climatology": xa.climatology(sst, folds=folds)}
+a = xa.assess(models, obs=sst)
 
 table = a.bootstrap().metrics(["bias", "rmse", "r2"]).compute()
 print("\nArea-weighted scores with 95% intervals (bias and RMSE in K)")
@@ -33,6 +27,12 @@ for model in table.model.values:
         for name, score in table.items()
     ]
     print(f"{model:12}", *cells, sep="   ")
+
+result = a.compare("rmse", baseline="climatology").sel(model="persistence").compute()
+print(
+    f"\nPersistence less climatology: {result.difference:.3f} K in RMSE "
+    f"[{result.lower:.3f}, {result.upper:.3f}], p = {result.p_value:.2f}"
+)
 
 errors = a.rmse(dim="time").compute()
 errors.to_netcdf("sst_errors.nc")

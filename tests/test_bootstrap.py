@@ -35,7 +35,7 @@ def persistence(u, length, h):
     return (1 - block / count) * whole / (inflation(rho, block) - block / count * whole)
 
 
-def by_the_book(influence, n_resamples, seed):
+def by_the_book(influence, n_resamples, seed, n_estimates=0):
     """The standard error and the pivots of a mean, resampling an influence series by index."""
     n = len(influence)
     m = min(n, 144)
@@ -43,12 +43,12 @@ def by_the_book(influence, n_resamples, seed):
     length = int(np.sqrt(m))
     sums, k = circular_sums(u, length), m // length
     factor = max(persistence(u, length, h) for h in (1, length // 2))
+    variance = np.mean(sums**2) / (m * length) * factor
+    variance *= 1 + n_estimates * variance / np.mean(u**2)
     starts = (np.random.default_rng(seed).random((n_resamples, 14))[:, :k] * m).astype(int)
     drawn = u[(starts[..., None] + np.arange(length)) % m].sum(-1)
     pivots = drawn.sum(1) / np.sqrt(k * drawn.var(1))
-    return np.sqrt(np.mean(sums**2) / (m * length) * factor), np.quantile(
-        pivots, [0.975, 0.025], method="weibull"
-    )
+    return np.sqrt(variance), np.quantile(pivots, [0.975, 0.025], method="weibull")
 
 
 @pytest.mark.parametrize("n", [40, 144, 1000])
@@ -68,7 +68,7 @@ def test_a_correlation_is_studentized_on_fishers_scale():
     o, noise = autoregressive(np.random.default_rng(0), 0.5, (300, 2)).T
     ds = errors_as_pair(o + noise).assign(obs=("time", o))
     r, x, y = np.corrcoef(o, o + noise)[0, 1], stats.zscore(o), stats.zscore(o + noise)
-    se, pivots = by_the_book((x * y - r * (x**2 + y**2) / 2) / (1 - r**2), 1000, 0)
+    se, pivots = by_the_book((x * y - r * (x**2 + y**2) / 2) / (1 - r**2), 1000, 0, n_estimates=5)
     np.testing.assert_allclose(
         ds.assess.bootstrap().pearson_r()[1:3], np.tanh(np.arctanh(r) - se * pivots)
     )

@@ -86,3 +86,10 @@ def test_the_drainage_example(shared, monkeypatch):
     names = run_example("soil_drainage.py", monkeypatch, shared("berne.csv"))
     test = names["test"].dropna(subset="dclass")
     assert names["scores"].accuracy == pytest.approx((test.forest == test.dclass).mean())
+
+
+def test_the_hindcast_example(shared, monkeypatch):
+    files = shared("CESM-DP-LE.SST.eastern_pacific.nc"), shared("FOSI.SST.eastern_pacific.nc")
+    result = run_example("hindcast_verdicts.py", monkeypatch, *files)["result"]
+    assert result.verdict.dims == ("lead", "nlat", "nlon")
+    assert (result.verdict == 1).any() and Path("hindcast_verdicts.png").exists()

@@ -85,8 +85,8 @@ def persistence(obs: xr.DataArray, steps: Any = 1) -> xr.DataArray:
     positions = np.stack(
         [_earlier(times.values, step, leads.attrs.get("units")) for step in leads.values.flat], -1
     )
-    positions = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
-    values = pair.obs.gather(dim, positions).variable()
+    earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
+    values = pair.obs.gather(dim, earlier).variable()
     result = _labelled(pair, values, "persistence", dict.fromkeys(leads.dims, leads.variable))
     if leads.ndim and dim in result.coords:  # beside a lead, a time could be a start date too
         result = result.assign_coords({dim: result[dim].assign_attrs(standard_name="time")})

@@ -106,7 +106,7 @@ class Labeller:
             import dask.array as da
 
             values = da.map_blocks(_first, da.asarray(values), *guards, dtype=values.dtype)
-        if not isinstance(values, np.ndarray):
+        if not isinstance(values, np.ndarray | np.generic):
             values = _evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))
         leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]

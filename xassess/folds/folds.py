@@ -66,7 +66,7 @@ class Folds:
         """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
         found = locate(self._samples, obj)
         every = xr.Variable(("repeat", *found.dims), self._partition.labels[:, found.values])
-        along = obj.coords.to_dataset().drop_dims(set(obj.coords.dims) - set(found.dims))
+        along = obj.coords.to_dataset().drop_dims(set(obj.dims) - set(found.dims), errors="ignore")
         along = along.drop_vars([name for name in along.coords if not along[name].ndim])
         along = along.drop_vars("fold", errors="ignore")
         labels = xr.DataArray(every, along.coords, name="fold")

@@ -65,7 +65,8 @@ class Bootstrapped:
 
     def _run(self, finish_of: Callable[..., Any], with_replicates: bool) -> list[Any]:
         """Metrics on sums share one job, whose slots are runs; those on whole series another."""
-        runs, metrics, results = self.units.runs, self.formulas.metrics, {}
+        runs, metrics = self.units.runs, self.formulas.metrics
+        results: dict[str, Any] = {}
         on_series = [any(state.needs_series for state in metric.states) for metric in metrics]
         if not any(
             metric.states for metric, flag in zip(metrics, on_series, strict=True) if not flag

@@ -111,6 +111,7 @@ class Intervals(Resampling):
                 season_of,
                 self.confidence,
                 distance,
+                max(state.n_estimates for state in metric.states),
             )
             limits = scale.back(centre[own] - se * np.stack([high, low]))
             rows[(slice(None), *own)] = [*limits, se / slope[own], *p_value]

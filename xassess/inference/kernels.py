@@ -100,7 +100,7 @@ def _variance_without_cycle(u: Any, weight: Any, cycle: Any, m: int, sums: Any, 
 
 
 @kernel
-def block_sums(influence: Any, weights: Any, seasons: Any, season_of: Any) -> Any:
+def block_sums(influence: Any, weights: Any, seasons: Any, season_of: Any, n_estimates: int) -> Any:
     """For each series its standard error, its number of runs, and the sums of its blocks.
 
     `influence` and `weights` are (series, run). Runs without weight are dropped.
@@ -122,13 +122,16 @@ def block_sums(influence: Any, weights: Any, seasons: Any, season_of: Any) -> An
         counts[i] = m
         for j in range(m):
             u[j] -= total * weight[j] / total_weight
-            size += abs(u[j])
+            size += u[j] * u[j]
         if m < FEWEST_UNITS or not 0 < size < np.inf:
             continue
         if seasons.shape[2] and (cycle[4, m - 1] - cycle[4, 0]) * m / (m - 1) > 1.98:
-            se[i] = np.sqrt(_variance_without_cycle(u, weight, cycle, m, sums[i], work))
+            variance = _variance_without_cycle(u, weight, cycle, m, sums[i], work)
         else:
-            se[i] = np.sqrt(_variance(u, m, sums[i]))
+            variance = _variance(u, m, sums[i])
+        # Influences made with estimates from the same data are too small, as residuals are.
+        independent_runs = m * size / variance
+        se[i] = np.sqrt(variance * (1 + n_estimates / max(independent_runs, n_estimates + 1)))
     return se, counts, sums
 
 

@@ -102,14 +102,9 @@ def as_rows(pair: Pair, dims: Iterable[Hashable]) -> Series:
     rows = xr.Variable((), 0)
     for dim in own:
         index = pair.obs.index(dim)
-        is_sortable = index is not None and (
-            index.dtype.kind in "iufmM" or index.inferred_type == "string"
-        )
-        ranks = (
-            np.argsort(np.argsort(index, kind="stable"))
-            if is_sortable
-            else np.arange(pair.sizes[dim])
-        )
+        ranks = np.arange(pair.sizes[dim])
+        if index is not None and (index.dtype.kind in "iufmM" or index.inferred_type == "string"):
+            ranks = np.argsort(np.argsort(index, kind="stable"))
         rows = rows * pair.sizes[dim] + xr.Variable((dim,), ranks)
     return in_order("rows", rows.dims, rows.values)
 

@@ -24,11 +24,18 @@ class _Batch(NamedTuple):
 
 
 def _serial(
-    influence: Array, weights: Array, draws: Draws, seasons: Array, season_of: Array
+    influence: Array,
+    weights: Array,
+    draws: Draws,
+    seasons: Array,
+    season_of: Array,
+    n_estimates: int,
 ) -> Iterator[_Batch]:
     from xassess.inference import kernels
 
-    se, runs, sums = kernels.block_sums(influence.T.copy(), weights.T.copy(), seasons, season_of)
+    se, runs, sums = kernels.block_sums(
+        influence.T.copy(), weights.T.copy(), seasons, season_of, n_estimates
+    )
     for m in np.unique(runs[se > 0]).tolist():
         series = np.flatnonzero((runs == m) & (se > 0))
         if m < FEWEST_FOR_BLOCKS:
@@ -81,6 +88,7 @@ def studentize(
     season_of: Array,
     confidence: float,
     distance: Array | None,
+    n_estimates: int,
 ) -> Array:
     """For influences as (run, series): the standard error and the pivot's lower and upper limit.
 
@@ -91,7 +99,7 @@ def studentize(
     shares = np.array([[1 - confidence], [1 + confidence]]) / 2
     out = np.full((3 if distance is None else 4, weights.shape[1]), np.nan)
     batches = (
-        _serial(influence, weights, draws, seasons, season_of)
+        _serial(influence, weights, draws, seasons, season_of, n_estimates)
         if draws.is_serial
         else _independent(influence, weights, draws)
     )

@@ -66,7 +66,7 @@ def skill(metric: Metric) -> Metric:
     def combine(model: Array, baseline: Array) -> Array:
         return 1 - ratio(_distance(model, best), _distance(baseline, best))
 
-    # A distance from an interior value can be 0, where a logarithm has no interval.
+    # A distance from an interior value can be 0, where a root has no slope.
     scale = metric.scale and (SHORTFALL if best in metric.bounds else LINEAR)
     names = {"name": f"{metric.name}_skill", "long_name": f"skill in {metric.long_name}"}
     return _of_both(metric, combine, units=0, best=1, bounds=UP_TO_ONE, scale=scale, **names)

@@ -17,4 +17,4 @@ LOG = Scale(np.log, np.exp)
 FISHER = Scale(np.arctanh, np.tanh)
 LOGIT = Scale(lambda share: np.log(share / (1 - share)), lambda logit: 1 / (1 + np.exp(-logit)))
 #: For scores that are 1 less a positive ratio.
-SHORTFALL = Scale(lambda score: -np.log(1 - score), lambda log: 1 - np.exp(-log))
+SHORTFALL = Scale(lambda score: -np.sqrt(1 - score), lambda root: 1 - np.minimum(root, 0) ** 2)

@@ -31,6 +31,8 @@ class State:
     #: Whether it must see each series whole, since its summaries cannot be merged.
     needs_series: ClassVar[bool] = False
 
+    #: How many estimates go into the influence of a formula on it, beside the value itself.
+    n_estimates: ClassVar[int] = 0
     #: States whose fields are the first of its own.
     includes: ClassVar[tuple[type, ...]] = ()
     #: Which prediction it summarises.

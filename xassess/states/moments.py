@@ -122,6 +122,7 @@ class Moments(KernelState):
     """
 
     includes = (Squares, Errors)
+    n_estimates = 5
 
     @property
     def n_fields(self) -> int:
