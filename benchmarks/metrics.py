@@ -116,7 +116,6 @@ def whole_array_rows():
     rasters = xr.Dataset({"obs": (("y", "x"), obs), "pred": (("y", "x"), pred)})
     peers = {
         "confusion": lambda o, p: sk.confusion_matrix(o, p).T,
-        "mcc": sk.matthews_corrcoef,
         "kappa": sk.cohen_kappa_score,
     }
     for name, peer in peers.items():

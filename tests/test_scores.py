@@ -215,3 +215,9 @@ def test_own_functions_cannot_change_the_data_or_misuse_weights():
         ds.assess.metrics(xa.Metric.from_mean("e", lambda o, p: np.nanmean(p - o)))
     with pytest.raises(xa.InputError, match="argument `weights`"):
         ds.assess.weighted(ds.x / 7).metrics(xa.Metric.from_series("e", lambda o, p: p.max()))
+
+
+@pytest.mark.parametrize("period", [1, 12])
+def test_the_median_of_a_long_series_is_exact_whatever_a_sample_says(period):
+    errors = np.random.default_rng(0).random(100_000) + (np.arange(100_000) % period == 0)
+    assert xa.assess(errors, obs=0 * errors).median_absolute_error() == np.median(errors)

@@ -55,9 +55,10 @@ class Draws:
         from xassess.inference.kernels import draw_units
 
         for replicates in in_batches(np.arange(self.n_resamples), AT_ONCE // m):
-            counts = np.zeros((len(replicates), m))
+            counts = np.empty((len(replicates), m))
             if self.is_serial and m >= FEWEST_FOR_BLOCKS:
                 runs = (self.starts(m)[replicates, :, None] + np.arange(isqrt(m))) % m
+                counts[:] = 0
                 np.add.at(counts, (np.arange(len(replicates))[:, None, None], runs), 1)
             else:
                 draw_units(self.seed, replicates[0], np.array(self.strata or [m]), counts)

@@ -183,12 +183,18 @@ def draw_units(seed: int, first: int, sizes: Any, out: Any) -> None:
 
     Each replicate has its own stream of SplitMix64, so that batches do not change the draw.
     """
-    step = np.uint64(0x9E3779B97F4A7C15)
+    step, half = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+    tally = np.empty(out.shape[1], np.int16)  # small enough for the L1 cache
     for r in range(len(out)):
+        tally[:] = 0
         state, start = _mixed(_mixed(np.uint64(seed) + step) + np.uint64(first + r)), 0
         for size in sizes:
-            for _ in range(size):
+            counts, n = tally[start:], np.uint64(size)
+            for drawn in range(0, size, 2):  # each half of the bits makes one draw
                 state += step
-                unit = ((_mixed(state) >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
-                out[r, np.uint64(start) + unit] += 1
+                bits = _mixed(state)
+                counts[((bits >> half) * n) >> half] += 1
+                counts[((bits & np.uint64(0xFFFFFFFF)) * n) >> half] += drawn + 1 < size
             start += size
+        for unit in range(len(tally)):
+            out[r, unit] = tally[unit]

@@ -61,8 +61,10 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
     along = [g for g in reduction.groupings if set(g.codes.field.sizes) & set(series.steps.dims)]
     across = [g for g in reduction.groupings if not any(g is other for other in along)]
     n_groups, n_steps = prod(g.codes.n for g in along), len(series.clock)
-    joint = joint_codes(along)
-    keys = (joint * n_steps + series.steps).where((joint >= 0) & (series.steps >= 0), -1)
+    keys = series.steps
+    if along:
+        joint = joint_codes(along)
+        keys = (joint * n_steps + keys).where((joint >= 0) & (keys >= 0), -1)
     used = keys.values >= 0
     if not used.any():
         return shared_runs(

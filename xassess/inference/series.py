@@ -99,14 +99,13 @@ def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], 
 def as_rows(pair: Pair, dims: Iterable[Hashable]) -> Series:
     """Each position along these dims by itself, in the order of their labels."""
     own = sorted(dims, key=str)
-    rows = xr.Variable((), 0)
+    rows = np.zeros((), np.int64)
     for dim in own:
-        index = pair.obs.index(dim)
-        ranks = np.arange(pair.sizes[dim])
+        index, ranks = pair.obs.index(dim), np.arange(pair.sizes[dim])
         if index is not None and (index.dtype.kind in "iufmM" or index.inferred_type == "string"):
             ranks = np.argsort(np.argsort(index, kind="stable"))
-        rows = rows * pair.sizes[dim] + xr.Variable((dim,), ranks)
-    return in_order("rows", rows.dims, rows.values)
+        rows = rows[..., None] * len(ranks) + ranks
+    return in_order("rows", own, rows)
 
 
 def find_series(pair: Pair, dims: set[Hashable]) -> Series:

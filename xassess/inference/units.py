@@ -146,7 +146,7 @@ def _independent(
             )
         stratum[units] = own
     numbers, counts = _bundled(np.arange(n), stratum, most)
-    series = in_order("blocks", steps.dims, np.where(steps >= 0, numbers[steps], -1))
+    series = in_order("blocks", steps.dims, np.append(numbers, -1)[steps.values])
     description = f"{n} independent {what}"
     if strata is None:
         return Units(cut_runs(reduction, series, most), False, None, description)
@@ -161,7 +161,7 @@ def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Un
     strata = None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
     if not isinstance(settings.block, str) or settings.block != "auto":
         blocks, what = _blocks(pair, dims, settings.block)
-        if dims and len(np.unique(blocks.values)) < 2:
+        if dims and not np.ptp(blocks.values):
             raise InputError(f"block= leaves a single block of the data ({what}): make it smaller.")
         return _independent(reduction, blocks, strata, most_units, what)
     if strata is not None:

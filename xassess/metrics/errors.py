@@ -13,16 +13,17 @@ from xassess.states.tile import Array
 RATIOS = (Ratios(),)
 
 
-def _absolute_error(obs: Array, pred: Array) -> Array:
-    return np.abs(np.subtract(pred, obs, dtype=np.float64))
+def absolute_error(obs: Array, pred: Array) -> Array:
+    errors = np.asarray(np.subtract(pred, obs, dtype=np.float64))
+    return np.abs(errors, out=errors)
 
 
 def _observed(obs: Array, pred: Array) -> Array:
-    return obs
+    return np.where(pred == pred, obs, np.float64(np.nan))
 
 
 def _observed_negated(obs: Array, pred: Array) -> Array:
-    return np.negative(obs, dtype=np.float64)
+    return -_observed(obs, pred)
 
 
 def _unsystematic_mse(s: MomentSums) -> Array:
@@ -160,7 +161,7 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. No resample exceeds the sample's maximum, so it has no
         interval. Source: Janssen and Heuberger 1995.
         """
-        states = (Largest(_absolute_error),)
+        states = (Largest(absolute_error),)
         metric = Metric(
             "max_error", "largest absolute error", lambda s: s.largest, states, 1, 0, POSITIVE, None
         )

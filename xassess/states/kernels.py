@@ -167,12 +167,20 @@ def _memories(operands: Any) -> Any:
 
 
 @_by_type
-def _at(operand: Any, offset: Any, j: Any) -> Any:
+def _cursor(operand: Any, offset: Any) -> Any:
+    """An operand in one row: its memory and offset, or its value if that is constant there."""
     if isinstance(operand, types.NoneType):
-        return lambda operand, offset, j: 1.0
+        return lambda operand, offset: 1.0
     if isinstance(operand, types.BaseTuple):
-        return lambda operand, offset, j: operand[0][offset]
-    return lambda operand, offset, j: operand[offset + j]
+        return lambda operand, offset: operand[0][offset]
+    return lambda operand, offset: (operand, offset)
+
+
+@_by_type
+def _at(cursor: Any, j: Any) -> Any:
+    if isinstance(cursor, types.BaseTuple):
+        return lambda cursor, j: cursor[0][cursor[1] + j]
+    return lambda cursor, j: cursor
 
 
 @_by_type
@@ -201,29 +209,29 @@ _add, _add_in_any_order = _tuple_addition("contract"), _tuple_addition("contract
 
 
 @_inline
-def _row(cells: Any, cell: int, rows: Any, row: int) -> Any:
+def _row(operands: Any, cells: Any, cell: int, rows: Any, row: int) -> Any:
     return (
-        cells[cell, 0] + rows[row, 0],
-        cells[cell, 1] + rows[row, 1],
-        cells[cell, 2] + rows[row, 2],
-        cells[cell, 3] + rows[row, 3],
-        cells[cell, 4] + rows[row, 4],
+        _cursor(operands[0], cells[cell, 0] + rows[row, 0]),
+        _cursor(operands[1], cells[cell, 1] + rows[row, 1]),
+        _cursor(operands[2], cells[cell, 2] + rows[row, 2]),
+        _cursor(operands[3], cells[cell, 3] + rows[row, 3]),
+        _cursor(operands[4], cells[cell, 4] + rows[row, 4]),
     )
 
 
 @_inline
-def _pair(operands: Any, row: Any, j: int) -> Any:
-    o, p = _at(operands[0], row[0], j), _at(operands[1], row[1], j)
-    w = np.float64(_at(operands[2], row[2], j))
+def _pair(row: Any, j: int) -> Any:
+    o, p = _at(row[0], j), _at(row[1], j)
+    w = np.float64(_at(row[2], j))
     valid = (o == o) & (p == p)
     return o, p, w, valid, valid & (w > 0)
 
 
 @_inline
 def _terms(recipe: Any, operands: Any, row: Any, j: int, x: float, y: float) -> Any:
-    o, p, w, valid, used = _pair(operands, row, j)
+    o, p, w, valid, used = _pair(row, j)
     if not _is_shifted(recipe):
-        x, y = np.float64(_at(operands[3], row[3], j)), np.float64(_at(operands[4], row[4], j))
+        x, y = np.float64(_at(row[3], j)), np.float64(_at(row[4], j))
     w = w if used or not _is_weighted(operands[2]) else 0.0
     own = _own_terms(recipe, np.float64(o), np.float64(p), w, x, y, used)
     return (1.0 if valid else 0.0, w if used else 0.0) + own  # noqa: RUF005
@@ -235,9 +243,9 @@ def _finite(value: float) -> float:
 
 
 @_inline
-def _four_rows(cells: Any, cell: int, rows: Any, r: int) -> Any:
-    a, b = _row(cells, cell, rows, r), _row(cells, cell, rows, r + 1)
-    return a, b, _row(cells, cell, rows, r + 2), _row(cells, cell, rows, r + 3)
+def _four_rows(operands: Any, cells: Any, cell: int, rows: Any, r: int) -> Any:
+    a, b = _row(operands, cells, cell, rows, r), _row(operands, cells, cell, rows, r + 1)
+    return a, b, _row(operands, cells, cell, rows, r + 2), _row(operands, cells, cell, rows, r + 3)
 
 
 @_inline
@@ -257,18 +265,16 @@ def _accumulate(sums: Any, j: int, terms: Any, weighted: bool) -> None:
 
 
 @_inline
-def _seed(
-    operands: Any, row: Any, first: int, sums: Any, shifts: int, waiting: Any, width: int
-) -> bool:
+def _seed(row: Any, first: int, sums: Any, shifts: int, waiting: Any, width: int) -> bool:
     """Give the cells that still wait for a shift this row's pair. Returns whether any waits on."""
     found = np.int32(0)
     for j in range(width):
-        o, p, _, _, used = _pair(operands, row, first + j)
+        o, p, _, _, used = _pair(row, first + j)
         found = np.int32(found | (waiting[j] & np.int32(used)))
     if found:
         left = np.int32(0)
         for j in range(width):
-            o, p, _, _, used = _pair(operands, row, first + j)
+            o, p, _, _, used = _pair(row, first + j)
             take = (waiting[j] & np.int32(used)) != 0
             x, y = sums[shifts + j], sums[shifts + PITCH + j]
             sums[shifts + j] = _finite(np.float64(o)) if take else x
@@ -302,12 +308,12 @@ def sum_across(
                     batch = 8 if r + 8 <= ends[slot] else 1
                     for k in range(r, r + batch):
                         if _is_shifted(recipe) and any_waits:
-                            row = _row(cells, cell, rows, k)
-                            any_waits = _seed(operands, row, first, sums, shifts, waiting, width)
+                            row = _row(operands, cells, cell, rows, k)
+                            any_waits = _seed(row, first, sums, shifts, waiting, width)
                     if batch == 8:
                         a, b = (
-                            _four_rows(cells, cell, rows, r),
-                            _four_rows(cells, cell, rows, r + 4),
+                            _four_rows(operands, cells, cell, rows, r),
+                            _four_rows(operands, cells, cell, rows, r + 4),
                         )
                         for j in range(width):
                             x, y = sums[shifts + j], sums[shifts + PITCH + j]
@@ -317,7 +323,7 @@ def sum_across(
                             terms = _add_three(terms, recipe, operands, b, first + j, x, y)
                             _accumulate(sums, j, terms, weighted)
                     else:
-                        row = _row(cells, cell, rows, r)
+                        row = _row(operands, cells, cell, rows, r)
                         for j in range(width):
                             x, y = sums[shifts + j], sums[shifts + PITCH + j]
                             terms = _terms(recipe, operands, row, first + j, x, y)
@@ -336,7 +342,7 @@ def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: 
     operands, fields = _memories(arrays), len(recipe.zeros)
     for cell in range(len(cells)):
         for r in range(len(rows)):
-            row = _row(cells, cell, rows, r)
+            row = _row(operands, cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
                 start, stop, slot = spans[span, 0], spans[span, 1], spans[span, 2] + rows[r, 7]
                 x = y = 0.0
@@ -344,7 +350,7 @@ def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: 
                     x, y = out[fields, slot, cell], out[fields + 1, slot, cell]
                     if out[1, slot, cell] == 0:
                         for j in range(start, stop):
-                            o, p, _, _, used = _pair(operands, row, j)
+                            o, p, _, _, used = _pair(row, j)
                             if used:
                                 x, y = _finite(np.float64(o)), _finite(np.float64(p))
                                 break
@@ -356,24 +362,31 @@ def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: 
                     out[field, slot, cell] += total[field]
 
 
+@_inline
+def _count(classes: int, row: Any, j: int, results: Any, first: int, per_field: int) -> bool:
+    o, p, w, valid, used = _pair(row, j)
+    if used:
+        results[first + (2 + np.int64(p) * classes + np.int64(o)) * per_field] += w
+    return valid
+
+
 @kernel
 def tally(classes: int, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
     """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`."""
     operands, results = _memories(arrays), _address(out)
     _, n_slots, n_cells, length = out.shape
-    per_field, is_across = n_slots * n_cells * length, length > 1
+    per_field = n_slots * n_cells * length
     for cell in range(n_cells):
         for r in range(len(rows)):
-            row = _row(cells, cell, rows, r)
+            row = _row(operands, cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
-                first, count = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length, 0
-                for j in range(spans[span, 0], spans[span, 1]):
-                    o, p, w, valid, used = _pair(operands, row, j)
-                    if is_across:
-                        results[first + j] += valid
-                    else:
-                        count += valid
-                    if used:
-                        field = 2 + np.int64(p) * classes + np.int64(o)
-                        results[field * per_field + first + j * is_across] += w
-                results[first] += count
+                first = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length
+                start, stop = spans[span, 0], spans[span, 1]
+                if length > 1:
+                    for j in range(start, stop):
+                        results[first + j] += _count(classes, row, j, results, first + j, per_field)
+                else:
+                    count = 0
+                    for j in range(start, stop):
+                        count += _count(classes, row, j, results, first, per_field)
+                    results[first] += count

@@ -33,3 +33,14 @@ def mark_present(values: Any, lowest: int, present: Any) -> bool:
                 return False
             present[np.int64(value) - lowest] = True
     return True
+
+
+@kernel
+def present_bits(values: Any, lowest: Any) -> Any:
+    """One bit for each value that occurs, of the 32 from `lowest` on. This loop vectorises."""
+    bits = np.uint32(0)
+    for j in range(len(values)):
+        bits = np.uint32(
+            bits | np.uint32(np.uint32(1) << (np.uint32(values[j] - lowest) & np.uint32(31)))
+        )
+    return bits

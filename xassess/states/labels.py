@@ -29,6 +29,11 @@ def distinct(values: Array, most: int) -> set[Any]:
     """The labels that occur, or at least more than `most` of them."""
     from xassess.states import label_kernels
 
+    if values.dtype.kind in "iu" and values.size:
+        flat = as_native(values).ravel("K")
+        if int(flat.max()) - (lowest := int(flat.min())) < 32:
+            bits = label_kernels.present_bits(flat, flat.dtype.type(lowest))
+            return {lowest + i for i in range(32) if bits >> i & 1}
     if values.dtype.kind in "iuf":
         present, lowest = np.zeros(_TABLE_SIZE, bool), -_TABLE_SIZE // 4
         if label_kernels.mark_present(as_native(values).ravel("K"), lowest, present):
@@ -38,14 +43,22 @@ def distinct(values: Array, most: int) -> set[Any]:
     return set(map(as_label, found[is_present(found)][: most + 1].tolist())) - {""}
 
 
+def _count_up(labels: Sequence[int], numbers: Sequence[int], values: Array) -> bool:
+    """Whether the labels are their own numbers, from some first one on, and hold all values."""
+    is_run = all(label - labels[0] == i == numbers[i] for i, label in enumerate(labels))
+    return is_run and labels[0] >= 0 and labels[0] <= values.min() and values.max() <= labels[-1]
+
+
 def number_labels(
     labels: Sequence[Any], numbers: Sequence[int], owner: str, values: Array
 ) -> Array:
-    """Each value's number, as float32 with NaN for gaps. `labels` are spelt as by `as_label`."""
+    """Each value's number, with NaN for gaps. `labels` are spelt as by `as_label`."""
     from xassess.states import label_kernels
 
     values = as_native(values) if values.dtype.kind in "biuf" else values
     are_whole = values.dtype.kind in "iuf" and all(isinstance(label, int) for label in labels)
+    if are_whole and values.dtype.kind != "f" and _count_up(labels, numbers, values):
+        return values - values.dtype.type(labels[0]) if labels[0] else values
     if are_whole and max(labels) - (lowest := min(labels)) < _TABLE_SIZE:
         table = np.full(max(labels) - lowest + 1, -1, np.float32)
         table[np.array(labels, np.int64) - lowest] = numbers

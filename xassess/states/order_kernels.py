@@ -6,6 +6,8 @@ import numpy as np
 
 from xassess.compiled import kernel
 
+_SAMPLE = 2**13
+
 
 @kernel
 def _mass_below(values: Any, order: Any, masses: Any, out: Any) -> None:
@@ -58,36 +60,49 @@ def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: 
 
 
 @kernel
+def _select(
+    series: Any, weights: Any, share: float, least: float, most: float, values: Any, w: Any
+) -> float:
+    """The quantile if it lies between `least` and `most`, else NaN. It fills `values`, `w`."""
+    n, total, under, undefined = 0, 0.0, 0.0, False
+    for j in range(len(series)):
+        value, weight = series[j], np.float64(weights[j])
+        values[n], w[n] = value, weight
+        total, under = total + weight, under + weight * (value < least)
+        undefined |= (weight > 0) & np.isnan(value)
+        n += (weight > 0) & (least <= value) & (value <= most)
+    wanted, slack = share * total - under, 1e-12 * total
+    if undefined or not slack < wanted < w[:n].sum() - slack:
+        return np.nan
+    low, high, state = 0, n, 1
+    while True:
+        state = (state * 48271) % 2147483647
+        pivot = values[low + state % (high - low)]
+        middle, below = _split(values, w, low, high, pivot, False)
+        if middle > low and below >= wanted - slack:
+            high = middle
+            continue
+        low, equal = _split(values, w, middle, high, pivot, True)
+        wanted -= below + equal
+        if wanted <= slack or low == high:
+            return (pivot + values[low:n].min()) / 2 if abs(wanted) <= slack and low < n else pivot
+
+
+@kernel
 def quantile(series: Any, weights: Any, shares: Any) -> Any:
     """The value with each cell's share of the weight below it; in a gap, its middle."""
     out = np.full(len(series), np.nan)
     values, w = np.empty(series.shape[1]), np.empty(series.shape[1])
     for cell in range(len(series)):
-        n, total, undefined = 0, 0.0, False
-        for j in range(series.shape[1]):
-            values[n], w[n] = series[cell, j], weights[cell, j]
-            total, undefined = total + w[n], undefined | ((w[n] > 0) & np.isnan(values[n]))
-            n += w[n] > 0
-        low, high, wanted, slack, state = (
-            0,
-            n * (not undefined),
-            shares[cell] * total,
-            1e-12 * total,
-            1,
-        )
-        while low < high:
-            state = (state * 48271) % 2147483647
-            pivot = values[low + state % (high - low)]
-            middle, below = _split(values, w, low, high, pivot, False)
-            if middle > low and below >= wanted - slack:
-                high = middle
-                continue
-            low, equal = _split(values, w, middle, high, pivot, True)
-            wanted -= below + equal
-            if wanted <= slack or low == high:
-                is_between = abs(wanted) <= slack and low < n
-                out[cell] = (pivot + values[low:n].min()) / 2 if is_between else pivot
-                break
+        own, weight, share = series[cell], weights[cell], shares[cell]
+        step = len(own) // _SAMPLE
+        if step > 4:  # a sample tells which few values can matter
+            sample, sampled = own[::step].copy(), weight[::step].copy()
+            least = _select(sample, sampled, share - 0.03, -np.inf, np.inf, values, w)
+            most = _select(sample, sampled, share + 0.03, -np.inf, np.inf, values, w)
+            out[cell] = _select(own, weight, share, least, most, values, w)
+        if np.isnan(out[cell]):
+            out[cell] = _select(own, weight, share, -np.inf, np.inf, values, w)
     return out
 
 

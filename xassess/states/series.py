@@ -52,7 +52,8 @@ class Series(State):
     def fields_of(self, valid: Array, weight: Array, *arrays: Array) -> Any:
         """The summary of one slot."""
         values = np.reshape(self.prepare(*arrays)(weight), (self.n_values, -1))
-        return [np.count_nonzero(valid, axis=1), weight.sum(axis=1), *values]
+        count = np.count_nonzero(valid, axis=1) if len(valid) > 1 else [np.count_nonzero(valid)]
+        return [count, count if weight is valid else weight.sum(axis=1), *values]
 
     def summarise(self, tile: Tile) -> Array:
         cells = prod(tile.kept_shape)

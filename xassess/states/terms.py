@@ -100,6 +100,19 @@ class SquaredWeights(State):
         return WeightSums(fields)
 
 
+def _largest(terms: Array, tile: Tile) -> Array:
+    if not tile.slots:
+        return np.fmax.reduce(terms, axis=tuple(np.flatnonzero(tile.reduced).tolist()))
+    cells = prod(tile.kept_shape)
+    on_kept = [1 if reduced else n for n, reduced in zip(tile.shape, tile.reduced, strict=True)]
+    places = (np.maximum(reduce(np.add, tile.slots), -1) + 1) * cells + np.arange(cells).reshape(
+        on_kept
+    )
+    largest = np.full((tile.n_slots + 1) * cells, np.nan)
+    np.fmax.at(largest, np.broadcast_to(places, tile.shape).ravel(), terms.ravel())
+    return largest[cells:].reshape(tile.n_slots, *tile.kept_shape)
+
+
 class LargestValue(Sums):
     @property
     def largest(self) -> Array:
@@ -108,7 +121,7 @@ class LargestValue(Sums):
 
 @dataclass(frozen=True)
 class Largest(State):
-    """The greatest `func(obs, pred)` of the pairs that have weight."""
+    """The greatest `func(obs, pred)`, which is NaN for gaps, of the pairs that have weight."""
 
     func: Callable[[Array, Array], Array]
     in_place = False
@@ -120,21 +133,12 @@ class Largest(State):
     def summarise(self, tile: Tile) -> Array:
         obs, pred = self.operands(tile)
         summary = sum_terms("Squares", 3, Rows(tile, obs, pred))
-        used = (obs == obs) & (pred == pred)
-        used = used if tile.weight is None else used & (tile.weight > 0)
-        terms = np.broadcast_to(np.where(used, self.func(obs, pred), -np.inf), tile.shape)
-        if not tile.slots:
-            summary[2, 0] = terms.max(axis=tuple(np.flatnonzero(tile.reduced).tolist()))
-            return summary
-        cells = prod(tile.kept_shape)
-        on_kept = [1 if reduced else n for n, reduced in zip(tile.shape, tile.reduced, strict=True)]
-        slots = np.maximum(reduce(np.add, tile.slots), -1)
-        largest = np.full((tile.n_slots + 1) * cells, -np.inf)
-        places = np.broadcast_to(
-            (slots + 1) * cells + np.arange(cells).reshape(on_kept), tile.shape
+        terms = self.func(obs, pred)
+        terms = np.broadcast_to(
+            terms if tile.weight is None else np.where(tile.weight > 0, terms, np.nan), tile.shape
         )
-        np.maximum.at(largest, places.ravel(), terms.ravel().astype(np.float64))
-        summary[2] = largest[cells:].reshape(summary.shape[1:])
+        # fmax passes over gaps. An error of inf - inf is none, and shows in the sum of squares.
+        summary[2] = np.where(np.isnan(summary[2]), np.nan, _largest(terms, tile))
         return summary
 
     def read(self, fields: Array) -> LargestValue:
