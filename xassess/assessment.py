@@ -25,11 +25,25 @@ from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.request import Request
 
+_OF_TABLES = ["bias_ratio", "accuracy", "pss", "hss", "f1"]
+#: By the kind of data, and whether the prediction is a distribution.
 _SUMMARIES = {
-    "numbers": ["bias", "rmse", "r2"],
-    "events": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
-    "classes": ["bias_ratio", "accuracy", "pss", "hss", "f1"],
+    ("numbers", False): ["bias", "rmse", "r2"],
+    ("events", False): _OF_TABLES,
+    ("classes", False): _OF_TABLES,
+    ("numbers", True): ["bias", "rmse", "crps", "spread", "spread_skill_ratio"],
+    ("events", True): ["brier", "auc", "pss"],
+    ("classes", True): ["brier", "accuracy", "pss"],
 }
+
+
+def _recommended(plan: Plan) -> list[Metric]:
+    names = _SUMMARIES[plan.kind, bool(plan.consumed)]
+    is_ordered = plan.kind == "classes" and plan.consumed and plan.class_set.is_ordered
+    return [
+        replace(catalogue.count(), name="n"),
+        *find_metrics(["rps", *names[1:]] if is_ordered else names),
+    ]
 
 
 class Assessment(AllScores[Result]):
@@ -104,16 +118,28 @@ class Assessment(AllScores[Result]):
             lambda plan: replace(plan, event=find_event(plan.pair, op, threshold))
         )
 
-    def classes(self, edges: Any = None, labels: Any = None) -> "Assessment[Result]":
+    def classes(
+        self, edges: Any = None, labels: Any = None, *, quantiles: Any = None, by: Any = BY_MONTH
+    ) -> "Assessment[Result]":
         """Score several classes.
 
         `edges` cuts numbers: one class lies below the first edge, and one starts at each.
-        `labels` lists the classes in their order, or names those of `edges`. With neither, and no
-        categories or CF flags, the labels are found by one pass over the values, chunked ones too.
+        `quantiles`, such as ``[1/3, 2/3]``, cuts each side at its own along time instead, per cell,
+        lead and group of `by`. `labels` lists the classes in their order, or names those cut.
+        With none of these, and no categories or CF flags, the labels are found by one pass over
+        the values, chunked ones too.
         """
         return self._with_plans(
-            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels))
+            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels, quantiles, by))
         )
+
+    def ensemble(self, member: Hashable = "member") -> "Assessment[Result]":
+        """Take this dim of the prediction as the members of an ensemble; missing ones are left out.
+
+        Scores of one value see the members' mean. With `.event` or `.classes`, the members' shares
+        are the probabilities.
+        """
+        return self._with_plans(lambda plan: plan.as_ensemble(member))
 
     def bootstrap(
         self,
@@ -167,10 +193,10 @@ class Assessment(AllScores[Result]):
         """The count `n` and the recommended scores.
 
         For numbers these are bias, rmse and r2; for events and classes bias_ratio, accuracy, pss,
-        hss and f1.
+        hss and f1; for ensembles bias, rmse, crps, spread and spread_skill_ratio, or of their
+        events and classes the scores of probabilities.
         """
-        n = replace(catalogue.count(), name="n")
-        return self._table(lambda plan: [n, *find_metrics(_SUMMARIES[plan.kind])], dim)
+        return self._table(_recommended, dim)
 
     def best_threshold(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
         """The cut of the prediction that scores best, as `threshold`, and that `score`.
@@ -182,8 +208,7 @@ class Assessment(AllScores[Result]):
         metric = find_metric(score)
 
         def parts(plan: Plan) -> list[Metric]:
-            below = plan.event is not None and plan.event.op in ("<", "<=")
-            return list(cuts.best_threshold(metric, below).parts)
+            return list(cuts.best_threshold(metric, plan.scores_are_negated).parts)
 
         return self._table(parts, dim)
 
@@ -209,20 +234,45 @@ class Assessment(AllScores[Result]):
         """The metric of each of the bootstrap's resamples, along the dim `replicate`."""
         request, metrics = self._request, [find_metric(metric)]
         settings = request.bootstrap or Bootstrap()
-        return request.one(lambda reduction: score_replicates(reduction, metrics, settings), dim)
+        return request.one(
+            lambda reduction: score_replicates(
+                reduction.spanning(metrics[0].spans), metrics, settings
+            ),
+            dim,
+        )
 
     def _against(self, metric: str | Metric, baseline: Any) -> tuple[Request, Metric]:
-        found = find_metric(metric)
+        # Ensembles of other sizes compare only by the fair form.
+        found = catalogue.crps(fair=True) if str(metric).lower() == "crps" else find_metric(metric)
         return self._request.with_plans(
             lambda plan: comparison.against(plan, found, baseline)
         ), found
 
-    def skill(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> Result:
+    def skill(
+        self,
+        metric: str | Metric,
+        baseline: Any = None,
+        dim: Dims = None,
+        *,
+        single_valued: bool = False,
+    ) -> Result:
         """1 − |score − best| / |baseline's score − best|, both pooled over their common pairs.
 
-        The baseline is a `model` label, a variable's name or a DataArray.
+        The baseline is a `model` label, a variable's name or a DataArray. "crps" is the fair form,
+        and needs an ensemble as baseline, or `single_valued=True`.
         """
         request, found = self._against(metric, baseline)
+        for plan in request.plans.values():
+            if (
+                found.name == "crps"
+                and plan.member not in plan.sides[-1].sizes
+                and not single_valued
+            ):
+                raise InputError(
+                    "A baseline of single values flatters the CRPS. Use an ensemble, such as "
+                    f"xa.climatology(obs, member={plan.member or 'member'!r}), or pass "
+                    "single_valued=True."
+                )
         return request.one(request.scoring(lambda plan: [relative.skill(found)]), dim)
 
     def compare(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> xr.Dataset:
@@ -235,7 +285,10 @@ class Assessment(AllScores[Result]):
         """
         request, found = self._against(metric, baseline)
         settings = request.bootstrap or Bootstrap()
-        return request.table(lambda reduction: comparison.compare(reduction, found, settings), dim)
+        return request.table(
+            lambda reduction: comparison.compare(reduction.spanning(found.spans), found, settings),
+            dim,
+        )
 
     def diebold_mariano(
         self,
@@ -254,7 +307,10 @@ class Assessment(AllScores[Result]):
         """
         request, found = self._against(metric, baseline)
         return request.table(
-            lambda own: comparison.diebold_mariano(own, found, horizon, variance), dim
+            lambda own: comparison.diebold_mariano(
+                own.spanning(found.spans), found, horizon, variance
+            ),
+            dim,
         )
 
     @property
@@ -274,6 +330,7 @@ class Assessment(AllScores[Result]):
         lines += [
             f"{name}: {own}" for name in ("anomalies", "event") if (own := getattr(plan, name))
         ]
+        lines += [f"ensemble: {plan.member} ({plan.n_members})"] * (plan.member is not None)
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
         return lines + (
             [f"bootstrap: {request.bootstrap.n_resamples} resamples"] if request.bootstrap else []

@@ -1,6 +1,6 @@
 """What an Assessment holds, and putting the results of its variables together."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,10 @@ from xassess.pairing.options import Options, PairingOptions
 from xassess.pairing.variables import find_sides
 
 Work = Callable[[Reduction], xr.Dataset]
+
+
+def _merged(results: Iterable[xr.Dataset]) -> xr.Dataset:
+    return xr.merge(results, compat="override", join="outer", combine_attrs="override")
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,24 @@ class Request:
 
     def scoring(self, metrics: Callable[[Plan], list[Metric]]) -> Work:
         """The work of scoring each plan's metrics, with intervals if those were asked for."""
-        if (settings := self.bootstrap) is None:
-            return lambda reduction: score(reduction, metrics(reduction.plan))
-        return lambda reduction: score_with_intervals(reduction, metrics(reduction.plan), settings)
+
+        def work(reduction: Reduction) -> xr.Dataset:
+            own, results = metrics(reduction.plan), []
+            for spans in dict.fromkeys(metric.spans for metric in own):
+                part = [metric for metric in own if metric.spans == spans]
+                over = reduction.spanning(spans)
+                results.append(
+                    score(over, part)
+                    if self.bootstrap is None
+                    else score_with_intervals(over, part, self.bootstrap)
+                )
+            return (
+                results[0]
+                if len(results) == 1
+                else _merged(results)[[metric.name for metric in own]]
+            )
+
+        return work
 
     def _reductions(self, dim: Dims) -> dict[Hashable, Reduction]:
         """As in xarray, each variable is reduced along those of the dims that it has."""
@@ -70,7 +89,7 @@ class Request:
         named = (
             own.rename({key: name_of(name, key) for key in own}) for name, own in results.items()
         )
-        return xr.merge(named, compat="override", join="outer", combine_attrs="override")
+        return _merged(named)
 
     def table(self, work: Work, dim: Dims) -> xr.Dataset:
         """The variables that `work` gives; for Datasets, each after its variable's name."""

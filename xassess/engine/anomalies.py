@@ -6,11 +6,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xassess.engine.formulas import Formulas
-from xassess.engine.groups import Grouping, by_labels
-from xassess.engine.job import Job
+from xassess.engine.groups import Grouping, by_labels, joint_codes
+from xassess.engine.job import Codes, Job
 from xassess.engine.running import per_value, run
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
@@ -36,42 +37,81 @@ def _less(values: Array, means: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Climate:
+    """The dims that a side's own climatology runs along, and the groups that it is taken in."""
+
+    along: tuple[Hashable, ...]
+    groupings: tuple[Grouping, ...]
+
+    @classmethod
+    def of(cls, pair: Pair, by: Any) -> "Climate":
+        times = pair.times_along(pair.observed_dims)
+        is_default = isinstance(by, str) and by == BY_MONTH
+        if is_default and (times is None or not holds_dates(times)):
+            by = None  # years have no months
+        each = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
+        groupings = tuple(by_labels(pair, item) for item in each)
+        dims = {dim for grouping in groupings for dim in grouping.codes.field.sizes}
+        if times is not None and (not dims or set(times.dims) & dims):
+            _require_one_series(times, groupings)
+            return cls(times.dims, groupings)
+        if not dims and len(pair.observed_dims) > 1:
+            raise InputError(
+                f"A climatology is taken along time, and none of {pair.observed_dims} is. Rename "
+                "that dim to 'time'."
+            )
+        return cls(tuple(dim for dim in pair.observed_dims if not dims or dim in dims), groupings)
+
+    @property
+    def codes(self) -> tuple[Codes, ...]:
+        return tuple(grouping.codes for grouping in self.groupings)
+
+    def sizes(self, *fields: Field) -> dict[Hashable, int]:
+        return {
+            dim: n
+            for field in (*fields, *(c.field for c in self.codes))
+            for dim, n in field.sizes.items()
+        }
+
+
+def _require_one_series(times: xr.Variable, groupings: Sequence[Grouping]) -> None:
+    """A long table's stations must not share one climatology by accident."""
+    if not holds_dates(times) or len(np.unique(times.values)) == times.size:
+        return
+    groups = (
+        joint_codes([g for g in groupings if tuple(g.codes.field.sizes) == times.dims])
+        .set_dims(times.sizes)
+        .values
+    )
+    if pd.DataFrame({"time": times.values, "group": groups})[groups >= 0].duplicated().any():
+        raise InputError(
+            f"Dates repeat along {times.dims[0]!r}, so the rows hold several series. Add what "
+            "tells them apart to by=, as in by=['station', 'time.month']."
+        )
+
+
+@dataclass(frozen=True)
 class Anomalies:
-    #: The dims that each side's own means run over, and the groups that they are taken in.
-    along: tuple[Hashable, ...] = ()
-    groupings: tuple[Grouping, ...] = ()
+    climate: Climate | None = None
     climatology: Field | None = None
     guards: tuple[Any, ...] = ()
 
     def __str__(self) -> str:
-        if self.climatology is not None:
+        if self.climate is None:
             return "from the given climatology"
-        by = "".join(f" by {grouping.dim}" for grouping in self.groupings)
-        return f"from each side's own mean{by}"
+        return "from each side's own mean" + "".join(f" by {g.dim}" for g in self.climate.groupings)
 
-    def _own_means(self, sides: Sequence[Side], weight: Field | None) -> list[Field]:
-        obs, *preds = (side.field for side in sides)
-        operands = {"obs": on_common_pairs(obs, *preds), "pred": stack(preds, _SIDE)}
-        if weight is not None and set(weight.sizes) & set(self.along):
-            operands["weight"] = weight
-        codes = tuple(grouping.codes for grouping in self.groupings)
-        fields = (operands["pred"], *operands.values(), *(own.field for own in codes))
-        sizes = {dim: n for field in fields for dim, n in field.sizes.items()}
-        formulas = Formulas((MEAN_OBS, MEAN_PRED), tuple(own.n for own in codes), _FEWEST_VALUES)
-        job = Job(sizes, self.along, operands, codes, formulas.states, formulas)
-        of_obs, of_preds = (per_value(job, means) for means in run(job))
-        # All models share their pairs, and so the observed means.
-        of_obs = of_obs.take(_SIDE, xr.Variable((), 0))
-        of_obs = of_obs if MODEL in obs.sizes else of_obs.take(MODEL, xr.Variable((), 0))
-        return [of_obs, *(of_preds.take(_SIDE, xr.Variable((), i)) for i in range(len(preds)))]
-
-    def of(self, sides: Sequence[Side], weight: Field | None) -> list[Side]:
-        """The anomalies of the observations, which come first, and of each prediction."""
+    def of(
+        self, sides: Sequence[Side], singles: Sequence[Side], weight: Field | None
+    ) -> list[Side]:
+        """The anomalies of obs, then of each prediction. Their means are those of `singles`."""
         for side in sides:
             if side.holds_classes:
                 raise InputError(f"{side.label} holds classes, which have no anomalies.")
-        means = (
-            [self.climatology] * len(sides) if self.climatology else self._own_means(sides, weight)
+        means: Any = (
+            [self.climatology] * len(sides)
+            if self.climate is None
+            else _own_means(self.climate, singles, weight)
         )
         return [
             replace(side, field=Derived(_less, (side.field, mean)), dtype=np.dtype(float))
@@ -79,25 +119,34 @@ class Anomalies:
         ]
 
 
+def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) -> list[Field]:
+    obs, *preds = (side.field for side in sides)
+    operands = {"pred": stack(preds, _SIDE), "obs": on_common_pairs(obs, *preds)}
+    if weight is not None and set(weight.sizes) & set(climate.along):
+        operands["weight"] = weight
+    formulas = Formulas(
+        (MEAN_OBS, MEAN_PRED), tuple(own.n for own in climate.codes), _FEWEST_VALUES
+    )
+    job = Job(
+        climate.sizes(*operands.values()),
+        climate.along,
+        operands,
+        climate.codes,
+        formulas.states,
+        formulas,
+    )
+    of_obs, of_preds = (per_value(job, means) for means in run(job))
+    # All models share their pairs, and so the observed means.
+    of_obs = of_obs.take(_SIDE, xr.Variable((), 0))
+    of_obs = of_obs if MODEL in obs.sizes else of_obs.take(MODEL, xr.Variable((), 0))
+    return [of_obs, *(of_preds.take(_SIDE, xr.Variable((), i)) for i in range(len(preds)))]
+
+
 def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:
-    if climatology is not None:
-        side, guards = conform(pair, climatology, "climatology", may_lack=True)
+    if climatology is None:
+        climate = Climate.of(pair, by)
         return Anomalies(
-            climatology=in_units_of(side, pair.obs, pair.options.units)[0].field, guards=guards
+            climate, guards=tuple(guard for own in climate.groupings for guard in own.guards)
         )
-    times = pair.times_along(pair.observed_dims)
-    if isinstance(by, str) and by == BY_MONTH and (times is None or not holds_dates(times)):
-        by = None  # years have no months
-    each = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
-    groupings = tuple(by_labels(pair, item) for item in each)
-    dims = {dim for grouping in groupings for dim in grouping.codes.field.sizes}
-    if times is not None and (not dims or set(times.dims) & dims):
-        along = times.dims
-    elif dims or len(pair.observed_dims) == 1:
-        along = tuple(dim for dim in pair.observed_dims if not dims or dim in dims)
-    else:
-        raise InputError(
-            f"Anomalies are taken along time, and none of {pair.observed_dims} is. Rename that "
-            "dim to 'time', or give climatology=."
-        )
-    return Anomalies(along, groupings, guards=tuple(g for own in groupings for g in own.guards))
+    side, guards = conform(pair, climatology, "climatology", may_lack=True)
+    return Anomalies(None, in_units_of(side, pair.obs, pair.options.units)[0].field, guards)

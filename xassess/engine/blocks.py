@@ -49,22 +49,19 @@ def _joined(sizes: tuple[int, ...], count: int) -> tuple[int, ...]:
     return tuple(sum(sizes[i : i + count]) for i in range(0, len(sizes), count))
 
 
-def _fit_for_job(job: Job, chunks: Chunks, consumed: int) -> Chunks:
+def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
     extents = {dim: max(sizes) for dim, sizes in chunks.items()}
     size = prod(extents.values())
-    if any(state.needs_series for state in job.states):
-        whole = {dim: job.sizes[dim] for dim in job.reduced}
-        extents |= whole
-        chunks |= {dim: (n,) for dim, n in whole.items()}
-    else:
-        for dim in job.reduced:
-            steps = prod(extents[other] for other in job.reduced)
-            count = min(_FEWEST_STEPS // steps, _BLOCK_SIZE // (consumed * prod(extents.values())))
-            if count > 1:
-                chunks[dim] = _joined(chunks[dim], count)
-                extents[dim] = max(chunks[dim])
-    excess = consumed * prod(extents.values()) / max(size, _BLOCK_SIZE)
-    shrink(extents, dict.fromkeys(job.kept, 1), excess)
+    extents |= {dim: job.sizes[dim] for dim in job.whole}
+    chunks |= {dim: (job.sizes[dim],) for dim in job.whole}
+    for dim in job.reduced:
+        steps = prod(extents[other] for other in job.reduced)
+        count = min(_FEWEST_STEPS // steps, _BLOCK_SIZE // (job.depth * prod(extents.values())))
+        if count > 1:
+            chunks[dim] = _joined(chunks[dim], count)
+            extents[dim] = max(chunks[dim])
+    excess = job.depth * prod(extents.values()) / max(size, _BLOCK_SIZE)
+    shrink(extents, {dim: 1 for dim in (*job.kept, *job.reduced) if dim not in job.whole}, excess)
     return {
         dim: tuple(part for n in sizes for part in even_chunks(n, extents[dim]))
         for dim, sizes in chunks.items()
@@ -78,9 +75,7 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     """
     arrays = [_as_dask(leaf) for leaf in job.leaves]
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
-    largest = max(lazy, key=lambda array: array.data.size)
-    consumed = prod(n for dim, n in largest.sizes.items() if dim not in job.sizes)
-    chunks = _fit_for_job(job, _shared_chunks(job, lazy), consumed)
+    chunks = _fit_for_job(job, _shared_chunks(job, lazy))
     return chunks, [
         Stored(array.data.rechunk([chunks.get(dim, -1) for dim in array.axes]), array.axes)
         for array in arrays

@@ -11,6 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from xassess.engine import tiles
+from xassess.engine.anomalies import Climate
+from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import in_precision_of
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field
@@ -22,7 +24,7 @@ from xassess.pairing.side import Side
 from xassess.states.labels import as_label, distinct, number_bins, number_labels
 
 MOST_CLASSES = 2000
-EDGE = "__edge__"
+LABEL, EDGE = "label", "__edge__"
 _LABELS_AT_ONCE = 2**21
 
 
@@ -34,6 +36,11 @@ class ClassRule:
     #: The cuts between classes, along `EDGE`.
     edges: Side | None = None
     guards: tuple[Any, ...] = ()
+    quantiles: OwnQuantiles | None = None
+
+    @property
+    def cuts_numbers(self) -> bool:
+        return self.edges is not None or self.quantiles is not None
 
 
 def _require_rising(edges: Array) -> Array:
@@ -57,7 +64,21 @@ def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
     return in_units_of(side.rename({own[0]: EDGE}), pair.obs, pair.options.units)[0], guards
 
 
-def find_rule(pair: Pair, edges: Any, labels: Any) -> ClassRule:
+def _at_quantiles(pair: Pair, quantiles: Any, by: Any, labels: tuple[Any, ...] | None) -> ClassRule:
+    levels = np.atleast_1d(np.asarray(quantiles, float))
+    if not (np.diff(np.r_[0, levels, 1]) > 0).all() or len(levels) >= MOST_CLASSES:
+        raise InputError(
+            f"quantiles= must rise from above 0 to below 1, as [1/3, 2/3] do, not {quantiles!r}."
+        )
+    if labels is not None and len(labels) != len(levels) + 1:
+        raise InputError(f"quantiles= makes {len(levels) + 1} classes, and labels= must name each.")
+    own = OwnQuantiles(tuple(levels.tolist()), Climate.of(pair, by))
+    return ClassRule(labels or tuple(range(len(levels) + 1)), quantiles=own)
+
+
+def find_rule(
+    pair: Pair, edges: Any, labels: Any, quantiles: Any = None, by: Any = None
+) -> ClassRule:
     if labels is not None:
         labels = tuple(
             map(
@@ -70,6 +91,10 @@ def find_rule(pair: Pair, edges: Any, labels: Any) -> ClassRule:
                 f"labels= takes 1 to {MOST_CLASSES:,} classes, each once, not "
                 f"{examples(labels, 8)}."
             )
+    if quantiles is not None:
+        if edges is not None:
+            raise InputError("Give edges= or quantiles=, not both.")
+        return _at_quantiles(pair, quantiles, by, labels)
     if edges is None:
         return ClassRule(labels)
     side, guards = _find_edges(pair, edges)
@@ -94,6 +119,11 @@ def _flags(side: Side) -> dict[Any, Any]:
         and pd.isna(pd.to_numeric(meanings, errors="coerce")).any()
     )
     return dict(zip(values, meanings if are_names else values, strict=True))
+
+
+def has_shares(side: Side) -> bool:
+    """Whether a side holds the probabilities of classes, along a dim of their labels."""
+    return LABEL in side.sizes and side.dtype.kind == "f" and LABEL in side.frame
 
 
 def _declared(side: Side) -> list[Any]:
@@ -144,8 +174,14 @@ class ClassSet:
                 )
             return cls(own.labels if own else _bin_names(rule.edges), True, rule)
         flags = {value: name for side in reversed(sides) for value, name in _flags(side).items()}
+        shared = [
+            as_label(x) for s in sides if has_shares(s) for x in s.frame[LABEL].values.tolist()
+        ]
+        sides = [side for side in sides if not has_shares(side)]
         declared = list(dict.fromkeys(label for side in sides for label in _declared(side)))
-        found = {flags.get(x, x) for x in _found([side for side in sides if not _declared(side)])}
+        found = {
+            flags.get(x, x) for x in (*shared, *_found([s for s in sides if not _declared(s)]))
+        }
         others = found - set(declared)
         if not 0 < len(declared) + len(others) <= MOST_CLASSES:
             raise InputError(
@@ -174,9 +210,21 @@ class ClassSet:
                 "Give it with .classes(labels=[lowest, ..., highest])."
             )
 
+    def number_of(self, label: Any, sides: Sequence[Side]) -> int:
+        """The class that a label of probabilities stands for, be it a flag's value or meaning."""
+        flags = {value: name for side in sides for value, name in _flags(side).items()}
+        if (name := label if label in self.labels else flags.get(label)) not in self.labels:
+            raise InputError(
+                f"There is a probability of {label!r}, which is not among the classes "
+                f"({examples(self.labels, 8)})."
+            )
+        return self.labels.index(name)
+
     def numbers(self, side: Side, sides: Sequence[Side]) -> Field:
         """The side's values as class numbers. Without flags of its own, it takes the others'."""
         edges = self.rule.edges
+        if self.rule.quantiles is not None and "flag_values" in side.attrs:  # numbered already
+            return side.field
         if edges is not None and not side.holds_classes:
             return Derived(partial(_binned, side.dtype), (side.field, edges.field), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}

@@ -64,6 +64,19 @@ class Job:
     def kept(self) -> tuple[Hashable, ...]:
         return tuple(dim for dim in self.sizes if dim not in self.reduced)
 
+    @cached_property
+    def whole(self) -> set[Hashable]:
+        """The dims that no tile or block may cut."""
+        own = {dim for state in self.states for dim in state.whole_dims}
+        return own | set(self.reduced if any(state.needs_series for state in self.states) else ())
+
+    @cached_property
+    def depth(self) -> int:
+        """How many values the largest array has for each of the job's, such as a case's members."""
+        return max(
+            1, *(prod(leaf.sizes.values()) // prod(self.sizes.values()) for leaf in self.leaves)
+        )
+
     @property
     def n_slots(self) -> int:
         return prod(codes.n for codes in self.codes)
@@ -125,6 +138,7 @@ def summarise(job: Job, region: Region) -> Partial:
             operands=arrays,
             slots=tuple(parts),
             n_slots=len(slots),
+            dims=dims,
         )
         return Partial(slots, [state.summarise(tile) for state in job.states])
 

@@ -6,13 +6,15 @@ from functools import cached_property
 from typing import Any, Literal
 
 from xassess.engine.anomalies import Anomalies
-from xassess.engine.classes import ClassRule, ClassSet
+from xassess.engine.classes import LABEL, ClassRule, ClassSet, has_shares
 from xassess.engine.groups import Grouping
 from xassess.engine.thresholds import Event
 from xassess.engine.weights import Weights
-from xassess.errors import InputError
+from xassess.errors import InputError, examples
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
+
+QUANTILE = "quantile"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Plan:
     event: Event | None = None
     classes: ClassRule | None = None
     baseline: Side | None = None
+    #: The dim of the members, after `.ensemble`.
+    member: Hashable = None
+    #: Whether the metrics at hand span the dim of quantiles.
+    spans_quantiles: bool = False
 
     def __post_init__(self) -> None:
         if self.event is not None and self.classes is not None:
@@ -53,9 +59,39 @@ class Plan:
             return "events" if self.classes is None else "classes"
         if self.pair.obs.dtype.kind == "b":
             return "events"
-        if any(side.holds_classes for side in self.sides):
+        if LABEL in self.consumed or any(side.holds_classes for side in self.sides):
             return "classes"
         return "events" if self.pair.pred.dtype.kind == "b" else "numbers"
+
+    @cached_property
+    def consumed(self) -> tuple[Hashable, ...]:
+        """The dims that belong to each case, not to the cases."""
+        has_labels = has_shares(self.pair.pred) and LABEL not in self.pair.obs.sizes
+        dims = {
+            self.member: self.member is not None,
+            LABEL: has_labels,
+            QUANTILE: self.spans_quantiles,
+        }
+        return tuple(dim for dim, is_consumed in dims.items() if is_consumed)
+
+    @property
+    def n_members(self) -> int:
+        return self.pair.sizes.get(self.member, 0)
+
+    @property
+    def scores_are_negated(self) -> bool:
+        """Whether predictions rank the other way round, since low values are the event."""
+        return self.event is not None and self.event.op in ("<", "<=") and not self.consumed
+
+    def as_ensemble(self, member: Hashable) -> "Plan":
+        member, pair = self.pair.aliases.get(member, member), self.pair
+        if member not in pair.pred.sizes or member in pair.obs.sizes:
+            own = [dim for dim in pair.pred.sizes if dim not in pair.obs.sizes]
+            raise InputError(
+                f"Members lie along a dim that only the prediction has, here {examples(own)}, not "
+                f"along {member!r}."
+            )
+        return replace(self, member=member)
 
     @cached_property
     def class_set(self) -> ClassSet:
@@ -68,7 +104,8 @@ class Plan:
         fields = [grouping.codes.field for grouping in self.groupings]
         fields += [self.event.threshold.field] if self.event and self.event.threshold else []
         added = {dim: n for field in fields for dim, n in field.sizes.items()}
-        return {dim: n for dim, n in added.items() if dim not in self.pair.sizes} | self.pair.sizes
+        sizes = {dim: n for dim, n in added.items() if dim not in self.pair.sizes} | self.pair.sizes
+        return {dim: n for dim, n in sizes.items() if dim not in self.consumed}
 
     @property
     def added_coords(self) -> dict[Hashable, Any]:

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from xassess.engine import binding
 from xassess.engine.anomalies import MEAN_OBS
 from xassess.engine.formulas import Formulas
 from xassess.engine.groups import MOST_GROUPS, Grouping
@@ -18,7 +19,6 @@ from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field, Stored
 from xassess.geo.calendars import as_numbers
-from xassess.metrics.association import LAGS
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
 
@@ -31,7 +31,11 @@ def find_dims(plan: Plan, dim: Dims, argument: str = "dim") -> tuple[Hashable, .
     """The plan's own names for the dims that the user means."""
     sizes, aliases = plan.sizes, plan.pair.aliases
     if dim is None or dim is ...:
-        return plan.pair.observed_dims if dim is None else tuple(plan.pair.sizes)
+        return (
+            plan.pair.observed_dims
+            if dim is None
+            else tuple(d for d in plan.pair.sizes if d in sizes)
+        )
     names = [name if name in sizes else aliases.get(name, name) for name in as_names(dim)]
     for name in names:
         if name not in sizes:
@@ -71,6 +75,16 @@ class Reduction:
             )
         return reduction
 
+    def spanning(self, dim: str | None) -> "Reduction":
+        """For metrics to which the dim of quantiles belongs to each case."""
+        if dim is None:
+            return self
+        return replace(
+            self,
+            plan=replace(self.plan, spans_quantiles=True),
+            reduced=tuple(d for d in self.reduced if d != dim),
+        )
+
     @cached_property
     def kept(self) -> dict[Hashable, int]:
         return {dim: n for dim, n in self.plan.sizes.items() if dim not in self.reduced}
@@ -88,15 +102,17 @@ class Reduction:
         return Values(self.plan)
 
     def formulas(self, metrics: Sequence[Metric]) -> Formulas:
-        bound = [self.values.bound(metric) for metric in metrics]
-        if (
-            any(LAGS in m.states for m in bound)
-            and self.plan.pair.times_along(self.reduced) is None
-        ):
-            bound = [replace(m, states=tuple(s for s in m.states if s != LAGS)) for m in bound]
-        if not any(metric.states for metric in bound):
-            bound[0] = replace(bound[0], states=(self.values.plain_state,))
-        axes = {dim: len(self.values.coords(dim)[dim]) for metric in bound for dim in metric.dims}
+        bound = [binding.bound(self.plan, metric, self.reduced) for metric in metrics]
+        # Any other state has the count too, unless it leaves out cases of its own.
+        states = [state for metric in bound for state in metric.states]
+        if self.plan.member is not None or not states or any(state.whole_dims for state in states):
+            bound = [
+                m if m.states else replace(m, states=(binding.counting_state(self.plan),))
+                for m in bound
+            ]
+        axes = {
+            dim: len(binding.axis_coords(self.plan, m, dim)[dim]) for m in bound for dim in m.dims
+        }
         is_weighted = self.weights.field is not None
         return Formulas(
             tuple(bound), self.group_shape, self.plan.pair.options.min_count, axes, is_weighted

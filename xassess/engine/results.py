@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.engine.binding import axis_coords
 from xassess.engine.reduction import Reduction
 from xassess.engine.running import run
 from xassess.errors import InputError
@@ -128,8 +129,10 @@ class Labeller:
 
     def labels(self, metrics: Sequence[Metric]) -> dict[Hashable, Any]:
         """The coordinates of the axes that these metrics add."""
-        dims = dict.fromkeys(dim for metric in metrics for dim in metric.dims)
-        return {name: c for dim in dims for name, c in self.reduction.values.coords(dim).items()}
+        axes = {dim: metric for metric in metrics for dim in metric.dims}
+        return {
+            name: c for dim, m in axes.items() for name, c in axis_coords(self.plan, m, dim).items()
+        }
 
 
 def score(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:

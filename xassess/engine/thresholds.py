@@ -1,7 +1,7 @@
 """What `.event` is given, and how each side is held against it."""
 
 import operator
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -111,6 +111,17 @@ class Event:
         if isinstance(own, Stored) and not own.is_lazy and not np.isnan(own.data).any():
             return field
         return Derived(_where_known, (field, own))
+
+    def among(self, labels: Sequence[Any]) -> list[int]:
+        """The positions of the labels of classes that are the event."""
+        if self.threshold is None:
+            return [i for i, label in enumerate(labels) if label == 1]
+        if self.threshold.sizes:
+            raise InputError(
+                "Probabilities of classes take one threshold, as in .event('==', label)."
+            )
+        value = self.threshold.variable().values.item()
+        return [i for i, label in enumerate(labels) if _SPELLINGS[self.op][-2](label, value)]
 
     def happens(self, side: Side) -> Field:
         """1, 0 or NaN."""

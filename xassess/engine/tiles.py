@@ -103,6 +103,7 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     """The shape of a tile."""
     extents = dict(job.sizes)
     size, cells = prod(extents.values()), prod(extents[dim] for dim in job.kept)
+    size *= job.depth
     finishing = cells * job.finish.cost
     summary_bytes = cells * n_slots * job.slot_bytes
     if size + finishing <= _THREAD_WORK and summary_bytes <= _SUMMARY_BYTES:
@@ -110,8 +111,9 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     order = _memory_order(job, max(job.leaves, key=lambda leaf: leaf.data.size))
     # Where the observations are broadcast, cutting last lets one tile of them serve all.
     shared = [dim for dim in order if dim not in job.operands[job.states[0].inputs[0]].sizes]
-    kept = [dim for dim in order if dim in job.kept and dim not in shared]
-    reduced = [dim for dim in order if dim in job.reduced]
+    shared = [dim for dim in shared if dim not in job.whole]
+    kept = [dim for dim in order if dim in job.kept and dim not in (*shared, *job.whole)]
+    reduced = [dim for dim in order if dim in job.reduced and dim not in job.whole]
     all_kept = kept + [dim for dim in shared if dim in job.kept]
 
     tasks = 1 if threads == 1 else min(threads, ceil((size + finishing) / _THREAD_WORK))
@@ -119,12 +121,12 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     shrink(extents, dict.fromkeys(all_kept, 1), by_cells)
 
     largest = _LARGE_TILE if order and _is_read_in_place(job, order) else _SMALL_TILE
-    excess = prod(extents.values()) / min(largest, ceil(size / tasks) * 1.1)
+    excess = job.depth * prod(extents.values()) / min(largest, ceil(size / tasks) * 1.1)
     if any(state.needs_series for state in job.states):
         shrink(extents, dict.fromkeys(all_kept, 1), excess)
         return extents
     floors = {
-        dim: ceil(_STRETCH / prod(extents[inner] for inner in order[i + 1 :]))
+        dim: ceil(_STRETCH / job.depth / prod(extents[inner] for inner in order[i + 1 :]))
         for i, dim in enumerate(order)
     }
     shrink(extents, {dim: floors[dim] for dim in kept + reduced + shared}, excess)

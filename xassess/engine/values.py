@@ -1,30 +1,45 @@
-"""The operands that states ask for, by name, and the states that suit a plan's kind of data.
+"""The operands that states ask for, by name.
 
-An operand's name is a side and a form, such as "obs_class"; the plain numbers are "obs" and "pred".
+A name is a side and a form, such as "obs_class"; the plain numbers are "obs" and "pred".
 """
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from xassess.engine.plan import Plan
+from xassess.engine.distributions import Distribution
+from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.terciles import cut_at_own_quantiles
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
-from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
-from xassess.states.base import State
-from xassess.states.moments import Squares
-from xassess.states.tables import Classes, Confusion, Events
+from xassess.states import cases
 
 
 def _negated(values: Array) -> Array:
     return np.negative(values, dtype=np.result_type(values.dtype, np.float32))
+
+
+def _any_missing(values: Array) -> Array:
+    return values.sum(axis=0, dtype=np.float64) * 0
+
+
+def _numbers(side: Side) -> Field:
+    if side.holds_classes:
+        why = (
+            "has CF flag_values, so it holds classes"
+            if side.holds_numbers
+            else f"holds {side.sample()}"
+        )
+        raise InputError(
+            f"{side.label} {why}, and this score needs numbers. Use a score of classes, such "
+            "as accuracy; if it is meant as numbers, convert text with pd.to_numeric, or "
+            "drop that attribute."
+        )
+    return side.field
 
 
 class Values:
@@ -33,103 +48,108 @@ class Values:
         self.event = plan.event or Event()
         self._operands: dict[str, Field] = {}
 
+    def _singles(self, sides: list[Side]) -> list[Side]:
+        if not self.plan.consumed:
+            return sides
+        return [
+            sides[0],
+            *(Distribution(self.plan, side, sides[0], sides).single() for side in sides[1:]),
+        ]
+
+    @cached_property
+    def whole(self) -> list[Side]:
+        """The sides after anomalies and cuts at their own quantiles, with all their members."""
+        plan, sides = self.plan, list(self.plan.sides)
+        if plan.anomalies is not None:
+            if plan.kind == "classes" and not (plan.classes and plan.classes.cuts_numbers):
+                raise InputError(
+                    "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
+                )
+            sides = plan.anomalies.of(
+                sides, self._singles(sides), plan.weights.field if plan.weights else None
+            )
+        if plan.classes is not None and plan.classes.quantiles is not None:
+            sides = cut_at_own_quantiles(
+                plan.classes.quantiles, sides, self._singles(sides), plan.member
+            )
+        return sides
+
     @cached_property
     def sides(self) -> list[Side]:
+        """The same with one value per case."""
+        return self._singles(self.whole)
+
+    def _happens(self, side: Side) -> Field:
         plan = self.plan
-        if plan.anomalies is None:
-            return list(plan.sides)
-        if plan.kind == "classes" and not (plan.classes and plan.classes.edges):
-            raise InputError(
-                "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
-            )
-        return plan.anomalies.of(plan.sides, plan.weights.field if plan.weights else None)
-
-    def _numbers(self, side: Side) -> Field:
-        if side.holds_classes:
-            why = (
-                "has CF flag_values, so it holds classes"
-                if side.holds_numbers
-                else f"holds {side.sample()}"
-            )
-            raise InputError(
-                f"{side.label} {why}, and this score needs numbers. Use a score of classes, such "
-                "as accuracy; if it is meant as numbers, convert text with pd.to_numeric, or "
-                "drop that attribute."
-            )
-        return side.field
-
-    def _score(self, side: Side) -> Field:
-        """A number that is higher where the event is more likely."""
-        if self.event.op in ("==", "!=") or side.dtype.kind == "b":
+        if plan.kind != "classes":
             return self.event.happens(side)
-        field = side.field if side.holds_numbers else self._numbers(side)
-        return Derived(_negated, (field,)) if self.event.below else field
+        if len(plan.class_set.labels) != 2:
+            raise InputError("This score is of one event: choose a class with .event('==', label).")
+        return plan.class_set.numbers(side, self.whole)
 
-    def _form(self, form: str) -> Callable[[Side], Field]:
-        forms: dict[str, Callable[[Side], Field]] = {
-            "": self._numbers,
-            "level": self.event.level,
-            "cut": self.event.cut,
-            "event": self.event.happens,
-            "score": self._score,
-            "class": lambda side: self.plan.class_set.numbers(side, self.sides),
-        }
-        return forms[form]
+    def _of_side(self, form: str, side: Side) -> Field:
+        if form == "class" or (form == "outcome" and self.plan.kind == "classes"):
+            return self.plan.class_set.numbers(side, self.whole)
+        if form in ("event", "outcome"):
+            return self._happens(side)
+        if form == "value":  # what the user's own metrics see
+            return self._of_side(
+                "number" if self.plan.event is self.plan.classes is None else "outcome", side
+            )
+        return _numbers(side) if form in ("", "number") else getattr(self.event, form)(side)
+
+    def _score(self, distribution: Distribution, side: Side) -> Field:
+        """A number that is higher where the event is more likely."""
+        if distribution.is_probabilistic:
+            return distribution.probability()
+        if self.event.op in ("==", "!=") or side.dtype.kind == "b" or side.holds_classes:
+            return self._happens(side)
+        return Derived(_negated, (side.field,)) if self.event.below else side.field
+
+    def _of_prediction(self, form: str, i: int) -> Field:
+        own, (name, _, level) = (
+            Distribution(self.plan, self.whole[i], self.whole[0], self.whole),
+            form.partition(" "),
+        )
+        is_fair, name = name.startswith("fair_"), name.removeprefix("fair_")
+        match name:
+            case "crps":
+                _numbers(self.whole[i])
+                return own.crps(is_fair)
+            case "brier" | "log_loss" | "rps":
+                return own.scored(name, is_fair, self._of_side("outcome", self.whole[0]))
+            case "variance":
+                return own.of_moments(cases.member_variance)
+            case "expected_square_error":
+                return own.of_moments(cases.expected_square_error)
+            case "coverage" | "interval_score":
+                return own.of_interval(name, level)
+            case "probability" | "pinball" | "ranks":
+                return getattr(own, name)()
+            case "share":
+                return own.probability() if own.is_probabilistic else self._happens(self.sides[i])
+            case "score":
+                return self._score(own, self.sides[i])
+        return self._of_side(form, self.sides[i])
+
+    def _present(self, side: Side) -> Field:
+        is_spanned = QUANTILE in self.plan.consumed and QUANTILE in side.sizes
+        return Derived(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
 
     def __getitem__(self, name: str) -> Field:
         if name not in self._operands:
             owner, _, form = name.partition("_")
-            obs, *preds = self.sides
             if owner == "baseline":
-                field = self._form(form)(preds[-1])
+                field = self._of_prediction(form, len(self.whole) - 1)
             elif owner == "pred":
-                fields = list(map(self._form(form), preds[: len(self.plan.pair.models) or 1]))
+                fields = [
+                    self._of_prediction(form, i + 1) for i in range(len(self.plan.pair.models) or 1)
+                ]
                 field = stack(fields, MODEL) if self.plan.pair.models else fields[0]
             else:
-                field = self._form(form)(obs)
+                field = self._of_side(form, self.whole[0])
                 field = self.event.where_known(field) if form == "level" else field
-                field = (
-                    field if form == "cut" else on_common_pairs(field, *(p.field for p in preds))
-                )
+                if form != "cut":
+                    field = on_common_pairs(field, *map(self._present, self.sides[1:]))
             self._operands[name] = field
         return self._operands[name]
-
-    @property
-    def plain_state(self) -> State:
-        """The cheapest state that counts this plan's pairs."""
-        plan = self.plan
-        return (
-            Squares() if plan.kind != "classes" and plan.event is None else self._table(Confusion())
-        )
-
-    def _table(self, wanted: Confusion) -> State:
-        if self.plan.kind != "classes":
-            return Events(self.event.below, side=wanted.side)
-        classes = self.plan.class_set
-        if wanted.needs_order:
-            classes.require_order()
-        return Classes(len(classes.labels), side=wanted.side)
-
-    def bound(self, metric: Metric) -> Metric:
-        """The metric on the states of this plan's kind of data."""
-        plan = self.plan
-        if any("obs" in state.inputs for state in metric.states):
-            if plan.event is not None or plan.classes is not None:
-                modifier = "classes" if plan.event is None else "event"
-                raise InputError(
-                    f"{metric.name} is a score of numbers: ask for it without .{modifier}."
-                )
-            return metric
-        if not any(isinstance(state, Confusion) for state in metric.states):
-            return metric
-        states = tuple(self._table(s) if isinstance(s, Confusion) else s for s in metric.states)
-        dims = tuple(dim for dim in metric.dims if dim != "label" or plan.kind == "classes")
-        return replace(metric, states=states, dims=dims)
-
-    def coords(self, dim: str) -> dict[Hashable, Any]:
-        """The labels of an axis that a metric adds."""
-        if dim == "edge":
-            return {dim: np.arange(len(self.plan.class_set.labels) - 1)}
-        return (
-            self.plan.class_set.coords(dim) if self.plan.kind == "classes" else {dim: [False, True]}
-        )

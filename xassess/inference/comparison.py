@@ -32,7 +32,7 @@ _CORRELATIONS = ("pearson_r", "pearson_r2", "spearman_r")
 
 
 def against(plan: Plan, metric: Metric, baseline: Any) -> Plan:
-    pair, side = with_baseline(plan.pair, baseline)
+    pair, side = with_baseline(plan.pair, baseline, plan.member)
     if metric.name in _CORRELATIONS and "leave-out" in str(side.attrs.get("baseline")):
         raise InputError(
             "A climatology that leaves out the value that it predicts correlates negatively with "

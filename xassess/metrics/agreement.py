@@ -120,7 +120,16 @@ class AgreementScores(Family[Result]):
 
         name = f"Kling-Gupta efficiency ({version})"
         metric = Metric(
-            "kge", name, formula, MOMENTS, 0, 1, UP_TO_ONE, SHORTFALL, variant=str(version)
+            "kge",
+            name,
+            formula,
+            MOMENTS,
+            0,
+            1,
+            UP_TO_ONE,
+            SHORTFALL,
+            variant=str(version),
+            divides_by_mean=True,
         )
         return self._score(metric, dim)
 

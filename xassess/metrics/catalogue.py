@@ -9,8 +9,10 @@ from xassess.errors import InputError, did_you_mean
 from xassess.metrics.agreement import AgreementScores
 from xassess.metrics.association import AssociationTests
 from xassess.metrics.categorical import CategoricalScores
+from xassess.metrics.ensembles import EnsembleScores
 from xassess.metrics.errors import ErrorScores
 from xassess.metrics.metric import Metric, Result
+from xassess.metrics.probabilities import ProbabilityScores
 from xassess.metrics.ranks import RankScores
 
 _FALSE_ALARMS = (
@@ -45,6 +47,8 @@ class AllScores(
     RankScores[Result],
     AssociationTests[Result],
     CategoricalScores[Result],
+    EnsembleScores[Result],
+    ProbabilityScores[Result],
 ):
     """The methods of all families."""
 

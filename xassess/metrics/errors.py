@@ -152,7 +152,19 @@ class ErrorScores(Family[Result]):
         states = MOMENTS + (Largest(_observed), Largest(_observed_negated)) * (by == "range")
         name = f"RMSE over the observed {by}"
         return self._score(
-            Metric("nrmse", name, formula, states, 0, 0, POSITIVE, SQUARE, variant=str(by)), dim
+            Metric(
+                "nrmse",
+                name,
+                formula,
+                states,
+                0,
+                0,
+                POSITIVE,
+                SQUARE,
+                variant=str(by),
+                divides_by_mean=by == "mean",
+            ),
+            dim,
         )
 
     def max_error(self, dim: Dims = None) -> Result:
@@ -190,7 +202,10 @@ class ErrorScores(Family[Result]):
         def formula(s: MomentSums) -> Array:
             return 100 * ratio(s.bias, s.mean_obs)
 
-        return self._score(Metric("percent_bias", "percent bias", formula, MOMENTS, "%", 0), dim)
+        return self._score(
+            Metric("percent_bias", "percent bias", formula, MOMENTS, "%", 0, divides_by_mean=True),
+            dim,
+        )
 
     def multiplicative_bias(self, dim: Dims = None) -> Result:
         """mean p / mean o.
@@ -203,7 +218,16 @@ class ErrorScores(Family[Result]):
             return ratio(s.mean_pred, s.mean_obs)
 
         return self._score(
-            Metric("multiplicative_bias", "multiplicative bias", formula, MOMENTS, 0, 1), dim
+            Metric(
+                "multiplicative_bias",
+                "multiplicative bias",
+                formula,
+                MOMENTS,
+                0,
+                1,
+                divides_by_mean=True,
+            ),
+            dim,
         )
 
     def fractional_bias(self, dim: Dims = None) -> Result:
@@ -218,7 +242,10 @@ class ErrorScores(Family[Result]):
             return 2 * ratio(s.bias, s.mean_pred + s.mean_obs)
 
         return self._score(
-            Metric("fractional_bias", "fractional bias", formula, MOMENTS, 0, 0), dim
+            Metric(
+                "fractional_bias", "fractional bias", formula, MOMENTS, 0, 0, divides_by_mean=True
+            ),
+            dim,
         )
 
     def mean_fractional_bias(self, dim: Dims = None) -> Result:

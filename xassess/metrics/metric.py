@@ -17,6 +17,7 @@ from xassess.states.terms import Term
 from xassess.states.tile import Array
 
 Dims = Hashable | Iterable[Hashable] | None
+_VALUES = "obs_value", "pred_value"
 Result = TypeVar("Result")
 
 POSITIVE, SHARE, UP_TO_ONE, SIGNED_SHARE = (0, np.inf), (0, 1), (-np.inf, 1), (-1, 1)
@@ -57,6 +58,9 @@ class Metric:
     variant: str = ""
     #: "pairs" is exact and never weighted or blanked; "cells" are whole numbers without weights.
     counts: Literal["pairs", "cells", None] = None
+    #: A dim of the prediction that belongs to each case, for this metric alone.
+    spans: str | None = None
+    divides_by_mean: bool = False
     #: Makes the result a Dataset of these, instead of the formula's value.
     parts: tuple["Metric", ...] = ()
 
@@ -79,7 +83,7 @@ class Metric:
         `units` is a power of the data's units, or text. `best`, the value of a perfect
         prediction, is needed to compare models; intervals are kept within `bounds`.
         """
-        state = Term(partial(own.elementwise, name, own.by_side(func)))
+        state = Term(partial(own.elementwise, name, own.by_side(func)), _VALUES)
         return cls(name, long_name or name, attrgetter("term"), (state,), units, best, bounds)
 
     @classmethod
@@ -99,7 +103,10 @@ class Metric:
         weights, as repeated pairs. The other arguments are those of `from_mean`.
         """
         state = Series(
-            partial(own.series_by_series, name, own.by_side(func), "weights" in own.arguments(func))
+            partial(
+                own.series_by_series, name, own.by_side(func), "weights" in own.arguments(func)
+            ),
+            _VALUES,
         )
         return cls(name, long_name or name, attrgetter("value"), (state,), units, best, bounds)
 

@@ -14,6 +14,8 @@ from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import MODEL, Pair, pair_sides
 from xassess.pairing.side import Side
 
+_OWN_MEMBER = "__member__"
+
 
 def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
     others = np.delete(np.arange(pair.sizes[MODEL]), position)
@@ -23,7 +25,11 @@ def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
         baseline, models = pair.models[position], tuple(pair.models[i] for i in others)
     else:
         baseline, models = (
-            replace(pair.pred, field=pair.pred.field.take(MODEL, xr.Variable((), position))),
+            replace(
+                pair.pred,
+                field=pair.pred.field.take(MODEL, xr.Variable((), position)),
+                frame=pair.frame.isel({MODEL: position}),
+            ),
             (),
         )
     pred = pair.pred.take(MODEL, others)
@@ -64,7 +70,7 @@ def _paired_like_the_sides(pair: Pair, side: Side) -> Side:
     return pair_sides(side, obs, replace(options, **changes)).pred
 
 
-def with_baseline(pair: Pair, given: Any) -> tuple[Pair, Side]:
+def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair, Side]:
     """The pair, without the baseline if that is one of its models, and the baseline."""
     labels = pair.pred.index(MODEL)
     if isinstance(given, Hashable) and labels is not None and given in labels:
@@ -84,6 +90,11 @@ def with_baseline(pair: Pair, given: Any) -> tuple[Pair, Side]:
         )
         given = Side.of(source[given], "baseline", source)
     side = _paired_like_the_sides(pair, as_side(pair, given, "baseline").as_numbers())
-    side, guards = conform(pair, side, "baseline", may_lack=True)
+    # An ensemble's members have nothing to do with the model's.
+    side = side.rename({member: _OWN_MEMBER} if member in side.sizes else {})
+    side, guards = conform(
+        pair, side, "baseline", may_lack=True, may_add_dims=_OWN_MEMBER in side.sizes
+    )
+    side = replace(side, field=side.field.rename({_OWN_MEMBER: member}))
     side = in_units_of(replace(side, frame=pair.frame), pair.obs, pair.options.units)[0]
     return replace(pair, guards=pair.guards + guards), side

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
@@ -16,6 +17,16 @@ from xassess.pairing.pair import MODEL, Pair, pair_sides
 from xassess.pairing.report import DimPairing, Extent
 from xassess.pairing.variables import Sides
 
+MEMBER_NAMES = {
+    "member",
+    "members",
+    "number",
+    "realization",
+    "realisation",
+    "ensemble",
+    "ens",
+    "member_id",
+}
 _EVERY_MODEL = "__every_model__"
 
 
@@ -105,7 +116,31 @@ def _on_one_kind_of_time(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     }
 
 
+def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+    """Ensembles of other sizes are filled up with missing members, so that none loses any."""
+    sizes: dict[Hashable, set[int]] = {}
+    for pair in pairs.values():
+        for dim in pair.pred.sizes.keys() - pair.obs.sizes.keys():
+            if str(dim).lower() in MEMBER_NAMES:
+                sizes.setdefault(dim, set()).add(pair.sizes[dim])
+
+    def filled(pair: Pair, dim: Hashable, n: int) -> Pair:
+        positions = np.where(np.arange(n) < pair.sizes[dim], np.arange(n), -1)
+        pred = pair.pred.gather(dim, xr.Variable((dim,), positions))
+        return replace(pair, pred=pred, obs=replace(pair.obs, frame=pred.frame))
+
+    for dim, own in sizes.items():
+        having = [pair for pair in pairs.values() if dim in pair.sizes]
+        if not all(_has_same_labels(having[0], other) for other in having[1:]):
+            pairs = {
+                k: filled(pair, dim, max(own)) if dim in pair.sizes else pair
+                for k, pair in pairs.items()
+            }
+    return pairs
+
+
 def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
+    pairs = _with_all_members(pairs)
     first, *rest = pairs.values()
     widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
     for pair in pairs.values():

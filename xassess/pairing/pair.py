@@ -142,7 +142,7 @@ class _Pairer:
         """A side without units takes the other's."""
         for role, other in (("pred", self.obs), ("obs", self.pred)):
             side = getattr(self, role)
-            if side.units is None and other.units is not None:
+            if side.units is None and other.units is not None and side.dtype.kind != "b":
                 if self.options.how == "sum" and as_amount(other.units):
                     raise InputError(
                         f"{other.label} is a rate, in {other.units!r}, and {side.label} has no "

@@ -90,7 +90,8 @@ class Side:
 
     @property
     def units(self) -> str | None:
-        return str(self.attrs.get("units", "")).strip() or None
+        # A comparison may have left the units of its numbers on a boolean.
+        return None if self.dtype.kind == "b" else str(self.attrs.get("units", "")).strip() or None
 
     @property
     def holds_numbers(self) -> bool:

@@ -1,5 +1,7 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
+import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -45,7 +47,12 @@ class State:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(name.replace("pred", self.side) for name in self.reads)
+        return tuple(re.sub("^pred", self.side, name) for name in self.reads)
+
+    @property
+    def whole_dims(self) -> tuple[Hashable, ...]:
+        """The dims along which it looks at neighbours, so that no tile may cut them."""
+        return ()
 
     def operands(self, tile: Tile) -> list[Array]:
         return [tile.operands[name] for name in self.inputs]

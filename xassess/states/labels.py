@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
+from xassess.fields import blank, is_present
 from xassess.states.rows import as_native
 from xassess.states.tile import Array
 
@@ -89,6 +89,10 @@ def number_labels(
 
 def number_bins(values: Array, edges: Array) -> Array:
     """How many of the edges, along their first axis, each value reaches. NaN for gaps."""
+    if len(edges) > 30 and edges.size == len(edges):
+        return blank(
+            np.searchsorted(edges.ravel(), values, "right").astype(np.float32), values == values
+        )
     reached = np.zeros(np.broadcast_shapes(values.shape, edges.shape[1:]), np.int16)
     for edge in edges:
         reached += values >= edge

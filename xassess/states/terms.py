@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -79,6 +77,29 @@ class Term(State):
         return TermSums(fields)
 
 
+@dataclass(frozen=True)
+class Mean(State):
+    """The sum of a form of the prediction that is each case's score, or NaN if it has none."""
+
+    obs: str
+    form: str
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.obs, f"pred_{self.form}"
+
+    @property
+    def n_fields(self) -> int:
+        return 3
+
+    def summarise(self, tile: Tile) -> Array:
+        obs, terms = self.operands(tile)
+        return sum_terms("Given", 3, Rows(tile, obs, terms, terms))
+
+    def read(self, fields: Array) -> TermSums:
+        return TermSums(fields)
+
+
 class WeightSums(Sums):
     @property
     def effective_count(self) -> Array:
@@ -103,14 +124,9 @@ class SquaredWeights(State):
 def _largest(terms: Array, tile: Tile) -> Array:
     if not tile.slots:
         return np.fmax.reduce(terms, axis=tuple(np.flatnonzero(tile.reduced).tolist()))
-    cells = prod(tile.kept_shape)
-    on_kept = [1 if reduced else n for n, reduced in zip(tile.shape, tile.reduced, strict=True)]
-    places = (np.maximum(reduce(np.add, tile.slots), -1) + 1) * cells + np.arange(cells).reshape(
-        on_kept
-    )
-    largest = np.full((tile.n_slots + 1) * cells, np.nan)
-    np.fmax.at(largest, np.broadcast_to(places, tile.shape).ravel(), terms.ravel())
-    return largest[cells:].reshape(tile.n_slots, *tile.kept_shape)
+    largest = np.full((1, tile.n_slots + 1, *tile.kept_shape), np.nan)
+    np.fmax.at(largest.ravel(), tile.places(0), terms.ravel())
+    return largest[0, 1:]
 
 
 class LargestValue(Sums):

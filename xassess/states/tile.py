@@ -1,6 +1,6 @@
 """The part of the data that a state summarises at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -25,6 +25,7 @@ class Tile:
     operands: Mapping[str, Array]
     slots: tuple[Array, ...]
     n_slots: int
+    dims: tuple[Hashable, ...] = ()
 
     @property
     def weight(self) -> Array | None:
@@ -33,6 +34,22 @@ class Tile:
     @property
     def kept_shape(self) -> tuple[int, ...]:
         return tuple(n for n, reduced in zip(self.shape, self.reduced, strict=True) if not reduced)
+
+    def places(self, bins: Any) -> Array:
+        """Each value's place in a flat array of (bin, slot, cell), with a first slot for none."""
+        on_kept = [1 if reduced else n for n, reduced in zip(self.shape, self.reduced, strict=True)]
+        cells, slots = prod(on_kept), np.maximum(reduce(np.add, self.slots, 0), -1) + 1
+        within = slots * cells + np.arange(cells).reshape(on_kept)
+        return np.broadcast_to(
+            np.multiply(bins, (self.n_slots + 1) * cells, dtype=np.int64) + within, self.shape
+        ).ravel()
+
+    def sums(self, places: Array, values: Array, n_bins: int) -> Array:
+        """The values summed by their `places`, as (bin, slot, *kept axes)."""
+        shape = n_bins, self.n_slots + 1, *self.kept_shape
+        return np.bincount(
+            places, np.broadcast_to(values, self.shape).ravel(), prod(shape)
+        ).reshape(shape)[:, 1:]
 
     def _as_series(self, array: Array) -> Array:
         """As (cell, step), or (1, step) if it is the same in all cells."""

@@ -1,0 +1,143 @@
+"""Fitting a metric's declaration to a plan: the states that suit its data, and the axes it adds."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from xassess.engine.plan import Plan
+from xassess.errors import InputError, examples
+from xassess.geo.axes import role_of
+from xassess.geo.lines import Line
+from xassess.metrics.association import LAGS
+from xassess.metrics.metric import Metric
+from xassess.states.base import State
+from xassess.states.bins import Bins, Ranks
+from xassess.states.fractions import Fractions, GridAxis
+from xassess.states.moments import Squares
+from xassess.states.tables import Classes, Confusion, Events
+
+_MOST_SHARES = 100
+
+
+def counting_state(plan: Plan) -> State:
+    """The cheapest state that counts the plan's pairs."""
+    return Squares() if plan.kind != "classes" and plan.event is None else _table(plan, Confusion())
+
+
+def _table(plan: Plan, wanted: Confusion) -> State:
+    if plan.kind != "classes":
+        return Events(plan.event is not None and plan.event.below, side=wanted.side)
+    if wanted.needs_order:
+        plan.class_set.require_order()
+    return Classes(len(plan.class_set.labels), side=wanted.side)
+
+
+def _default_edges(plan: Plan, state: Bins) -> tuple[float, ...]:
+    m = plan.n_members
+    if (
+        not state.of_probabilities
+        and not m
+        and plan.event is not None
+        and plan.pair.pred.dtype.kind in "iuf"
+        and not plan.pair.pred.holds_classes
+        and not plan.consumed
+    ):
+        raise InputError(
+            "roc needs cuts=, the predicted values to warn from, unless they are probabilities."
+        )
+    if state.of_probabilities and 0 < m <= _MOST_SHARES:
+        return tuple((k + 0.5) / m for k in range(m))
+    n = 10 if state.of_probabilities else m or 1000
+    return tuple(k / n for k in range(1, n + (not state.of_probabilities)))
+
+
+def _grid_axis(plan: Plan, dim: Hashable) -> GridAxis:
+    labels, n = plan.pair.frame.variables.get(dim), plan.sizes[dim]
+    if labels is None or labels.dtype.kind not in "iuf" or n < 3:
+        return GridAxis(dim, tuple(range(n)), (0,) * n)
+    line = Line.of(labels.values, role_of(dim, labels) == "longitude")
+    ends = np.isnan(line.gaps)
+    # Start after a hole, or on a whole circle at the westernmost label.
+    first = np.flatnonzero(ends)[-1] + 1 if ends.any() else np.argmin(labels.values[line.order])
+    order, ends = np.roll(line.order, -first), np.roll(ends, -first)
+    return GridAxis(dim, tuple(order.tolist()), tuple((ends.cumsum() - ends).tolist()))
+
+
+def _fractions(plan: Plan, state: Fractions) -> Fractions:
+    places, sizes = plan.pair.obs.horizontal, plan.sizes
+    named = [dim for dim in sizes if role_of(dim) in ("x", "y", "longitude", "latitude")]
+    dims = state.space or (places.dims if places is not None and places.is_grid else named)
+    dims = [plan.pair.aliases.get(dim, dim) for dim in dims]
+    if len(set(dims)) != 2 or not set(dims) <= set(sizes):
+        raise InputError(
+            f"fss needs the two dims of a grid: name them with space=, from {examples(sizes, 8)}."
+        )
+    if state.window > min(sizes[dim] for dim in dims):
+        raise InputError(
+            f"A window of {state.window} cells does not fit into the grid of "
+            f"{[sizes[d] for d in dims]}."
+        )
+    return replace(state, space=tuple(_grid_axis(plan, dim) for dim in dims))
+
+
+def _bound_state(plan: Plan, state: State) -> State:
+    if isinstance(state, Confusion):
+        return _table(plan, state)
+    if isinstance(state, Bins) and state.edges is None:
+        return replace(state, edges=_default_edges(plan, state))
+    if isinstance(state, Bins) and not state.of_probabilities and plan.scores_are_negated:
+        return replace(state, edges=tuple(-edge for edge in reversed(state.edges or ())))
+    if isinstance(state, Ranks):
+        return replace(state, n_members=plan.n_members)
+    return _fractions(plan, state) if isinstance(state, Fractions) else state
+
+
+def bound(plan: Plan, metric: Metric, reduced: Sequence[Hashable]) -> Metric:
+    if (plan.event or plan.classes) and any(
+        s.inputs[:1] in (("obs",), ("obs_number",)) for s in metric.states
+    ):
+        modifier = "classes" if plan.event is None else "event"
+        raise InputError(f"{metric.name} is a score of numbers: ask for it without .{modifier}.")
+    if metric.divides_by_mean and plan.anomalies is not None and plan.anomalies.climatology is None:
+        raise InputError(
+            f"{metric.name} divides by a mean, which for anomalies is 0: ask for it without "
+            ".anomalies."
+        )
+    states = [_bound_state(plan, state) for state in metric.states]
+    if LAGS in states and plan.pair.times_along(reduced) is None:
+        states.remove(LAGS)
+    dims = tuple(dim for dim in metric.dims if dim != "label" or plan.kind == "classes")
+    return (
+        metric
+        if (tuple(states), dims) == (metric.states, metric.dims)
+        else replace(metric, states=tuple(states), dims=dims)
+    )
+
+
+def axis_coords(plan: Plan, metric: Metric, dim: str) -> dict[Hashable, Any]:
+    """The labels of an axis that a bound metric adds."""
+    state = metric.states[0]
+    if isinstance(state, Bins) and dim == "bin":
+        edges = np.r_[0, state.edges or (), 1]
+        return {
+            dim: np.arange(state.n_bins),
+            "bin_left": (dim, edges[:-1]),
+            "bin_right": (dim, edges[1:]),
+        }
+    if isinstance(state, Bins):
+        return {
+            dim: np.r_[-np.inf, state.edges or (), np.inf] * (-1 if plan.scores_are_negated else 1)
+        }
+    if dim == "window":
+        return {
+            dim: [s.window for s in metric.states if isinstance(s, Fractions) and s.side == "pred"]
+        }
+    if dim in ("rank", "edge"):
+        return {
+            dim: np.arange(1, plan.n_members + 2)
+            if dim == "rank"
+            else np.arange(len(plan.class_set.labels) - 1)
+        }
+    return plan.class_set.coords(dim) if plan.kind == "classes" else {dim: [False, True]}

@@ -1,0 +1,247 @@
+"""Predictions that are distributions (members, probabilities, quantiles), and each case's score."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.classes import LABEL
+from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.thresholds import Event
+from xassess.errors import InputError, examples
+from xassess.fields import Array, Derived, Field, Stored, blank
+from xassess.pairing.models import MEMBER_NAMES
+from xassess.pairing.operands import conform
+from xassess.pairing.pair import MODEL
+from xassess.pairing.side import Side
+from xassess.states import cases
+from xassess.states.labels import as_label
+
+_ANY_CASE = Stored(np.zeros(()), ())
+
+
+def _pinball(level: Array, obs: Array, pred: Array) -> Array:
+    errors = np.subtract(obs, pred, dtype=np.float64)
+    return errors * (level - (errors < 0))
+
+
+def _coverage(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
+    return blank((lower <= obs) & (obs <= upper), (lower == lower) & (upper == upper))
+
+
+def _interval_score(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
+    obs = obs.astype(np.float64)
+    return (
+        np.subtract(upper, lower, dtype=np.float64)
+        + np.maximum(lower - obs, 0) / low
+        + np.maximum(obs - upper, 0) / (1 - high)
+    )
+
+
+def _arranged(positions: Sequence[int], shares: Array) -> Array:
+    """In the classes' order; one that has no probability, at -1, gets 0."""
+    return np.concatenate([shares, 0 * shares[:1]])[list(positions)]
+
+
+def _no_and_yes(share: Array) -> Array:
+    return np.stack([1 - share, share])
+
+
+def _share_of(chosen: Sequence[int], shares: Array) -> Array:
+    return shares[list(chosen)].sum(axis=0) + 0 * shares[0]
+
+
+class Distribution:
+    """One prediction, with its members if it has any, against observations."""
+
+    def __init__(self, plan: Plan, side: Side, obs: Side, sides: Sequence[Side]) -> None:
+        self.plan, self.side, self.obs, self.sides = plan, side, obs, sides
+        self.event = plan.event or Event()
+
+    def _of_members(self, func: Callable[..., Array], *fields: Field) -> Derived:
+        return Derived(func, fields, (self.plan.member,))
+
+    def _require_ensemble(self, what: str) -> None:
+        if self.plan.member is None:
+            raise InputError(
+                f"{what} needs an ensemble: name the dim of its members with .ensemble('member')."
+            )
+
+    def crps(self, fair: bool) -> Field:
+        if self.plan.member is None and (
+            dims := self.side.sizes.keys() & {*MEMBER_NAMES, QUANTILE}
+        ):
+            raise InputError(
+                f"crps would score each {dims.pop()!r} by itself. Use .ensemble for members, "
+                "pinball for quantiles."
+            )
+        return self._of_members(partial(cases.crps, fair), self.obs.field, self.side.field)
+
+    def of_moments(self, func: Callable[[Array], Array]) -> Field:
+        self._require_ensemble("The spread")
+        if self.plan.member not in self.side.sizes:
+            return Derived(blank, (self.side.field, Stored(np.array(False), ())))
+        return Derived(func, (self._of_members(cases.member_moments, self.side.field),))
+
+    def ranks(self) -> Field:
+        self._require_ensemble("rank_histogram")
+        return self._of_members(cases.rank_range, self.obs.field, self.side.field)
+
+    def _given_shares(self) -> tuple[Field, list[Hashable]] | None:
+        """Probabilities along `label`: the prediction itself, or those beside a classifier's."""
+        side, source = self.side, self.side.source
+        if LABEL not in side.sizes or LABEL in self.obs.sizes:
+            if (
+                source is None
+                or side.name != "pred"
+                or "probability" not in source
+                or LABEL not in source.dims
+            ):
+                return None
+            given = source["probability"]
+            if MODEL in given.dims and MODEL not in side.sizes:  # this side is one of the models
+                given = given.sel({MODEL: side.frame[MODEL].values}, drop=True)
+            side = conform(self.plan.pair, given, "probability", may_add_dims=True)[0]
+        labels = list(map(as_label, side.frame[LABEL].values.tolist()))
+        return Derived(partial(cases.require_whole, side.label), (side.field,), (LABEL,)), labels
+
+    def _counts(self) -> Field | None:
+        """The members in each class, or for and against the event."""
+        plan = self.plan
+        if plan.member is None:
+            return None
+        if plan.kind == "classes":
+            n, numbers = len(plan.class_set.labels), plan.class_set.numbers(self.side, self.sides)
+        else:
+            n, numbers = 2, self.event.happens(self.side)
+        return self._of_members(partial(cases.class_counts, n), _ANY_CASE, numbers)
+
+    def shares(self) -> Field:
+        """The probability of each class along a first axis; of an event, no and yes."""
+        plan, given = self.plan, self._given_shares()
+        if (counts := self._counts()) is not None:
+            return Derived(cases.shares_of, (counts,))
+        if plan.kind != "classes":
+            return Derived(_no_and_yes, (self.probability(),))
+        if given is None:
+            raise InputError(
+                "This score needs probabilities of the classes: an .ensemble, or a prediction "
+                f"with the dim {LABEL!r}."
+            )
+        numbers = [plan.class_set.number_of(label, self.sides) for label in given[1]]
+        positions = [
+            numbers.index(k) if k in numbers else -1 for k in range(len(plan.class_set.labels))
+        ]
+        return Derived(partial(_arranged, positions), (given[0],))
+
+    @property
+    def is_probabilistic(self) -> bool:
+        return self.plan.member is not None or self._given_shares() is not None
+
+    def probability(self) -> Field:
+        """Of the event; of two classes, of the second."""
+        plan, side = self.plan, self.side
+        if plan.kind == "classes" and len(plan.class_set.labels) != 2:
+            raise InputError("This score is of one event: choose a class with .event('==', label).")
+        if plan.member is not None or (plan.kind == "classes" and self.is_probabilistic):
+            return Derived(itemgetter(1), (self.shares(),))
+        if (given := self._given_shares()) is not None:
+            return Derived(partial(_share_of, self.event.among(given[1])), (given[0],))
+        if side.dtype.kind == "b":
+            return side.field
+        if plan.event is not None:
+            raise InputError(
+                f"After .event, {side.label} could be probabilities or values to compare with the "
+                "threshold. For probabilities, make the observations the event, as in obs=(obs > "
+                "10).where(obs.notnull())."
+            )
+        if not side.holds_numbers or side.attrs.get("units") in ("%", "percent"):
+            raise InputError(
+                f"{side.label} must be probabilities from 0 to 1. If it is in percent, divide it "
+                "by 100."
+            )
+        return Derived(partial(cases.require_probabilities, side.label), (side.field,))
+
+    def scored(self, name: str, fair: bool, outcome: Field) -> Field:
+        """Each case's Brier score, log loss or RPS."""
+        counts = self._counts() if fair else None
+        if fair and counts is None:
+            self._require_ensemble("fair=True")
+        is_classes = self.plan.kind == "classes"
+        if name == "rps" and is_classes:
+            self.plan.class_set.require_order()
+        if name == "rps" or (is_classes and len(self.plan.class_set.labels) > 2):
+            func, shares = getattr(cases, name), self.shares()
+        else:
+            func, shares = getattr(cases, f"{name}_of_event"), self.probability()
+        return Derived(func, (outcome, shares, *filter(None, [counts])))
+
+    def _levels(self) -> Array:
+        levels = self.side.frame.variables.get(QUANTILE)
+        if (
+            levels is None
+            or levels.dtype.kind not in "iuf"
+            or not ((levels >= 0) & (levels <= 1)).all()
+        ):
+            raise InputError(
+                f"{self.side.label} needs the coordinate {QUANTILE!r}, with levels from 0 to 1, "
+                "not percent."
+            )
+        return levels.values
+
+    def pinball(self) -> Field:
+        levels = Stored(self._levels().astype(float), self.side.frame[QUANTILE].dims)
+        return Derived(_pinball, (levels, self.obs.field, self.side.field))
+
+    def of_interval(self, name: str, level: str) -> Field:
+        levels = np.atleast_1d(self._levels())
+        wanted = (
+            0.5 + float(level) * np.array([-0.5, 0.5])
+            if level
+            else np.array([levels.min(), levels.max()])
+        )
+        positions = np.abs(levels[:, None] - wanted).argmin(axis=0)
+        if np.abs(levels[positions] - wanted).max() > 1e-6 or wanted[0] == wanted[1]:
+            raise InputError(
+                f"{name} needs two quantiles, here {wanted[0]:g} and {wanted[1]:g}, but there are "
+                f"{examples(levels, 12)}."
+            )
+        limits = (
+            self.side.field.take(QUANTILE, xr.Variable((), position)) for position in positions
+        )
+        func = _coverage if name == "coverage" else _interval_score
+        return Derived(partial(func, *wanted), (self.obs.field, *limits))
+
+    def single(self) -> Side:
+        """What scores of one value see: the members' mean, or the likeliest class."""
+        side = self.side
+        if LABEL in self.plan.consumed and LABEL in side.sizes:
+            shares, labels = self._given_shares() or (side.field, [])
+            field = Derived(partial(_labelled, np.array(labels)), (shares,))
+            return replace(side, field=field, dtype=np.array(labels).dtype, attrs={})
+        if self.plan.member not in side.sizes:
+            return side
+        if side.holds_classes and self.plan.event is None:
+            labels = np.array(self.plan.class_set.labels)
+            return replace(
+                side,
+                field=Derived(partial(_labelled, labels), (self.shares(),)),
+                dtype=labels.dtype,
+                attrs={},
+            )
+        if not side.holds_numbers or side.dtype.kind == "b":
+            return replace(
+                side, field=Derived(_majority, (self.probability(),)), dtype=np.dtype(bool)
+            )
+        return replace(side, field=self.of_moments(cases.member_mean), dtype=np.dtype(float))
+
+
+def _labelled(labels: Array, shares: Array) -> Array:
+    return blank(labels[np.argmax(shares, axis=0)], ~np.isnan(shares).any(axis=0))
+
+
+def _majority(share: Array) -> Array:
+    return blank(share >= 0.5, share == share)

@@ -1,0 +1,158 @@
+"""Scores of ensembles of numbers, and of predicted quantiles. x are the m members present."""
+
+import numpy as np
+
+from xassess.errors import InputError
+from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, ratio
+from xassess.metrics.scales import LOG, LOGIT, SQUARE
+from xassess.states.base import Sums
+from xassess.states.bins import Ranks
+from xassess.states.moments import SQUARES, ErrorSums
+from xassess.states.terms import Mean, TermSums
+from xassess.states.tile import Array
+
+
+def mean_term(sums: TermSums) -> Array:
+    return sums.term
+
+
+def _level(level: float | None) -> str:
+    if level is not None and not 0 < level < 1:
+        raise InputError(f"level= is a share such as 0.9, not {level!r}.")
+    return "" if level is None else f"{level:.12g}"
+
+
+class EnsembleScores(Family[Result]):
+    """Ensembles and quantiles"""
+
+    def crps(self, dim: Dims = None, *, fair: bool = False) -> Result:
+        """mean|x − o| − Σ|xi − xj| / (2m²); `fair=True` divides by 2m(m − 1).
+
+        From 0, the best, upwards; of a single member it is the absolute error. The fair form does
+        not favour larger ensembles. Source: Hersbach 2000; Ferro 2014.
+        Also called: continuous ranked probability score.
+        """
+        name, states = (
+            f"{'fair ' * fair}continuous ranked probability score",
+            (Mean("obs_number", "fair_crps" if fair else "crps"),),
+        )
+        return self._score(
+            Metric("crps", name, mean_term, states, 1, 0, POSITIVE, variant="fair" * fair), dim
+        )
+
+    def spread(self, dim: Dims = None) -> Result:
+        """The root of the mean variance of the members, each divided by m − 1.
+
+        From 0 upwards, with no best value. Cases with one member are left out.
+        Source: Fortin and others 2014.
+        """
+        states = (Mean("obs_number", "variance"),)
+        return self._score(
+            Metric(
+                "spread",
+                "ensemble spread",
+                lambda s: np.sqrt(s.term),
+                states,
+                1,
+                None,
+                POSITIVE,
+                SQUARE,
+            ),
+            dim,
+        )
+
+    def spread_skill_ratio(self, dim: Dims = None) -> Result:
+        """`spread` · √((m + 1) / m) over the RMSE of the ensemble mean.
+
+        From 0 upwards; best 1, and below it the ensemble is too sure.
+        Source: Fortin and others 2014.
+        """
+
+        def formula(errors: ErrorSums, expected: TermSums) -> Array:
+            return np.sqrt(ratio(expected.term, errors.mse))
+
+        states = (*SQUARES, Mean("obs_number", "expected_square_error"))
+        return self._score(
+            Metric(
+                "spread_skill_ratio", "spread-skill ratio", formula, states, 0, 1, POSITIVE, LOG
+            ),
+            dim,
+        )
+
+    def rank_histogram(self, dim: Dims = None) -> Result:
+        """The number of cases in which o has each `rank` among the members, from 1, the lowest.
+
+        Flat is best. Ties, and cases with missing members, share their count evenly among the ranks
+        that they could have. With weights it still sums to `count`. Source: Hamill 2001.
+        Also called: Talagrand diagram.
+        """
+
+        def formula(s: Sums) -> Array:
+            return np.where(s.count.real > 0, s.fields[2:] * (s.count / s.weight), 0)
+
+        return self._score(
+            Metric(
+                "rank_histogram",
+                "rank histogram",
+                formula,
+                (Ranks(),),
+                0,
+                None,
+                POSITIVE,
+                dims=("rank",),
+            ),
+            dim,
+        )
+
+    def pinball(self, dim: Dims = None) -> Result:
+        """mean(max(τ (o − p), (τ − 1)(o − p))), for each level τ of the dim `quantile`.
+
+        From 0, the best, upwards. Source: Koenker and Bassett 1978.
+        Also called: quantile score.
+        """
+        states = (Mean("obs_number", "pinball"),)
+        return self._score(
+            Metric("pinball", "pinball loss", mean_term, states, 1, 0, POSITIVE), dim
+        )
+
+    def coverage(self, dim: Dims = None, *, level: float | None = None) -> Result:
+        """The share of o in the central interval of that `level`, or of the outer quantiles.
+
+        From 0 to 1; best is the level. The limits count as inside.
+        Source: Gneiting and others 2007.
+        Also called: PICP.
+        """
+        states = (Mean("obs_number", f"coverage {_level(level)}"),)
+        metric = Metric(
+            "coverage",
+            "coverage",
+            mean_term,
+            states,
+            0,
+            level,
+            SHARE,
+            LOGIT,
+            variant=_level(level),
+            spans="quantile",
+        )
+        return self._score(metric, dim)
+
+    def interval_score(self, dim: Dims = None, *, level: float | None = None) -> Result:
+        """The width of that interval, plus 2 / (1 − level) times the distance by which o misses it.
+
+        From 0, the best, upwards. Source: Gneiting and Raftery 2007.
+        Also called: Winkler score.
+        """
+        states = (Mean("obs_number", f"interval_score {_level(level)}"),)
+        metric = Metric(
+            "interval_score",
+            "interval score",
+            mean_term,
+            states,
+            1,
+            0,
+            POSITIVE,
+            variant=_level(level),
+            spans="quantile",
+        )
+        return self._score(metric, dim)

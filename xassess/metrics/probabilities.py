@@ -1,0 +1,238 @@
+"""Scores of probabilities p of events and classes, where o is 1 for what happened and else 0."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xassess.errors import InputError
+from xassess.metrics.ensembles import mean_term
+from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, ratio
+from xassess.metrics.scales import LINEAR, LOGIT
+from xassess.states.bins import Bins, BinSums
+from xassess.states.fractions import Fractions
+from xassess.states.moments import MomentSums
+from xassess.states.terms import Mean
+from xassess.states.tile import Array
+
+MOST_BINS = 100_000
+
+
+def _edges(given: Any, argument: str) -> tuple[float, ...] | None:
+    if given is None:
+        return None
+    edges = np.unique(np.asarray(given, float))
+    if not 0 < len(edges) <= MOST_BINS or np.isnan(edges).any():
+        raise InputError(f"{argument}= takes 1 to {MOST_BINS:,} numbers.")
+    return tuple(edges.tolist())
+
+
+def _bins(bins: int | Sequence[float] | None) -> Bins:
+    if isinstance(bins, int | np.integer):
+        if not 0 < bins <= MOST_BINS:
+            raise InputError(f"bins= takes 1 to {MOST_BINS:,} bins, not {bins}.")
+        return Bins(tuple(i / int(bins) for i in range(1, bins)))
+    edges = _edges(bins, "bins")
+    return Bins(edges and tuple(edge for edge in edges if 0 < edge < 1))
+
+
+def _dataset(
+    name: str,
+    state: Bins,
+    dims: tuple[str, ...],
+    **parts: tuple[str, Callable[[BinSums], Array], Any],
+) -> Metric:
+    own = tuple(
+        Metric(
+            part,
+            long_name,
+            formula,
+            (state,),
+            0,
+            None,
+            bounds,
+            LOGIT if bounds == SHARE else LINEAR,
+            dims=dims,
+        )
+        for part, (long_name, formula, bounds) in parts.items()
+    )
+    return Metric(name, name, own[0].formula, (state,), 0, None, parts=own)
+
+
+def _unreliability(s: BinSums) -> Array:
+    gaps = (s.predicted - s.events) ** 2 / np.where(s.weights.real > 0, s.weights, 1)
+    return gaps.sum(axis=0) / s.weight
+
+
+def _uncertainty(s: BinSums) -> Array:
+    return s.events.sum(axis=0) * s.non_events.sum(axis=0) / s.weight**2
+
+
+def _share_from_each_cut(by_bin: Array) -> Array:
+    """With a last cut that nothing reaches."""
+    above = np.concatenate([by_bin, 0 * by_bin[:1]])[::-1].cumsum(axis=0)[::-1]
+    return ratio(above, above[0])
+
+
+class ProbabilityScores(Family[Result]):
+    """Probabilities and neighbourhoods"""
+
+    def brier(self, dim: Dims = None, *, fair: bool = False) -> Result:
+        """mean((p − o)²); for more than two classes, summed over them.
+
+        From 0, the best, to 1, or 2 for classes. `fair=True` takes out the sampling noise of an
+        ensemble. Source: Brier 1950; Ferro 2014.
+        """
+        states = (Mean("obs_outcome", "fair_brier" if fair else "brier"),)
+        return self._score(
+            Metric(
+                "brier",
+                f"{'fair ' * fair}Brier score",
+                mean_term,
+                states,
+                0,
+                0,
+                POSITIVE,
+                variant="fair" * fair,
+            ),
+            dim,
+        )
+
+    def brier_decomposition(
+        self, dim: Dims = None, *, bins: int | Sequence[float] | None = None
+    ) -> Any:
+        """The Brier score as `reliability` − `resolution` + `uncertainty`, in given `bins`.
+
+        Each is from 0 to 1. What varies within the bins counts towards the resolution, so the three
+        always add up. Source: Murphy 1973; Stephenson, Coelho and Jolliffe 2008.
+        """
+        metric = _dataset(
+            "brier_decomposition",
+            _bins(bins),
+            (),
+            reliability=("reliability part of the Brier score", _unreliability, POSITIVE),
+            resolution=(
+                "resolution part of the Brier score",
+                lambda s: _unreliability(s) + _uncertainty(s) - s.brier,
+                (-1, 1),
+            ),
+            uncertainty=("uncertainty part of the Brier score", _uncertainty, POSITIVE),
+        )
+        return self._score(metric, dim)
+
+    def log_loss(self, dim: Dims = None) -> Result:
+        """−mean(ln p), with p the probability given to what happened.
+
+        From 0, the best, upwards. It is infinite if that p is ever 0. Source: Good 1952.
+        Also called: ignorance, cross-entropy.
+        """
+        states = (Mean("obs_outcome", "log_loss"),)
+        return self._score(
+            Metric("log_loss", "logarithmic loss", mean_term, states, 0, 0, POSITIVE), dim
+        )
+
+    def rps(self, dim: Dims = None, *, fair: bool = False) -> Result:
+        """The sum of the Brier scores at each edge between ordered classes.
+
+        From 0, the best, to the number of edges. Source: Epstein 1969; Ferro 2014.
+        Also called: ranked probability score.
+        """
+        name, states = (
+            f"{'fair ' * fair}ranked probability score",
+            (Mean("obs_outcome", "fair_rps" if fair else "rps"),),
+        )
+        return self._score(
+            Metric("rps", name, mean_term, states, 0, 0, POSITIVE, variant="fair" * fair), dim
+        )
+
+    def reliability(self, dim: Dims = None, *, bins: int | Sequence[float] | None = None) -> Any:
+        """For each `bin`, the mean `probability`, the observed `frequency` and the `count`.
+
+        It is best where the first two agree. `bins` is a number of equal bins or their edges; by
+        default ten, or one for each share that an ensemble can give. Source: Wilks 2019, chapter 9.
+        Also called: calibration curve.
+        """
+        metric = _dataset(
+            "reliability",
+            _bins(bins),
+            ("bin",),
+            probability=(
+                "mean predicted probability",
+                lambda s: ratio(s.predicted, s.weights),
+                SHARE,
+            ),
+            frequency=("observed frequency", lambda s: ratio(s.events, s.weights), SHARE),
+            count=(
+                "number of pairs",
+                lambda s: np.where(s.count.real > 0, s.weights * (s.count / s.weight), 0),
+                POSITIVE,
+            ),
+        )
+        return self._score(metric, dim)
+
+    def roc(self, dim: Dims = None, *, cuts: Iterable[float] | None = None) -> Any:
+        """The `hit_rate` and `false_alarm_rate` of warning from each `cut` of the prediction on.
+
+        Both run from 1 to 0. The cuts are by default an ensemble's shares, or probabilities in
+        steps of 0.001; predictions on another scale need their own. Source: Mason 1982.
+        """
+        metric = _dataset(
+            "roc",
+            Bins(_edges(cuts, "cuts"), of_probabilities=False),
+            ("cut",),
+            hit_rate=("hit rate", lambda s: _share_from_each_cut(s.events), SHARE),
+            false_alarm_rate=(
+                "false alarm rate",
+                lambda s: _share_from_each_cut(s.non_events),
+                SHARE,
+            ),
+        )
+        return self._score(metric, dim)
+
+    def fss(
+        self,
+        window: int | Sequence[int] | None = None,
+        dim: Dims = None,
+        *,
+        space: Sequence[Hashable] | None = None,
+    ) -> Result:
+        """1 − Σ(fp − fo)² / (Σfp² + Σfo²), of the shares f of events in square windows.
+
+        From 0 to 1, the best. `window` is their side in cells, or a list, which adds that dim.
+        `space` names the grid's two dims, where coordinates do not. Only windows wholly inside the
+        grid count, and within them only valid pairs. Source: Roberts and Lean 2008.
+        Also called: fractions skill score.
+        """
+        windows = np.asarray(window)
+        if (
+            windows.dtype.kind not in "iu"
+            or windows.ndim > 1
+            or not windows.size
+            or (windows < 1).any()
+        ):
+            raise InputError(
+                f"fss needs a window: a number of cells from 1, or a list of them, not {window!r}."
+            )
+
+        def formula(*views: MomentSums) -> Array:
+            scores = [
+                1 - ratio(s.mse, s.var_obs + s.mean_obs**2 + s.var_pred + s.mean_pred**2)
+                for s in views
+            ]
+            return np.stack(np.broadcast_arrays(*scores)) if windows.ndim else scores[0]
+
+        states = tuple(Fractions(size, space and tuple(space)) for size in windows.ravel().tolist())
+        variant = "" if windows.ndim else str(window)
+        metric = Metric(
+            "fss",
+            "fractions skill score",
+            formula,
+            states,
+            0,
+            1,
+            SHARE,
+            LOGIT,
+            dims=("window",) * windows.ndim,
+            variant=variant,
+        )
+        return self._score(metric, dim)

@@ -1,0 +1,101 @@
+"""States that are histograms: of predicted probabilities, and of the observation's rank."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from xassess.states.base import State, Sums
+from xassess.states.labels import number_bins
+from xassess.states.tile import Array, Tile
+
+
+def _used(tile: Tile, *arrays: Array) -> tuple[Array, Array]:
+    """Which pairs are valid, and their weights, 0 for the others."""
+    valid = (arrays[0] == arrays[0]) & (arrays[1] == arrays[1])
+    return valid, valid if tile.weight is None else valid * np.fmax(tile.weight, 0)
+
+
+class BinSums(Sums):
+    """By bin, along a first axis: the weight of events and non-events, and of their predictions."""
+
+    def __init__(self, fields: Array) -> None:
+        super().__init__(fields)
+        by_bin = fields[3:].reshape(2, -1, 2, *fields.shape[1:])
+        self.non_events, self.events = by_bin[0, :, 0], by_bin[0, :, 1]
+        self.weights, self.predicted = by_bin.sum(axis=2)
+
+    @property
+    def brier(self) -> Array:
+        return self.mean(2)
+
+
+@dataclass(frozen=True)
+class Bins(State):
+    """Events and non-events by the bin of their prediction. Each edge starts a bin."""
+
+    #: None until the plan says what suits it.
+    edges: tuple[float, ...] | None
+    of_probabilities: bool = True
+    in_place = False
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return "obs_event", "pred_probability" if self.of_probabilities else "pred_score"
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.edges or ()) + 1
+
+    @property
+    def n_fields(self) -> int:
+        return 3 + 4 * self.n_bins
+
+    def summarise(self, tile: Tile) -> Array:
+        obs, pred = self.operands(tile)
+        valid, weight = _used(tile, obs, pred)
+        edges = np.array(self.edges, np.result_type(pred, np.float32)).reshape(
+            -1, *(1,) * pred.ndim
+        )
+        places = tile.places(2 * np.fmax(number_bins(pred, edges), 0).astype(np.int32) + (obs == 1))
+        sums = [
+            tile.sums(places, own, 2 * self.n_bins)
+            for own in (weight, weight * np.where(valid, pred, 0))
+        ]
+        squares = weight * np.where(valid, np.subtract(pred, obs, dtype=np.float64), 0) ** 2
+        count = sums[0] if weight is valid else tile.sums(places, valid, 2 * self.n_bins)
+        totals = (count, sums[0], tile.sums(places, squares, 2 * self.n_bins))
+        return np.concatenate([[own.sum(axis=0) for own in totals], *sums])
+
+    def read(self, fields: Array) -> BinSums:
+        return BinSums(fields)
+
+
+@dataclass(frozen=True)
+class Ranks(State):
+    """Each case's weight, spread evenly over the ranks that it could have in a full ensemble."""
+
+    n_members: int = 0
+    in_place = False
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return "obs_number", "pred_ranks"
+
+    @property
+    def n_fields(self) -> int:
+        return 3 + self.n_members
+
+    def summarise(self, tile: Tile) -> Array:
+        obs, ranges = self.operands(tile)
+        valid, weight = _used(tile, obs, ranges[0])
+        n = self.n_members + 1
+        start, stop = np.round(np.nan_to_num(ranges) * n, 9)
+        density = weight / np.where(valid, stop - start, 1)
+        # The density steps up at the start and down at the stop, each within two ranks.
+        steps: Array = np.zeros(1)
+        for end, sign in ((start, 1), (stop, -1)):
+            rank = end.astype(np.int32)
+            for place, share in ((rank, 1 - (end - rank)), (rank + 1, end - rank)):
+                steps = steps + sign * tile.sums(tile.places(place), density * share, n + 2)
+        totals = [tile.sums(tile.places(0), own, 1) for own in (valid, weight)]
+        return np.concatenate([*totals, np.maximum(steps.cumsum(axis=0)[:n], 0)])

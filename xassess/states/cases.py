@@ -1,0 +1,127 @@
+"""What one case scores, from its members or probabilities, which run along a first axis."""
+
+import numpy as np
+
+from xassess.errors import InputError
+from xassess.states.rows import as_native
+from xassess.states.tile import Array
+
+
+def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Array]]:
+    """The cases' shape, then the members as contiguous (case, member) and the others as (case,)."""
+    shape = np.broadcast_shapes(members.shape[1:], *(other.shape for other in others))
+    members = np.moveaxis(np.broadcast_to(as_native(members), (len(members), *shape)), 0, -1)
+    flat = [np.broadcast_to(as_native(other), shape).flatten() for other in others]
+    return shape, [members.copy().reshape(-1, members.shape[-1]), *flat]
+
+
+def with_members(ndim: int, values: Array) -> Array:
+    """A single prediction is an ensemble of one."""
+    return values if values.ndim > ndim else values[None]
+
+
+def member_moments(members: Array) -> Array:
+    from xassess.states.member_kernels import moments_by_case
+
+    shape, (by_case,) = _by_case(members)
+    return moments_by_case(by_case).reshape(3, *shape)
+
+
+def member_mean(moments: Array) -> Array:
+    return moments[1]
+
+
+def member_variance(moments: Array) -> Array:
+    """Divided by m - 1. It is infinite, not a gap, where a member is."""
+    return np.where(
+        moments[0] > 1,
+        np.nan_to_num(moments[2], nan=np.inf, posinf=np.inf) / (moments[0] - 1),
+        np.nan,
+    )
+
+
+def expected_square_error(moments: Array) -> Array:
+    """Of the mean, if the observation were one more member."""
+    return member_variance(moments) * (1 + 1 / moments[0])
+
+
+def crps(fair: bool, obs: Array, members: Array) -> Array:
+    from xassess.states.member_kernels import crps_of_sorted
+
+    shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
+    by_case.sort(axis=1)
+    return crps_of_sorted(by_case, flat, fair).reshape(shape)
+
+
+def rank_range(obs: Array, members: Array) -> Array:
+    """From where to where, between 0 and 1, the observation ranks among the members present."""
+    from xassess.states.member_kernels import ranks_by_case
+
+    shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
+    n, below, equal = ranks_by_case(by_case, flat).reshape(3, *shape)
+    return np.stack([below, below + equal + 1]) / np.where(n > 0, n + 1, np.nan)
+
+
+def class_counts(n_classes: int, like: Array, numbers: Array) -> Array:
+    """How many members are in each class."""
+    members = with_members(like.ndim, numbers)
+    return np.stack([(members == k).sum(axis=0, dtype=np.int32) for k in range(n_classes)])
+
+
+def require_probabilities(label: str, values: Array) -> Array:
+    # Float32 probabilities may add up to a little over 1.
+    least, most = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if least < -1e-6 or most > 1 + 1e-6:
+        raise InputError(
+            f"{label} holds {least if least < 0 else most:g}, but a probability lies from 0 to 1. "
+            "If it is in percent, divide it by 100."
+        )
+    return np.clip(values, 0, 1) if least < 0 or most > 1 else values
+
+
+def require_whole(label: str, shares: Array) -> Array:
+    totals = require_probabilities(label, shares).sum(axis=0)
+    if (wrong := abs(totals - 1) > 0.005 * len(shares) + 1e-6).any():  # whole percents round so far
+        raise InputError(
+            f"The probabilities of the classes in {label} add up to {totals[wrong][0]:g}, not 1."
+        )
+    return shares
+
+
+def _noise(shares: Array, counts: Array | None) -> Array | float:
+    """What a finite ensemble's sampling adds to the squared errors of its shares, on average."""
+    return 0.0 if counts is None else shares * (1 - shares) / np.maximum(counts.sum(axis=0) - 1, 1)
+
+
+def shares_of(counts: Array) -> Array:
+    return counts / counts.sum(axis=0)
+
+
+def _outcomes(obs: Array, shares: Array) -> Array:
+    return obs == np.arange(len(shares)).reshape(-1, *(1,) * obs.ndim)
+
+
+def brier(obs: Array, shares: Array, counts: Array | None = None) -> Array:
+    """Summed over classes. With `counts` of members, it is the fair form."""
+    return ((shares.astype(np.float64) - _outcomes(obs, shares)) ** 2 - _noise(shares, counts)).sum(
+        axis=0
+    )
+
+
+def brier_of_event(obs: Array, share: Array, counts: Array | None = None) -> Array:
+    errors = np.subtract(share, obs, dtype=np.float64)
+    return np.square(errors, out=errors) if counts is None else errors**2 - _noise(share, counts)
+
+
+def rps(obs: Array, shares: Array, counts: Array | None = None) -> Array:
+    cumulative = shares.cumsum(axis=0, dtype=np.float64)[:-1]
+    reached = obs <= np.arange(len(cumulative)).reshape(-1, *(1,) * obs.ndim)
+    return ((cumulative - reached) ** 2 - _noise(cumulative, counts)).sum(axis=0) + 0 * shares[-1]
+
+
+def log_loss(obs: Array, shares: Array) -> Array:
+    return -np.log((shares * _outcomes(obs, shares)).sum(axis=0, dtype=np.float64))
+
+
+def log_loss_of_event(obs: Array, share: Array) -> Array:
+    return -np.log(np.abs(np.add(share, obs - 1.0, dtype=np.float64)))
