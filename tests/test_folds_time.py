@@ -210,7 +210,7 @@ def test_bad_recipes_name_the_fix(options, message):
         (series(["2000-01-01", "2000-01-02"]), "to_datetime"),
         (days() * np.nan, "all values are missing"),
         (days()[:0], "nothing to split"),
-        (pd.DataFrame(), "to_xarray"),
+        (np.zeros(3), "Expected a Dataset"),
     ],
 )
 def test_bad_data_name_the_cause(data, message):

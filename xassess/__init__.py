@@ -6,8 +6,26 @@ Importing it registers the accessor ``.assess`` on Dataset and DataArray.
 from xassess.accessor import AssessAccessor
 from xassess.assessment import Assessment, assess
 from xassess.baselines import climatology, persistence
+from xassess.crossval import CellRegression, applicability, cross_validate, prediction_intervals
 from xassess.errors import InputError
-from xassess.folds import Folds, SpaceBlocks, Splitter, TimeBlocks
+from xassess.folds import (
+    KNNDM,
+    NNDM,
+    Clusters,
+    Crossed,
+    Folds,
+    Forward,
+    Groups,
+    HoldOut,
+    KFold,
+    LeaveOneOut,
+    OutOfBag,
+    SpaceBlocks,
+    Splitter,
+    TimeBlocks,
+    thiessen_weights,
+    variogram,
+)
 from xassess.geo.area import area_weights
 from xassess.geo.sampling import sample
 from xassess.metrics.catalogue import catalogue
@@ -16,20 +34,36 @@ from xassess.survey import stratified_sample, stratified_weights
 
 __version__ = "0.1.0"
 __all__ = [
+    "KNNDM",
+    "NNDM",
     "AssessAccessor",
     "Assessment",
+    "CellRegression",
+    "Clusters",
+    "Crossed",
     "Folds",
+    "Forward",
+    "Groups",
+    "HoldOut",
     "InputError",
+    "KFold",
+    "LeaveOneOut",
     "Metric",
+    "OutOfBag",
     "SpaceBlocks",
     "Splitter",
     "TimeBlocks",
+    "applicability",
     "area_weights",
     "assess",
     "catalogue",
     "climatology",
+    "cross_validate",
     "persistence",
+    "prediction_intervals",
     "sample",
     "stratified_sample",
     "stratified_weights",
+    "thiessen_weights",
+    "variogram",
 ]

@@ -1,12 +1,15 @@
 """`.assess` on Dataset and DataArray."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Unpack
 
 import xarray as xr
 
 from xassess.assessment import Assessment
+from xassess.crossval import cross_validate, prediction_intervals
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
+from xassess.folds.source import Dims
 from xassess.pairing.options import PairingOptions
 from xassess.request import Request
 
@@ -30,11 +33,68 @@ class AssessAccessor(Assessment[Any]):
         """Pair a prediction with observations; see `xassess.assess`."""
         return Assessment(Request.of(self._obj, pred, obs, options))
 
-    def folds(self, splitter: Splitter) -> Folds:
-        """The folds that a splitter, such as ``TimeBlocks(5)``, makes of these data."""
+    def folds(self, splitter: Splitter, target: Hashable | None = None) -> Folds:
+        """The folds that a splitter, such as ``TimeBlocks(5)``, makes of these data.
+
+        With `target`, only the samples where that variable has a value count as valid.
+        """
         if not isinstance(splitter, Splitter):
             raise InputError(f"folds takes a splitter such as xa.TimeBlocks(5), not {splitter!r}.")
-        return splitter.split(self._obj)
+        return splitter.split(self._obj, target)
+
+    def cross_validate(
+        self,
+        model: Any,
+        *,
+        target: Hashable,
+        features: Sequence[Hashable] | None = None,
+        folds: Folds | Splitter | Mapping[Any, Folds | Splitter],
+        tune: Any = None,
+        inner: Splitter | None = None,
+        scoring: Any = None,
+        in_sample: bool = False,
+        progress: bool = True,
+    ) -> xr.Dataset:
+        """Held-out predictions as `obs`, `pred` and `fold`; see `xassess.cross_validate`."""
+        return cross_validate(
+            self._obj,
+            model,
+            target=target,
+            features=features,
+            folds=folds,
+            tune=tune,
+            inner=inner,
+            scoring=scoring,
+            in_sample=in_sample,
+            progress=progress,
+        )
+
+    def prediction_intervals(
+        self,
+        model: Any,
+        *,
+        target: Hashable,
+        features: Sequence[Hashable],
+        new: Any,
+        level: float | Sequence[float] = 0.9,
+        n_resamples: int = 100,
+        dim: Dims = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> xr.Dataset:
+        """`pred`, `se` and `quantiles` for new data; see `xassess.prediction_intervals`."""
+        return prediction_intervals(
+            self._obj,
+            model,
+            target=target,
+            features=features,
+            new=new,
+            level=level,
+            n_resamples=n_resamples,
+            dim=dim,
+            seed=seed,
+            progress=progress,
+        )
 
     def __repr__(self) -> str:
         try:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, did_you_mean
-from xassess.folds.partition import Numbers, Partition, Withhold
+from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.samples import Samples
-from xassess.folds.splitter import Splitter, check_count
+from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
 _PLACED_ONE_BY_ONE = 500
 _DRAWS = 5
@@ -59,29 +59,23 @@ class BlockSplitter(Splitter):
 
     def _partition(
         self, samples: Samples, usable: NDArray[np.bool_], blocks: Blocks, withhold: Withhold | None
-    ) -> tuple[Samples, Partition, str]:
+    ) -> Division:
         filled = np.flatnonzero(blocks.weights)
         outcome = f"{len(filled):,} {blocks.kind}"
         n_folds = int(self.n_folds or max(len(filled), 2))
-        if len(filled) < n_folds:
-            raise InputError(
-                f"{n_folds} folds need as many blocks with values, but the data fill {outcome}. "
-                + blocks.advice
-            )
-        labels = np.full((self.repeats, len(samples)), -1, np.int32)
+        require_enough(
+            n_folds,
+            len(filled),
+            f"{n_folds} folds need as many blocks with values, but the data fill {outcome}. "
+            + blocks.advice,
+        )
+        labels = untested(self.repeats, len(samples))
         fold_of_block = np.full(len(blocks.weights), -1, np.int32)
         rng = np.random.default_rng(self.seed)
         for own in labels:
             fold_of_block[filled] = self._deal(blocks, filled, n_folds, rng)
             own[slice(None) if usable.all() else usable] = fold_of_block[blocks.of_sample]
-        partition = Partition.build(n_folds, labels, usable, withhold)
-        if withhold and not (train := partition.sizes(samples.valid)[1]).all():
-            raise InputError(
-                f"{self!r} leaves fold {train.argmin() % n_folds} no training data: all other "
-                "samples are too close to its test samples. Use a smaller buffer, larger blocks "
-                "or more folds."
-            )
-        return samples, partition, outcome
+        return samples, Partition.build(n_folds, labels, usable, withhold), outcome
 
     def _deal(
         self, blocks: Blocks, filled: Numbers, n_folds: int, rng: np.random.Generator
@@ -90,7 +84,7 @@ class BlockSplitter(Splitter):
         if self.n_folds is None or self.assign == "systematic":
             return np.arange(len(filled)) % n_folds
         if self.assign == "random":
-            return _balanced(blocks.weights[filled], n_folds, rng)
+            return balanced(blocks.weights[filled], n_folds, rng)
         assert blocks.diagonal is not None
         folds = blocks.diagonal[filled] % n_folds
         if len(np.unique(folds)) < n_folds:
@@ -120,7 +114,7 @@ def stretches(weights: NDArray[np.int64], n_folds: int) -> Numbers:
     return np.searchsorted(cuts, np.arange(len(weights)), side="right")
 
 
-def _balanced(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) -> Numbers:
+def balanced(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) -> Numbers:
     """The most even of a few draws, with folds numbered in the order of their first blocks."""
     draws = [_draw(weights, n_folds, rng) for _ in range(_DRAWS if len(weights) < 100 else 1)]
     folds = min(draws, key=lambda draw: np.bincount(draw, weights).std())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError
 from xassess.folds import stored
+from xassess.folds.distances import distances
 from xassess.folds.matching import locate
 from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples, flatten
 from xassess.folds.subsets import Data, subset
 from xassess.geo.axes import Labelled
+
+if TYPE_CHECKING:
+    from xassess.folds.splitter import Splitter
 
 _LARGEST_MASK_IN_MEMORY = 2**28
 
@@ -28,10 +32,19 @@ class Folds:
     Train is not the complement of test: a buffer leaves samples unused.
     """
 
-    def __init__(self, samples: Samples, partition: Partition, description: str) -> None:
+    def __init__(
+        self,
+        samples: Samples,
+        partition: Partition,
+        description: str,
+        splitter: Splitter | None = None,
+    ) -> None:
+        #: The recipe that made these folds. Stored folds have none.
+        self.splitter = splitter
+        #: The recipe and what it came to, in words.
+        self.description = description
         self._samples = samples
         self._partition = partition
-        self._description = description
 
     @property
     def n_folds(self) -> int:
@@ -77,14 +90,15 @@ class Folds:
 
         Samples are matched by label, so `obj` may be in another order, or a subset. Along one dim
         the parts are selections. A grid keeps its shape, with the other cells missing.
-        Chunked data stay lazy.
+        Chunked data stay lazy. A bootstrap's training part repeats samples as they were drawn; on
+        a grid it has their counts as the coordinate `draws`.
         """
         found = locate(self._samples, obj)
 
         def part(mask: NDArray[np.bool_]) -> Data:
             return subset(obj, found.copy(data=mask[found.values]), self._samples.keys)
 
-        train, test = self._partition.train, self._partition.test
+        train, test = self._partition.copies, self._partition.test
         return ((part(train(split)), part(test(split))) for split in range(len(self)))
 
     def to_sklearn(self, like: xr.DataArray | None = None) -> RowSplits:
@@ -101,9 +115,22 @@ class Folds:
             )
         return RowSplits(self._partition, flatten(locate(self._samples, like), like.sizes))
 
+    def distances(
+        self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None
+    ) -> xr.Dataset:
+        """Whether these folds resemble predicting `area`: a mask, a raster, a polygon or points.
+
+        `target` is the distance from points of the area to the nearest sample, `loo` from each
+        sample to the nearest other, and `cv` to the nearest one trained on when it is tested.
+        `w` is the Wasserstein distance between `cv` and `target`; smaller is better.
+        """
+        if x is None and y is None:
+            x, y = getattr(self.splitter, "x", None), getattr(self.splitter, "y", None)
+        return distances(self._samples, self._partition, area, x, y)
+
     def to_dataset(self) -> xr.Dataset:
         """The folds as a plain Dataset, to write to netCDF or Zarr."""
-        return stored.write(self._samples, self._partition, self._description)
+        return stored.write(self._samples, self._partition, self.description)
 
     @classmethod
     def from_dataset(cls, ds: xr.Dataset) -> Folds:
@@ -122,7 +149,7 @@ class Folds:
             table.insert(0, "repeat", repeat)
         over = ", ".join(f"{dim}: {size}" for dim, size in samples.sizes.items())
         rows = table.to_string(index=False, max_rows=20)
-        return f"<xassess.Folds ({over})>\n{self._description}\n{rows}"
+        return f"<xassess.Folds ({over})>\n{self.description}\n{rows}"
 
     @property
     def _repeat_dim(self) -> dict[str, int]:
@@ -146,3 +173,9 @@ class Folds:
             meta = np.empty((0, 0, 0), bool)
             masks = lazy.map_blocks(stack, new_axis=2, chunks=(*lazy.chunks, (n,)), meta=meta)
         return self._samples.label(masks, {"fold": self.n_folds, **self._repeat_dim}, name)
+
+
+def rows_of(folds: Folds, obj: Labelled) -> tuple[dict[Hashable, int], RowSplits]:
+    """The dims of `obj` that the folds split, and the splits of its samples in C order."""
+    found = locate(folds._samples, obj)
+    return dict(found.sizes), RowSplits(folds._partition, found.values.ravel())

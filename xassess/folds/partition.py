@@ -5,13 +5,19 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from xassess.errors import InputError
+
 Numbers = NDArray[np.intp]
 # Given a fold's test samples, those it must not train on, in any order and with any overlap.
 Withhold = Callable[[Numbers], Numbers]
+
+_MOST_LABELS = 10**9
+_MOST_MASKED = 2 * 10**10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +34,18 @@ class Partition:
     usable: NDArray[np.bool_]
     # (run, 2): ascending starts and stops of the withheld runs, as split * samples + sample.
     withheld: NDArray[np.int64]
+    # (repeat, sample): how often a bootstrap drew each sample.
+    draws: NDArray[np.int16] | None = None
 
     @classmethod
     def build(
         cls,
         n_folds: int,
         labels: NDArray[np.int32],
-        usable: NDArray[np.bool_],
-        withhold: Withhold | None,
+        usable: NDArray[np.bool_] | None = None,
+        withhold: Withhold | None = None,
     ) -> Partition:
+        usable = np.ones(labels.shape[1], bool) if usable is None else usable
         runs = [np.empty((0, 2), np.int64)]
         if withhold is None:
             return cls(n_folds, labels, usable, runs[0])
@@ -50,6 +59,27 @@ class Partition:
                     breaks = np.flatnonzero(np.diff(near) > 1)
                     edges = near[np.r_[0, breaks + 1]], near[np.r_[breaks, -1]] + 1
                     runs.append(np.column_stack(edges) + (repeat * n_folds + fold) * len(own))
+        return cls(n_folds, labels, usable, np.concatenate(runs))
+
+    @classmethod
+    def of_masks(
+        cls,
+        n_folds: int,
+        labels: NDArray[np.int32],
+        usable: NDArray[np.bool_],
+        train: Callable[[int], NDArray[np.bool_]],
+    ) -> Partition:
+        """From each split's training mask, for splitters that withhold much of the data."""
+        if n_folds * labels.size > _MOST_MASKED:
+            raise InputError(
+                f"{n_folds * len(labels):,} folds of {len(usable):,} samples are too many: their "
+                f"product may reach {_MOST_MASKED:.0e}. Use a smaller n_folds= or repeats=."
+            )
+        runs = []
+        for split in range(n_folds * len(labels)):
+            unused = usable & ~train(split) & (labels[split // n_folds] != split % n_folds)
+            edges = np.flatnonzero(np.diff(unused, prepend=False, append=False))
+            runs.append(edges.reshape(-1, 2) + split * len(usable))
         return cls(n_folds, labels, usable, np.concatenate(runs))
 
     def __len__(self) -> int:
@@ -69,6 +99,17 @@ class Partition:
         train[expand(*(self.withheld[first:last] - offset).T)] = False
         return train
 
+    def copies(self, split: int) -> NDArray[Any]:
+        """How often a split trains on each sample: a mask, or a bootstrap's counts."""
+        return self.train(split) if self.draws is None else self.draws[split]
+
+    def trains(self, splits: NDArray[np.int64], samples: Numbers) -> NDArray[np.bool_]:
+        """Whether each split trains on the sample beside it. The two broadcast."""
+        repeat, fold = np.divmod(splits, self.n_folds)
+        # Inside a run, an odd number of edges lie at or before a position.
+        edges = np.searchsorted(self.withheld.ravel(), splits * len(self.usable) + samples, "right")
+        return self.usable[samples] & (self.labels[repeat, samples] != fold) & (edges % 2 == 0)
+
     def sizes(self, counted: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """How many of the `counted` samples each split tests, and how many it trains on."""
         counted = counted & self.usable
@@ -82,6 +123,16 @@ class Partition:
             before = np.r_[0, np.cumsum(counted)][self.withheld - split[:, None] * len(counted)]
             np.subtract.at(train, split, before[:, 1] - before[:, 0])
         return test, train
+
+
+def untested(repeats: int, n_samples: int, argument: str = "repeats") -> NDArray[np.int32]:
+    """Labels to be filled in."""
+    if repeats > 1 and repeats * n_samples > _MOST_LABELS:
+        raise InputError(
+            f"{argument}={repeats:,} of {n_samples:,} samples are too many: their product may "
+            f"reach {_MOST_LABELS:.0e}. Use fewer, or split fewer dims."
+        )
+    return np.full((repeats, n_samples), -1, np.int32)
 
 
 def expand(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> Numbers:

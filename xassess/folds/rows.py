@@ -1,9 +1,11 @@
-"""Folds as a scikit-learn cross-validator."""
+"""Folds as row numbers, and so as a scikit-learn cross-validator."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Partition
@@ -13,26 +15,40 @@ class RowSplits:
     """Row numbers to train and test on, made one split at a time. Pass it as `cv=`."""
 
     def __init__(self, partition: Partition, sample_of_row: Numbers) -> None:
-        self._partition = partition
-        self._sample_of_row = sample_of_row
-        present = np.zeros_like(partition.usable)
-        present[sample_of_row] = True
-        # scikit-learn cannot score a fold that has no rows among a subset.
-        self._splits = np.flatnonzero(partition.sizes(present)[0])
+        self.partition = partition
+        self.sample_of_row = sample_of_row
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        """The splits that test any row: scikit-learn cannot score the others."""
+        present = np.zeros_like(self.partition.usable)
+        present[self.sample_of_row] = True
+        return np.flatnonzero(self.partition.sizes(present)[0]).tolist()
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        """(repeat, row): the fold that tests each row, or -1."""
+        return self.partition.labels[:, self.sample_of_row]
+
+    def take(self, rows: Numbers) -> "RowSplits":
+        """The splits of a table made of these rows. Copies of one row stay together."""
+        return RowSplits(self.partition, self.sample_of_row[rows])
+
+    def at(self, split: int) -> tuple[Numbers, Numbers]:
+        """The training rows, each as often as it was drawn, and the test rows."""
+        return (
+            positions(self.partition.copies(split)[self.sample_of_row]),
+            positions(self.partition.test(split)[self.sample_of_row]),
+        )
 
     def __len__(self) -> int:
-        return len(self._splits)
+        return len(self.numbers)
 
     def __iter__(self) -> Iterator[tuple[Numbers, Numbers]]:
-        for split in self._splits.tolist():
-            train, test = self._partition.train(split), self._partition.test(split)
-            yield (
-                np.flatnonzero(train[self._sample_of_row]),
-                np.flatnonzero(test[self._sample_of_row]),
-            )
+        return map(self.at, self.numbers)
 
     def __repr__(self) -> str:
-        return f"<{len(self)} splits of {len(self._sample_of_row):,} rows>"
+        return f"<{len(self)} splits of {len(self.sample_of_row):,} rows>"
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return len(self)
@@ -40,7 +56,7 @@ class RowSplits:
     def split(
         self, X: Any = None, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[Numbers, Numbers]]:
-        expected = len(self._sample_of_row)
+        expected = len(self.sample_of_row)
         rows = expected if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         if rows != expected:
             raise InputError(
@@ -48,3 +64,10 @@ class RowSplits:
                 "to_sklearn(like=), after dropping the same rows from it as from X."
             )
         return iter(self)
+
+
+def positions(copies: NDArray[Any]) -> Numbers:
+    """Each position as often as a mask or a count says."""
+    if copies.dtype == bool:
+        return np.flatnonzero(copies)
+    return np.repeat(np.arange(len(copies)), copies)

@@ -11,11 +11,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from xassess.errors import InputError
-from xassess.geo.axes import Labelled, bounds_name, find_horizontal, find_time, variables_of
+from xassess.errors import InputError, examples
+from xassess.folds.source import Source, column, data_names
+from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
 
 _OWN_DIMS = ("fold", "repeat")
 _MOST_READ_AT_ONCE = 2**23
+_HORIZONTAL = ("x", "y", "longitude", "latitude")
 _VALUES = "<values>"
 
 
@@ -24,7 +26,8 @@ class Samples:
     """One sample per element of the split dims, numbered in C order.
 
     `keys` name the variables that decide a sample's fold, such as x and y, so that samples with
-    equal keys are interchangeable. `frame` holds them and the coordinates along the split dims.
+    equal keys are interchangeable. `frame` holds them, the coordinates and positions along the
+    split dims, and the CRS.
     """
 
     sizes: Mapping[Hashable, int]
@@ -35,7 +38,15 @@ class Samples:
     dask_names: Mapping[Hashable, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, obj: Labelled, dims: Sequence[Hashable], keys: Sequence[Hashable]) -> Samples:
+    def along(cls, source: Source, dims: Sequence[Hashable]) -> Samples:
+        """Samples that only their own labels tell apart."""
+        indexes = [source.obj.indexes.get(dim) for dim in dims]
+        labelled = all(i is not None and i.nlevels == 1 and i.is_unique for i in indexes)
+        return cls.of(source, dims, list(dict.fromkeys(dims)) if labelled else [])
+
+    @classmethod
+    def of(cls, source: Source, dims: Sequence[Hashable], keys: Sequence[Hashable]) -> Samples:
+        obj = source.obj
         sizes = {dim: obj.sizes[dim] for dim in obj.dims if dim in dims}
         if not sizes or 0 in sizes.values():
             raise InputError(f"There is nothing to split: the dims to split have sizes {sizes}.")
@@ -47,12 +58,25 @@ class Samples:
             for name, coordinate in whole.coords.variables.items()
             if coordinate.ndim and set(coordinate.dims) <= set(sizes) and name not in _OWN_DIMS
         }
+        along |= {
+            name
+            for name, variable in whole.data_vars.variables.items()
+            if variable.ndim == 1 and variable.dims[0] in sizes
+            if role_of(name, variable) in _HORIZONTAL
+        }
         frame = whole.drop_vars(set(whole.variables) - along - set(keys))
+        if (crs := grid_mapping(obj)) is not None:
+            frame = frame.assign(fold_crs=((), 0, crs.attrs))
         names = {key: frame[key].data.name for key in keys if frame[key].chunks}
         # A copy, so that later edits to the data do not reach the folds.
         frame = frame.compute().copy(deep=True)
-        frame.attrs = {}
-        valid = _valid(_data_of(obj, keys), sizes)
+        frame.attrs = {"crs": str(obj.attrs["crs"])} if "crs" in obj.attrs else {}
+        if source.target is not None and not set(sizes) <= set(source.target.dims):
+            raise InputError(
+                f"The folds split {examples(sizes)}, but the target lies along "
+                f"{examples(source.target.dims)}. Split only dims that it has."
+            )
+        valid = _valid(_data_of(obj, keys) if source.target is None else [source.target], sizes)
         if not valid.any():
             raise InputError("There is nothing to split: all values are missing.")
         return cls(sizes, frame, tuple(keys), valid, names)
@@ -63,6 +87,16 @@ class Samples:
     def flat(self, name: Hashable) -> NDArray[Any]:
         """A variable of the frame with one value per sample."""
         return flatten(self.frame.variables[name], self.sizes)
+
+    def column(self, source: Source, given: Any, argument: str) -> NDArray[Any]:
+        """One value per sample, of a name or a DataArray."""
+        variable = column(source.obj, given, argument)
+        if extra := [dim for dim in variable.dims if dim not in self.sizes]:
+            raise InputError(
+                f"{argument}= varies along {extra[0]!r}, which is not split. Reduce it to one "
+                f"value for each sample along {examples(self.sizes)}."
+            )
+        return flatten(variable, self.sizes)
 
     def label(self, values: Any, leading: Mapping[str, int], name: str) -> xr.DataArray:
         """Values whose last axis runs over the samples, on the split dims' coordinates."""
@@ -89,10 +123,18 @@ def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any
     return _without_fill(plain).set_dims(dict(sizes)).values.ravel()
 
 
-def data_names(obj: xr.Dataset, keys: Sequence[Hashable]) -> list[Hashable]:
-    """The data variables other than bounds and `keys`."""
-    bounds = {bounds_name(variable) for variable in variables_of(obj).values()}
-    return [name for name in obj.data_vars if name not in bounds and name not in keys]
+def numbers_within(part: Mapping[Hashable, int], whole: Mapping[Hashable, int]) -> NDArray[np.intp]:
+    """For each element of `whole`, its number in C order over those dims that `part` has."""
+    numbers = np.arange(np.prod(list(part.values()))).reshape(tuple(part.values()))
+    return flatten(xr.Variable(list(part), numbers), whole)
+
+
+def present(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where there is a value. Empty text is none."""
+    found = pd.notna(values)
+    if values.dtype.kind in "OUST":
+        found[found] = values[found] != (b"" if values.dtype.kind == "S" else "")
+    return found
 
 
 def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
@@ -135,5 +177,8 @@ def _has_value(variable: xr.Variable, kept: Mapping[Hashable, int]) -> xr.Variab
         halves = slice(size // 2), slice(size // 2, None)
         first, second = (_has_value(variable.isel({dim: half}), kept) for half in halves)
         return xr.Variable.concat([first, second], dim) if dim in kept else first | second
-    present = _without_fill(variable.to_base_variable()).notnull(keep_attrs=False)
-    return present.any([dim for dim in variable.dims if dim not in kept])
+    plain = _without_fill(variable.to_base_variable())
+    found = plain.notnull(keep_attrs=False)
+    if plain.dtype.kind in "OU" and isinstance(plain.data, np.ndarray):
+        found = found.copy(data=present(plain.data))
+    return found.any([dim for dim in variable.dims if dim not in kept])

@@ -2,22 +2,25 @@
 
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xassess.errors import InputError
+from xassess.folds.autocorrelation import practical_range
 from xassess.folds.blocks import Blocks, BlockSplitter
 from xassess.folds.cells import Board
-from xassess.folds.partition import Numbers, Partition, Withhold
-from xassess.folds.places import Places
-from xassess.folds.samples import Samples
-from xassess.geo.axes import Labelled
-from xassess.geo.distance import METRES_PER_DEGREE, Points
-from xassess.units import conversion
+from xassess.folds.partition import Numbers, Partition, Withhold, untested
+from xassess.folds.places import Places, check_length
+from xassess.folds.source import Source
+from xassess.folds.splitter import Division, Splitter, check_count, require_enough
+from xassess.geo.distance import METRES_PER_DEGREE, Points, some_of
 
 _BLOCKS_PER_FOLD = 5
+_MOST_CLUSTERS = 1_000
+_MOST_CLUSTERED = 20_000
+_MOST_WITHHELD = 10**8
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,12 +33,16 @@ class SpaceBlocks(BlockSplitter):
         The number of folds. None leaves one block out at a time.
     size
         The side of a block: a length ("200 km"), or a number in the coordinates' units. By
-        default about five blocks per fold cover the data.
+        default about five blocks per fold cover the data. "auto" is the practical range of the
+        variogram of `variable`.
     buffer
         Samples at most this far from a test sample are not trained on. On the sphere distances
         follow great circles, and a number is in degrees of one.
     x, y
         The coordinates, where names and CF attributes do not say.
+    variable
+        For ``size="auto"``, the response or a model's residuals, as a name or a DataArray. By
+        default the target, or the only variable.
     assign
         "random" balances the folds in valid samples; "systematic" deals the blocks in turn, row
         by row; "checkerboard" gives each diagonal to one fold.
@@ -51,18 +58,26 @@ class SpaceBlocks(BlockSplitter):
     _: KW_ONLY
     x: Hashable | None = None
     y: Hashable | None = None
+    variable: Any = None
 
     _ASSIGNMENTS: ClassVar[tuple[str, ...]] = ("random", "systematic", "checkerboard")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_length(self.size, "size", may_be_zero=False)
-        _check_length(self.buffer, "buffer", may_be_zero=True)
+        if self.size != "auto":
+            check_length(self.size, "size", may_be_zero=False)
+            if self.variable is not None:
+                raise InputError("variable= is for size='auto'. Give that, or leave it out.")
+        check_length(self.buffer, "buffer", may_be_zero=True)
 
-    def _divide(self, obj: Labelled) -> tuple[Samples, Partition, str]:
-        places = Places(obj, self.x, self.y)
+    def _divide(self, source: Source) -> Division:
+        places = Places(source, self.x, self.y)
         board = Board(places)
-        if self.size is not None:
+        if self.size == "auto":
+            size = practical_range(places, source, self.variable)
+            size /= METRES_PER_DEGREE if places.geographic else 1
+            blocks = _blocks(places, board, _rounded(size, places, digits=3))
+        elif self.size is not None:
             blocks = _blocks(places, board, self.size)
         else:
             n_folds = self.n_folds or 5
@@ -76,6 +91,96 @@ class SpaceBlocks(BlockSplitter):
         return self._partition(places.samples, places.known, blocks, withhold)
 
 
+@dataclass(frozen=True, repr=False)
+class Clusters(Splitter):
+    """Folds that are the k-means clusters of the samples' positions.
+
+    `n_folds` is at most 1,000. `buffer`, `x` and `y` are as in `SpaceBlocks`. Each of the `repeats`
+    starts from other centres, drawn from `seed`. The folds are compact, and unequal in size.
+    """
+
+    n_folds: int = 5
+    buffer: float | str | None = None
+    _: KW_ONLY
+    x: Hashable | None = None
+    y: Hashable | None = None
+    seed: int = 0
+    repeats: int = 1
+
+    def __post_init__(self) -> None:
+        check_count(self.n_folds, "n_folds", 2)
+        check_count(self.seed, "seed", 0)
+        check_count(self.repeats, "repeats", 1)
+        check_length(self.buffer, "buffer", may_be_zero=True)
+        if self.n_folds > _MOST_CLUSTERS:
+            raise InputError(
+                f"n_folds={self.n_folds} is more than {_MOST_CLUSTERS:,}. Use SpaceBlocks(None)."
+            )
+
+    def _divide(self, source: Source) -> Division:
+        places = Places(source, self.x, self.y)
+        sites = places.points[require_places(places, self.n_folds)[0]]
+        labels, rng = untested(self.repeats, len(places.samples)), np.random.default_rng(self.seed)
+        for own in labels:
+            centres = _centres(sites[some_of(len(sites), _MOST_CLUSTERED, rng)], self.n_folds, rng)
+            own[:] = places.per_sample(centres.nearest(places.points)[1])
+        withhold = _within(places, self.buffer) if self.buffer else None
+        partition = Partition.build(self.n_folds, labels, places.known, withhold)
+        return places.samples, partition, f"{len(sites):,} places in {places.names}"
+
+
+def _centres(sites: Points, k: int, rng: np.random.Generator) -> Points:
+    from scipy.cluster.vq import ClusterError, kmeans2
+
+    middle = sites.cartesian.mean(axis=0)
+    for _ in range(20):
+        try:
+            found, _ = kmeans2(
+                sites.cartesian - middle, k, 30, minit="++", missing="raise", seed=rng
+            )
+        except ClusterError:
+            continue
+        centres = Points(found + middle, sites.geographic)
+        if len(np.unique(centres.nearest(sites)[1])) == k:
+            return centres
+    raise InputError(f"k-means keeps leaving one of n_folds={k} clusters empty. Use fewer folds.")
+
+
+def require_places(places: Places, n_folds: int) -> tuple[Numbers, Numbers]:
+    """`places.sites()`, if there are enough of them."""
+    first, site = places.sites()
+    require_enough(
+        n_folds,
+        len(first),
+        f"{n_folds} folds need as many places with values, but {places.names} give {len(first)}. "
+        "Use fewer folds, or name other coordinates with x= and y=.",
+    )
+    return first, site
+
+
+def leave_places_out(places: Places, radius: float | NDArray[np.float64]) -> Division:
+    """One fold for each place, with a buffer of one radius for all or of one for each."""
+    first, site = places.sites()
+    points, radii = places.points, np.broadcast_to(radius, len(first))
+    probes = some_of(len(first), 100, np.random.default_rng(0))
+    expected = len(first) * np.mean([len(points.ball(first[i], radii[i])) for i in probes])
+    if expected > _MOST_WITHHELD:
+        raise InputError(
+            f"The buffers of {len(first):,} places hold about {expected:.0e} samples in all, and "
+            f"may hold {_MOST_WITHHELD:.0e}. Use a smaller buffer=, SpaceBlocks or KNNDM."
+        )
+    folds = np.full(len(points), -1)
+    folds[places.valid] = site
+    labels = places.per_sample(folds)
+
+    def withhold(test: Numbers) -> Numbers:
+        own = labels[test[0]]
+        return places.sample_of_point[points.ball(first[own], radii[own])]
+
+    partition = Partition.build(len(first), labels[None], places.known, withhold)
+    return places.samples, partition, f"{len(first):,} places in {places.names}"
+
+
 def _blocks(places: Places, board: Board, size: float | str) -> Blocks:
     cell, diagonal = board.cut(places.length(size, "size"), true_width=isinstance(size, str))
     valid = places.samples.valid
@@ -86,34 +191,18 @@ def _blocks(places: Places, board: Board, size: float | str) -> Blocks:
     return Blocks(cell, weights, f"block(s) of {places.describe(size)}", advice, diagonal)
 
 
-def _rounded(size: float, places: Places) -> float | str:
+def _rounded(size: float, places: Places, digits: int = 2) -> float | str:
     """A size as someone would have written it, so that the repr can be copied."""
     if places.geographic:
-        return f"{float(f'{size * METRES_PER_DEGREE / 1000:.2g}'):g} km"
-    return float(f"{size:.2g}")
+        return f"{float(f'{size * METRES_PER_DEGREE / 1000:.{digits}g}'):g} km"
+    return float(f"{size:.{digits}g}")
 
 
 def _within(places: Places, buffer: float | str) -> Withhold:
-    radius = places.length(buffer, "buffer") * (METRES_PER_DEGREE if places.geographic else 1)
-    points = Points.at(places.x, places.y, geographic=places.geographic)
-    sample_of_point, point_of_sample = np.flatnonzero(places.known), np.cumsum(places.known) - 1
+    radius, points = places.distance(buffer, "buffer"), places.points
+    point_of_sample = np.cumsum(places.known) - 1
 
     def withhold(test: Numbers) -> Numbers:
-        return sample_of_point[points.around(points[point_of_sample[test]], radius)]
+        return places.sample_of_point[points.around(points[point_of_sample[test]], radius)]
 
     return withhold
-
-
-def _check_length(length: object, argument: str, *, may_be_zero: bool) -> None:
-    if length is None:
-        return
-    value = np.nan
-    if isinstance(length, str):
-        value, _ = conversion(length, "m") or (np.nan, 0)
-    elif isinstance(length, Real) and not isinstance(length, bool):
-        value = float(length)
-    if not (0 < value < np.inf or (may_be_zero and value == 0)):
-        raise InputError(
-            f"{argument}={length!r} must be a positive length such as '200 km', or a positive "
-            "number in the coordinates' units."
-        )

@@ -1,45 +1,97 @@
 """The base of all splitters."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from collections.abc import Hashable
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from xassess.errors import InputError
 from xassess.folds.folds import Folds
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
+from xassess.folds.source import Source
 from xassess.geo.axes import Labelled
+
+# The samples, their division, and a few words on what the recipe came to.
+Division = tuple[Samples, Partition, str]
+
+
+class TooFew(InputError):
+    """The data cannot fill the folds asked for, but would fill `possible` folds."""
+
+    def __init__(self, message: str, possible: int = 0) -> None:
+        super().__init__(message)
+        self.possible = possible
 
 
 @dataclass(frozen=True, repr=False)
 class Splitter(ABC):
     """A recipe for folds. It is immutable and holds no data, so one serves any number of them."""
 
-    def split(self, obj: Labelled) -> Folds:
-        """The folds of a Dataset or DataArray; the same as ``obj.assess.folds(self)``."""
-        if not isinstance(obj, xr.Dataset | xr.DataArray):
-            raise InputError(
-                f"A splitter takes a Dataset or a DataArray, not a {type(obj).__name__}. "
-                "A pandas table becomes one with .to_xarray()."
-            )
-        samples, partition, outcome = self._divide(obj)
-        return Folds(samples, partition, f"{self!r}: {outcome}")
+    def split(self, obj: Labelled, target: Hashable | None = None) -> Folds:
+        """The folds of a Dataset, DataArray or DataFrame; the same as ``obj.assess.folds(self)``.
+
+        With `target`, only the samples where that variable has a value count as valid.
+        """
+        return make_folds(self, Source.of(obj, target))
 
     @abstractmethod
-    def _divide(self, obj: Labelled) -> tuple[Samples, Partition, str]:
-        """The samples, their division, and a few words on what the recipe came to."""
+    def _divide(self, source: Source) -> Division: ...
+
+    def _inner(self) -> "Splitter":
+        """The recipe of this kind for tuning inside one training part."""
+        once: dict[str, Any] = {"repeats": 1} if hasattr(self, "repeats") else {}
+        return replace(self, **once)
 
     def __repr__(self) -> str:
         given = [
-            f"{field.name}={getattr(self, field.name)!r}"
+            f"{field.name}={shown}"
             for field in sorted(fields(self), key=lambda field: bool(field.kw_only))
-            if field.name == "n_folds" or getattr(self, field.name) != field.default
+            if (shown := _brief(getattr(self, field.name))) != repr(field.default)
+            or field.name == "n_folds"
         ]
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def _brief(value: Any) -> str:
+    is_data = np.ndim(value) if hasattr(value, "ndim") else hasattr(value, "__geo_interface__")
+    is_data = is_data or hasattr(value, "keys")
+    return f"<{type(value).__name__}>" if is_data else repr(value)
+
+
+def divide(splitter: Splitter, source: Source) -> Division:
+    """Apply a recipe. A training part may hold too few blocks for it, and then gets fewer folds."""
+    try:
+        return splitter._divide(source)
+    except TooFew as error:
+        if not source.nested or not error.possible:
+            raise
+        fewer: dict[str, Any] = {"n_folds": error.possible}
+        return replace(splitter, **fewer)._divide(source)
+
+
+def make_folds(splitter: Splitter, source: Source) -> Folds:
+    samples, partition, outcome = divide(splitter, source)
+    if not source.nested and not (train := partition.sizes(samples.valid)[1]).all():
+        raise InputError(
+            f"{splitter!r} leaves fold {train.argmin() % partition.n_folds} no training data: all "
+            "other samples are too close to its test samples. Use a smaller buffer or gap, larger "
+            "blocks or another number of folds."
+        )
+    return Folds(samples, partition, f"{splitter!r}: {outcome}", splitter)
+
+
+def inner_recipe(folds: Folds) -> Splitter | None:
+    """The recipe for tuning inside these folds. Stored folds have none."""
+    return None if folds.splitter is None else folds.splitter._inner()
+
+
+def require_enough(n_folds: int, available: int, message: str) -> None:
+    if available < n_folds:
+        raise TooFew(message, available if available > 1 else 0)
 
 
 def is_count(value: Any) -> bool:

@@ -13,7 +13,7 @@ from xassess.folds.samples import Samples, values_of
 
 FORMAT_VERSION = 1
 _VERSION_ATTR = "xassess_folds_version"
-_OWN_VARIABLES = ["fold_label", "fold_usable", "fold_valid", "fold_withheld"]
+_OWN_VARIABLES = ["fold_label", "fold_usable", "fold_valid", "fold_withheld", "fold_draws"]
 
 
 def write(samples: Samples, partition: Partition, description: str) -> xr.Dataset:
@@ -38,7 +38,10 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
     variables["fold_valid"] = (tuple(dims), samples.valid.reshape(shape), {})
     if partition.withheld.size:  # netCDF takes a dim of length 0 for an unlimited one
         variables["fold_withheld"] = (("fold_run", "fold_edge"), partition.withheld, {})
+    if partition.draws is not None:
+        variables["fold_draws"] = (("repeat", *dims), partition.draws.reshape(-1, *shape), {})
     attrs = {
+        **samples.frame.attrs,
         _VERSION_ATTR: FORMAT_VERSION,
         "n_folds": partition.n_folds,
         "description": description,
@@ -78,10 +81,12 @@ def _read_version_1(ds: xr.Dataset) -> tuple[Samples, Partition, str]:
     labels = ds["fold_label"].values.astype(np.int32).reshape(-1, len(usable))
     withheld = np.asarray(ds.get("fold_withheld", np.empty((0, 2))), np.int64)
     frame = ds.drop_vars(_OWN_VARIABLES, errors="ignore").set_index(json.loads(ds.attrs["stacked"]))
-    frame.attrs = {}
+    frame.attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
+    draws = ds["fold_draws"].values.astype(np.int16) if "fold_draws" in ds else None
+    draws = None if draws is None else draws.reshape(labels.shape)
     return (
         Samples(sizes, frame.drop_encoding(), tuple(json.loads(ds.attrs["keys"])), valid),
-        Partition(int(ds.attrs["n_folds"]), labels, usable, withheld),
+        Partition(int(ds.attrs["n_folds"]), labels, usable, withheld, draws),
         str(ds.attrs["description"]),
     )
 

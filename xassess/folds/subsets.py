@@ -6,15 +6,21 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
-from xassess.folds.samples import data_names
+from xassess.folds.rows import positions
+from xassess.folds.source import data_names
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 
 def subset(obj: Data, mask: xr.Variable, keys: Sequence[Hashable]) -> Data:
-    """Along one dim, the selected samples. On a grid, which keeps its shape, the rest missing."""
+    """Along one dim, the selected samples. On a grid, which keeps its shape, the rest missing.
+
+    `mask` may count a bootstrap's draws. A grid cannot repeat cells, and gets them as a coordinate.
+    """
     if mask.ndim == 1:
-        return obj.isel({mask.dims[0]: np.flatnonzero(mask.values)})
+        return obj.isel({mask.dims[0]: positions(mask.values)})
+    if mask.dtype != bool:
+        obj, mask = obj.assign_coords(draws=mask), mask > 0
     if isinstance(obj, xr.DataArray):
         blanked = _blank(obj.variable, mask)
         part = obj.copy(deep=False, data=blanked.data)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
 from xassess.folds.blocks import Blocks, BlockSplitter, compact, stretches
-from xassess.folds.partition import Numbers, Partition, Withhold
+from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.samples import Samples, flatten
-from xassess.folds.splitter import check_count, is_count
+from xassess.folds.source import Source
+from xassess.folds.splitter import Division, Splitter, TooFew, check_count, is_count
 from xassess.folds.timeline import Timeline
 from xassess.geo import calendars
 from xassess.geo.axes import Labelled, find_axis, find_time, get_variable, role_of, variables_of
@@ -60,13 +62,9 @@ class TimeBlocks(BlockSplitter):
                 "Give block=, so that there are blocks to draw."
             )
 
-    def _divide(self, obj: Labelled) -> tuple[Samples, Partition, str]:
-        name = _time_to_split(obj, self.dim)
-        labelled = name in variables_of(obj)
-        samples = Samples.of(obj, obj[name].dims, [name] if labelled else [])
-        line = Timeline(samples.flat(name) if labelled else np.arange(len(samples)), name)
-        valid = samples.valid[line.known]
-        per_step = np.bincount(line.step[valid], minlength=len(line.steps))
+    def _divide(self, source: Source) -> Division:
+        samples, line, per_step = _steps(source, self.dim)
+        name = line.name
         filled = np.flatnonzero(per_step)
         advice = "Use fewer folds."
         if self.block is not None:
@@ -76,14 +74,12 @@ class TimeBlocks(BlockSplitter):
         elif self.n_folds is None or len(filled) < self.n_folds:
             block_of_step, kind = np.arange(len(per_step)), f"step(s) of {name!r}"
         else:
-            # A step without values joins the stretch before it.
-            latest = np.maximum(np.cumsum(per_step > 0) - 1, 0)
-            block_of_step = stretches(per_step[filled], self.n_folds)[latest]
+            block_of_step = _stretches(per_step, self.n_folds)
             kind = f"stretches of {name!r}"
         weights = np.bincount(block_of_step, per_step).astype(np.int64)
         blocks = Blocks(block_of_step[line.step], weights, kind, advice)
         withhold = line.neighbours(self.buffer, "buffer") if self.buffer else None
-        if (valid_time := _valid_time(obj, name)) is not None:
+        if (valid_time := _valid_time(source.obj, name)) is not None:
             withhold = self._by_valid_time(valid_time, samples, withhold)
         return self._partition(samples, line.known, blocks, withhold)
 
@@ -91,17 +87,125 @@ class TimeBlocks(BlockSplitter):
         self, valid_time: xr.Variable, samples: Samples, by_start: Withhold | None
     ) -> Withhold:
         """Also withhold the start dates whose forecasts verify on or near a tested time."""
-        times = flatten(valid_time, {**samples.sizes, **valid_time.sizes})
-        leads = len(times) // len(samples)
-        # A number of steps counts start dates, not valid times.
-        span = 0 if self.buffer is None or is_count(self.buffer) else self.buffer
-        near = Timeline(times, "the valid time").neighbours(span, "buffer")
+        line = _valid_line(valid_time, samples)
+        leads = len(line.known) // len(samples)
+        near = line.neighbours(_as_duration(self.buffer), "buffer")
 
         def withhold(test: Numbers) -> Numbers:
             starts = near((test[:, None] * leads + np.arange(leads)).ravel()) // leads
             return np.r_[starts, by_start(test)] if by_start else starts
 
         return withhold
+
+
+@dataclass(frozen=True, repr=False)
+class Forward(Splitter):
+    """Folds that train on the past and test what follows.
+
+    Parameters
+    ----------
+    n_folds
+        The number of folds. Time is cut into one more stretch than that, equal in valid samples,
+        and the first is never tested.
+    gap
+        Steps at most this long before the first test step are not trained on: a number of steps,
+        a duration or calendar months.
+    window
+        How far training reaches back from where it ends. By default to the start.
+    block
+        Test each of the last `n_folds` blocks instead, which are as in `TimeBlocks`.
+    dim
+        The dim or variable that gives the time, where names and CF attributes do not say.
+
+    Forecasts are split by start date, and trained on only if valid before all that are tested.
+    """
+
+    n_folds: int = 5
+    gap: Span | None = None
+    window: Span | None = None
+    _: KW_ONLY
+    block: Span | None = None
+    dim: Hashable | None = None
+
+    def __post_init__(self) -> None:
+        check_count(self.n_folds, "n_folds", 1)
+        _check_span(self.gap, "gap", 0)
+        _check_span(self.window, "window", 1)
+        _check_span(self.block, "block", 1)
+
+    def _divide(self, source: Source) -> Division:
+        samples, line, per_step = _steps(source, self.dim)
+        # The first training part may be a single block, which still has steps to tune on.
+        by_block = self.block is not None and not source.nested
+        fold_of_step = self._folds(line, per_step, by_block)
+        step = np.full(len(samples), -1)
+        step[line.known] = line.step
+        labels = untested(1, len(samples))
+        labels[0, line.known] = fold_of_step[line.step]
+        starts = [np.argmax(fold_of_step == fold) for fold in range(self.n_folds)]
+        ends = np.searchsorted(line.reach(self.gap or 0, "gap"), starts)
+        begins = np.searchsorted(line.reach(self.window or len(per_step), "window"), ends)
+        valid_time = _valid_time(source.obj, line.name)
+        verified = None if valid_time is None else self._verified(valid_time, samples)
+
+        def train(fold: int) -> NDArray[np.bool_]:
+            past = (step >= begins[fold]) & (step < ends[fold])
+            if verified is None:
+                return past
+            earliest, latest = verified
+            return past & (latest < earliest[labels[0] == fold].min())
+
+        partition = Partition.of_masks(self.n_folds, labels, line.known, train)
+        return samples, partition, f"tests {line.name!r} from {line.steps[starts[0]]}"
+
+    def _folds(self, line: Timeline, per_step: NDArray[np.int64], by_block: bool) -> Numbers:
+        """The fold that tests each step, or -1."""
+        block = compact(line.periods(self.block if by_block else 1, "block"))[1]
+        filled = np.bincount(block, per_step) > 0
+        if (n := int(filled.sum())) <= self.n_folds:
+            raise TooFew(
+                f"{self.n_folds} folds need {self.n_folds + 1} steps or blocks with values, but "
+                f"{line.name!r} has {n}. Use fewer folds or a shorter block=.",
+                max(n - 1, 0),
+            )
+        if not by_block:
+            return _stretches(per_step, self.n_folds + 1) - 1
+        fold = np.cumsum(filled) - 1 - (n - self.n_folds)
+        return np.where(filled & (fold >= 0), fold, -1)[block]
+
+    def _verified(self, valid_time: xr.Variable, samples: Samples) -> tuple[Numbers, Numbers]:
+        """Each forecast's first step of valid time, and its last one plus the gap."""
+        line = _valid_line(valid_time, samples)
+        first, last = np.full(len(line.known), len(line.steps)), np.full(len(line.known), -1)
+        first[line.known] = line.step
+        last[line.known] = line.reach(_as_duration(self.gap), "gap")[line.step]
+        return first.reshape(len(samples), -1).min(1), last.reshape(len(samples), -1).max(1)
+
+
+def _steps(source: Source, dim: Hashable | None) -> tuple[Samples, Timeline, NDArray[np.int64]]:
+    """The samples, their times, and the number of valid ones at each step."""
+    name = _time_to_split(source.obj, dim)
+    labelled = name in variables_of(source.obj)
+    samples = Samples.of(source, source.obj[name].dims, [name] if labelled else [])
+    line = Timeline(samples.flat(name) if labelled else np.arange(len(samples)), name)
+    valid = samples.valid[line.known]
+    return samples, line, np.bincount(line.step[valid], minlength=len(line.steps))
+
+
+def _stretches(per_step: NDArray[np.int64], n: int) -> Numbers:
+    # A step without values joins the stretch before it.
+    latest = np.maximum(np.cumsum(per_step > 0) - 1, 0)
+    return stretches(per_step[per_step > 0], n)[latest]
+
+
+def _valid_line(valid_time: xr.Variable, samples: Samples) -> Timeline:
+    """The valid times, start date by start date."""
+    return Timeline(flatten(valid_time, {**samples.sizes, **valid_time.sizes}), "the valid time")
+
+
+def _as_duration(span: Span | None) -> Span:
+    # A number of steps counts start dates, not valid times.
+    return 0 if span is None or is_count(span) else span
 
 
 def _check_span(span: Any, argument: str, least: int) -> None:

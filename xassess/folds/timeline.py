@@ -1,5 +1,6 @@
 """Samples in order of time: their steps, periods and neighbours."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from xassess.geo import calendars
 class Timeline:
     """The distinct times among `values`, which are dates, durations or numbers, are its steps."""
 
-    def __init__(self, values: NDArray[Any], name: object) -> None:
+    def __init__(self, values: NDArray[Any], name: Hashable) -> None:
         self.name = name
         self.known = xr.Variable("i", values, fastpath=True).notnull().values
         times = values[self.known]
@@ -43,7 +44,7 @@ class Timeline:
 
     def neighbours(self, span: Any, argument: str) -> Withhold:
         """A function from positions among the values to the positions at most `span` from them."""
-        last = self._reach(span, argument)
+        last = self.reach(span, argument)
         first = np.searchsorted(last, np.arange(len(last)))
         in_order = np.flatnonzero(self.known)[np.argsort(self.step, kind="stable")]
         begins = np.r_[0, np.cumsum(np.bincount(self.step))]
@@ -59,7 +60,7 @@ class Timeline:
 
         return near
 
-    def _reach(self, span: Any, argument: str) -> Numbers:
+    def reach(self, span: Any, argument: str) -> Numbers:
         """For each step, the last one that is at most `span` later."""
         n = len(self.steps)
         if is_count(span):

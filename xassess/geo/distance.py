@@ -20,6 +20,16 @@ def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
     return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=-1)
 
 
+def some_of(n: int, most: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """All of `n` positions, or `most` random ones, in order."""
+    return np.arange(n) if n <= most else np.sort(rng.choice(n, most, replace=False))
+
+
+def _workers(queries: int) -> int:
+    # Starting threads costs more than a few queries do.
+    return -1 if queries > 20_000 else 1
+
+
 @dataclass(frozen=True, eq=False)
 class Points:
     """Places in a Cartesian space, so that one KD-tree serves the plane and the sphere.
@@ -52,17 +62,52 @@ class Points:
 
     def nearest(self, others: Points) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         """For each of `others`, the distance to the nearest of these points, and its position."""
-        distance, position = self._tree.query(others.cartesian)
+        distance, position = self._tree.query(others.cartesian, workers=_workers(len(others)))
+        return self._arc(distance), position
+
+    def neighbours(self, others: Points, k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+        """As `nearest`, for the `k` nearest, or all if there are fewer, along a second axis."""
+        ranks = np.arange(1, min(k, len(self)) + 1)
+        distance, position = self._tree.query(
+            others.cartesian, ranks, workers=_workers(len(others))
+        )
+        return self._arc(distance), position
+
+    def pairs(
+        self, radius: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]:
+        """Both positions and the distance of each pair at most `radius` apart."""
+        first, second = self._tree.query_pairs(self._reach(radius), output_type="ndarray").T
+        chords = np.linalg.norm(self.cartesian[first] - self.cartesian[second], axis=1)
+        return first, second, self._arc(chords)
+
+    def diagonal(self) -> float:
+        """The distance across the box around the points."""
+        return float(self._arc(np.linalg.norm(np.ptp(self.cartesian, axis=0))))
+
+    def ball(self, position: int, radius: float) -> NDArray[np.intp]:
+        """The positions of the points at most `radius` from one of them."""
+        found = self._tree.query_ball_point(self.cartesian[position], self._reach(radius))
+        return np.array(found, np.intp)
+
+    @cached_property
+    def _largest(self) -> float:
+        return float(np.abs(self.cartesian).max())
+
+    def _arc(self, chord: Any) -> Any:
+        if not self.geographic:
+            return chord
+        return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
+
+    def _reach(self, radius: float) -> float:
+        """The straight distance to search. One at exactly the radius is in, however rounded."""
         if self.geographic:
-            distance = 2 * EARTH_RADIUS * np.arcsin(np.minimum(distance / (2 * EARTH_RADIUS), 1))
-        return distance, position
+            radius = 2 * EARTH_RADIUS * np.sin(min(radius / EARTH_RADIUS, np.pi) / 2)
+        return radius + max(1e-14 * (self._largest + radius), 1e-100)
 
     def around(self, others: Points, radius: float) -> NDArray[np.intp]:
         """The positions of the points that are at most `radius` from any of `others`."""
-        if self.geographic:
-            radius = 2 * EARTH_RADIUS * np.sin(min(radius / EARTH_RADIUS, np.pi) / 2)
-        # A neighbour at exactly the radius is inside, however its coordinates were rounded.
-        reach = radius + max(1e-14 * (np.abs(others.cartesian).max() + radius), 1e-100)
+        reach = others._reach(radius)
         low, high = others.cartesian.min(axis=0), others.cartesian.max(axis=0)
         if len(others) * 20 < len(self):
             # Few points are usually close together: spare the search from all that are far off.

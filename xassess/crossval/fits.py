@@ -1,0 +1,184 @@
+"""Which fits a cross-validation needs, and making them."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from xassess.crossval.learners import Inputs, Learner, Parameters, Prediction, reporting
+from xassess.crossval.target import Target
+from xassess.crossval.tasks import Runner
+from xassess.crossval.tuning import pooled_score
+from xassess.errors import InputError, examples
+from xassess.folds.folds import Folds, rows_of
+from xassess.folds.partition import Numbers
+from xassess.folds.rows import RowSplits
+from xassess.folds.source import Source
+from xassess.folds.splitter import Splitter, make_folds
+
+MOST_FITS = 2_000_000
+# In place of a split's number: train and test on all rows.
+ALL = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    """Folds, as they fall on a target."""
+
+    sizes: dict[Hashable, int]
+    # Over the samples of the split dims, in the order of the data.
+    samples: RowSplits
+    target: Target
+
+    @classmethod
+    def of(cls, folds: Folds, ds: xr.Dataset, target: Target) -> "Strategy":
+        sizes, samples = rows_of(folds, ds)
+        if not sizes.keys() <= target.sizes.keys():
+            raise InputError(
+                f"The folds split {examples(sizes)}, but the target lies along "
+                f"{examples(target.sizes)}. Split only dims that it has."
+            )
+        return cls(sizes, samples, target)
+
+    @cached_property
+    def rows(self) -> RowSplits:
+        return self.samples.take(self.target.positions(self.sizes))
+
+    def at(self, split: int) -> tuple[Numbers, Numbers]:
+        every = np.arange(len(self.target.elements)) if split == ALL else None
+        return self.rows.at(split) if every is None else (every, every)
+
+    def name_of(self, split: int) -> str:
+        if split == ALL:
+            return "all rows"
+        partition = self.samples.partition
+        repeat, fold = divmod(split, partition.n_folds)
+        return f"fold {fold}" + (f" of repeat {repeat}" if len(partition.labels) > 1 else "")
+
+
+class Fit(NamedTuple):
+    model: Hashable
+    strategy: Hashable
+    split: int
+
+
+class Outcome(NamedTuple):
+    rows: Numbers
+    prediction: Prediction
+    parameters: Parameters
+    inner_score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """All that the tasks share."""
+
+    inputs: Inputs
+    learners: Mapping[Hashable, Learner]
+    strategies: Mapping[Hashable, Strategy]
+    scorer: Any
+
+    def describe(self, fit: Fit) -> str:
+        model = "The model" if fit.model is None else f"Model {fit.model!r}"
+        strategy = "" if fit.strategy is None else f" of strategy {fit.strategy!r}"
+        return f"{model} on {self.strategies[fit.strategy].name_of(fit.split)}{strategy}"
+
+
+def run_fits(
+    work: Work,
+    ds: xr.Dataset,
+    fits: list[Fit],
+    candidates: Mapping[Hashable, list[Parameters]],
+    recipes: Mapping[Hashable, Splitter],
+    progress: bool,
+) -> dict[Fit, Outcome]:
+    """Tune inside each training part, then fit on the whole part and predict its test rows."""
+    tuned = [fit for fit in fits if fit.model in candidates]
+    inner: dict[tuple[Hashable, int], Strategy] = {}
+    _require_few(len(fits), "Use fewer folds= or repeats=.")
+    for fit in tuned:
+        if fit[1:] not in inner:
+            inner[fit[1:]] = own = _inner(work, ds, fit, recipes[fit.strategy])
+            # From the first folds, so that a run of days is refused at once.
+            searches = sum(len(candidates[f.model]) for f in tuned) if len(inner) == 1 else 0
+            _require_few(
+                searches * len(own.samples.partition),
+                "Give inner= with few folds, such as KFold(5), or fewer values in tune=.",
+            )
+    runner = Runner(work, progress)
+    trials = [
+        (fit, inner[fit[1:]].sizes, inner[fit[1:]].samples, parameters)
+        for fit in tuned
+        for parameters in candidates[fit.model]
+    ]
+    scores = iter(runner.map(_try, trials, "tuning"))
+    best: dict[Fit, tuple[Parameters, float]] = dict.fromkeys(fits, ({}, np.nan))
+    for fit in tuned:
+        found = np.array([next(scores) for _ in candidates[fit.model]])
+        if np.isnan(found).all():
+            raise InputError(
+                f"{work.describe(fit)} has no inner score for any candidate. Check that it "
+                "predicts values, or use another scoring=."
+            )
+        best[fit] = candidates[fit.model][np.nanargmax(found)], np.nanmax(found)
+    results = runner.map(_predict, [(fit, best[fit][0]) for fit in fits], "fitting")
+    return {
+        fit: Outcome(rows, made, *best[fit])
+        for fit, (rows, made) in zip(fits, results, strict=True)
+    }
+
+
+def _require_few(n_fits: int, advice: str) -> None:
+    if n_fits > MOST_FITS:
+        raise InputError(f"This needs {n_fits:,} fits, and may need {MOST_FITS:,}. {advice}")
+
+
+def _inner(work: Work, ds: xr.Dataset, fit: Fit, recipe: Splitter) -> Strategy:
+    """Folds of one training part. The other rows count as missing, so blocks keep their edges."""
+    outer, target = work.strategies[fit.strategy], work.inputs.target
+    source = Source(ds, target.only(outer.at(fit.split)[0]), tuple(outer.sizes), nested=True)
+    try:
+        return Strategy.of(make_folds(recipe, source), ds, target)
+    except InputError as error:
+        raise InputError(
+            f"{work.describe(fit)} cannot be tuned with {recipe!r}. {error} Or give another "
+            "splitter as inner=."
+        ) from error
+
+
+def _try(work: Work, trial: tuple[Fit, dict[Hashable, int], RowSplits, Parameters]) -> float:
+    fit, sizes, samples, parameters = trial
+    outer, learner, inputs = work.strategies[fit.strategy], work.learners[fit.model], work.inputs
+    # The inner folds only ever index into the outer training rows.
+    rows = outer.at(fit.split)[0]
+    splits = samples.take(inputs.target.positions(sizes)[rows])
+    dims, tested, parts = (*outer.sizes, *sizes), [], []
+    for number, (train, test) in enumerate(splits):
+        if train.size:
+            tested.append(np.unique(rows[test]))
+            what = f"{work.describe(fit)}, inner fold {number} with {parameters},"
+            with reporting(what, learner, inputs):
+                parts.append(learner.predict(inputs, parameters, rows[train], tested[-1], dims))
+    if not parts:
+        raise InputError(
+            f"{work.describe(fit)} has no inner fold with training data. Give inner= a splitter "
+            "with a smaller buffer or gap."
+        )
+    with reporting(f"{work.describe(fit)} was tuned, but scoring=", learner, inputs):
+        return pooled_score(work.scorer, inputs.target, np.concatenate(tested), parts)
+
+
+def _predict(work: Work, job: tuple[Fit, Parameters]) -> tuple[Numbers, Prediction]:
+    fit, parameters = job
+    strategy, learner = work.strategies[fit.strategy], work.learners[fit.model]
+    train, test = strategy.at(fit.split)
+    if not train.size:
+        raise InputError(
+            f"{work.describe(fit)} has no training row with a target. Pass the splitter itself as "
+            "folds=, so that the folds are built on the target."
+        )
+    with reporting(work.describe(fit), learner, work.inputs):
+        return test, learner.predict(work.inputs, parameters, train, test, tuple(strategy.sizes))

@@ -1,0 +1,113 @@
+"""Least squares in each of many cells."""
+
+from typing import Any
+
+import numpy as np
+
+from xassess.compiled import kernel
+
+# A column that the earlier ones explain to within this share is left out, as in R's lm.
+_ALIASED = 1e-7
+# Below this distance from 1, a leverage divides by rounding noise.
+_LEVERAGE = 1e-6
+
+
+@kernel
+def _dot(a: Any, b: Any, m: int) -> float:
+    total = 0.0
+    for i in range(m):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
+    """Modified Gram-Schmidt on the first `m` rows of the columns `q`, of which the last is y.
+
+    It leaves orthonormal columns and the residuals in `q`. Normal equations would lose twice the
+    digits.
+    """
+    p = len(q) - 1
+    for j in range(p + 1):
+        own = q[j]
+        # Around the first value, so that a constant becomes exactly zero.
+        first, total = own[0], 0.0
+        for i in range(m):
+            total += own[i] - first
+        means[j] = first + total / m
+        for i in range(m):
+            own[i] -= means[j]
+        before = _dot(own, own, m)
+        for k in range(j):
+            earlier = q[k]
+            share = _dot(earlier, own, m)
+            r[k, j] = share
+            for i in range(m):
+                own[i] -= share * earlier[i]
+        if j < p:
+            after = _dot(own, own, m)
+            r[j, j] = np.sqrt(after) if after > _ALIASED**2 * before else 0.0
+            scale = 1 / r[j, j] if r[j, j] else 0.0
+            for i in range(m):
+                own[i] *= scale
+    for j in range(p - 1, -1, -1):
+        rest = r[j, p]
+        for k in range(j + 1, p):
+            rest -= r[j, k] * beta[k]
+        beta[j] = rest / r[j, j] if r[j, j] else 0.0
+
+
+@kernel
+def _gather(columns: Any, complete: Any, rows: Any, skipped: int, q: Any, kept: Any) -> int:
+    m = 0
+    for row in rows:
+        kept[m] = row
+        m += complete[row] and row != skipped
+    for j in range(len(q)):
+        own, source = q[j], columns[j]
+        for i in range(m):
+            own[i] = source[kept[i]]
+    return m
+
+
+@kernel
+def _predict(columns: Any, row: int, means: Any, beta: Any) -> float:
+    value = means[-1]
+    for j in range(len(beta)):
+        value += beta[j] * (columns[j, row] - means[j])
+    return value
+
+
+@kernel
+def fit_and_predict(data: Any, complete: Any, train: Any, test: Any, each: bool, out: Any) -> None:
+    """Fit each cell of `data` (cell, features then y, sample) on `train`, and predict `test`.
+
+    With `each`, every sample of `train` is predicted from all the others instead, by its leverage.
+    """
+    p, n = data.shape[1] - 1, len(train)
+    q, r = np.empty((p + 1, n)), np.empty((p + 1, p + 1))
+    means, beta = np.empty(p + 1), np.empty(p)
+    kept, alone = np.empty(n + 1, np.intp), np.empty(n, np.intp)
+    for cell in range(len(data)):
+        columns, known, own = data[cell], complete[cell], out[cell]
+        m = _gather(columns, known, train, -1, q, kept)
+        if m <= p + each:
+            continue
+        _solve(q, m, r, means, beta)
+        if not each:
+            for row in test:
+                if known[row]:
+                    own[row] = _predict(columns, row, means, beta)
+            continue
+        n_alone = 0
+        for i in range(m):
+            free = 1 - 1 / m
+            for j in range(p):
+                free -= q[j, i] * q[j, i]
+            own[kept[i]] = columns[p, kept[i]] - q[p, i] / free
+            alone[n_alone] = kept[i]
+            n_alone += free < _LEVERAGE
+        # A sample that alone decides a coefficient needs a real refit.
+        for row in alone[:n_alone]:
+            _solve(q, _gather(columns, known, train, row, q, kept), r, means, beta)
+            own[row] = _predict(columns, row, means, beta)

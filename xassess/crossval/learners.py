@@ -1,0 +1,182 @@
+"""Estimators and functions behind one interface: fit on some rows, predict at others."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.crossval.target import Floats, Target
+from xassess.errors import InputError, examples
+from xassess.folds.partition import Numbers
+from xassess.folds.samples import flatten
+from xassess.folds.source import column
+from xassess.folds.subsets import subset
+
+Parameters = Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What all fits share, and a cluster is sent once."""
+
+    target: Target
+    # One row for each of the target's, for estimators.
+    table: pd.DataFrame | None = None
+    # For functions.
+    dataset: xr.Dataset | None = None
+
+
+class Prediction(NamedTuple):
+    encoded: Floats
+    # (row, label)
+    probability: Floats | None = None
+
+
+class Learner(ABC):
+    @abstractmethod
+    def predict(
+        self,
+        inputs: Inputs,
+        parameters: Parameters,
+        train: Numbers,
+        test: Numbers,
+        dims: tuple[Hashable, ...],
+    ) -> Prediction:
+        """Fit afresh on the `train` rows and predict `test`. `dims` are those that are split."""
+
+    def advice(self, inputs: Inputs) -> str:
+        """The likely fix, after a failure."""
+        return ""
+
+
+def is_estimator(model: Any) -> bool:
+    return all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+
+
+def _settings() -> dict[str, Any]:
+    import sklearn
+
+    return sklearn.get_config()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator(Learner):
+    model: Any
+    # scikit-learn keeps its settings per thread, so tasks would not see the user's.
+    settings: dict[str, Any] = field(default_factory=_settings)
+
+    def configured(self, parameters: Parameters) -> Any:
+        from sklearn.base import clone
+
+        return clone(self.model).set_params(**clone(dict(parameters), safe=False))
+
+    def context(self) -> Any:
+        from sklearn import config_context
+
+        return config_context(**self.settings)
+
+    def fit(self, inputs: Inputs, parameters: Parameters, train: Numbers) -> Any:
+        model = self.configured(parameters)
+        with self.context():
+            model.fit(rows_at(inputs, train), inputs.target.values[train])
+        return model
+
+    def predict(
+        self,
+        inputs: Inputs,
+        parameters: Parameters,
+        train: Numbers,
+        test: Numbers,
+        dims: tuple[Hashable, ...],
+    ) -> Prediction:
+        model, target = self.fit(inputs, parameters, train), inputs.target
+        with self.context():
+            encoded = target.encode(model.predict(rows_at(inputs, test))).reshape(len(test))
+            if not target.is_classes or not hasattr(model, "predict_proba"):
+                return Prediction(encoded)
+            known = model.predict_proba(rows_at(inputs, test))
+        # A class that the training part lacks has no column.
+        probability = np.zeros((len(test), len(target.labels)))
+        probability[:, target.encode(model.classes_).astype(np.intp)] = known
+        return Prediction(encoded, probability)
+
+    def advice(self, inputs: Inputs) -> str:
+        assert inputs.table is not None
+        table, advice = inputs.table, ""
+        if others := list(table.select_dtypes(exclude=["number", "bool"])):
+            advice += f"\nText or dates ({examples(others)}) need an encoder in a Pipeline."
+        if gaps := list(table.columns[table.isna().any()]):
+            advice += f"\nFeatures with gaps ({examples(gaps)}) may need an imputer in a Pipeline."
+        return advice
+
+
+def rows_at(inputs: Inputs, rows: Numbers) -> pd.DataFrame:
+    assert inputs.table is not None
+    # Numbered afresh: copies of a row must not share an index label.
+    return inputs.table.take(rows).reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Learner):
+    func: Callable[..., Any]
+
+    def predict(
+        self,
+        inputs: Inputs,
+        parameters: Parameters,
+        train: Numbers,
+        test: Numbers,
+        dims: tuple[Hashable, ...],
+    ) -> Prediction:
+        assert inputs.dataset is not None
+        ds, target = inputs.dataset, inputs.target
+        trained, tested = _copies(target, train), _copies(target, test)
+        seen = ds[target.name].variable
+        if not (_over(trained, dims) > 0).set_dims(target.sizes).equals(trained > 0):
+            seen = seen.where(trained > 0)
+        # The function is never shown the values that it is to predict.
+        hidden = xr.Variable(seen.dims, np.broadcast_to(np.nan, seen.shape), seen.attrs)
+        asked = subset(
+            ds.assign({target.name: hidden, "<tested>": tested}), _over(tested, dims), ()
+        )
+        wanted = asked.variables["<tested>"]
+        asked = asked.drop_vars("<tested>")
+        given = subset(ds.assign({target.name: seen}), _over(trained, dims), ())
+        answer = self.func(given, asked, **parameters)
+        if not isinstance(answer, xr.DataArray):
+            if np.shape(answer) != wanted.shape and not np.isscalar(answer):
+                raise InputError(
+                    f"It returned a {type(answer).__name__}. Return a DataArray on the dims of "
+                    f"test[{target.name!r}], which are {dict(wanted.sizes)}."
+                )
+            answer = xr.DataArray(np.broadcast_to(answer, wanted.shape), dims=wanted.dims)
+        values = flatten(column(asked[target.name], answer, "Its result"), wanted.sizes)
+        return Prediction(target.encode(values[wanted.values.ravel() > 0]))
+
+
+def _copies(target: Target, rows: Numbers) -> xr.Variable:
+    counts = np.bincount(target.elements[rows], minlength=target.variable.size)
+    return xr.Variable(target.variable.dims, counts.reshape(target.variable.shape))
+
+
+def _over(copies: xr.Variable, dims: tuple[Hashable, ...]) -> xr.Variable:
+    """How often each sample of the split dims is taken; a mask, unless one is taken twice."""
+    counts = copies.max([dim for dim in copies.dims if dim not in dims])
+    return counts if counts.max() > 1 else counts > 0
+
+
+@contextmanager
+def reporting(what: str, learner: Learner, inputs: Inputs) -> Iterator[None]:
+    """Say which fit failed. The cause stays chained."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        advice = learner.advice(inputs) if isinstance(error, ValueError | TypeError) else ""
+        raise InputError(f"{what} failed. {type(error).__name__}: {error}{advice}") from error

@@ -1,0 +1,89 @@
+"""Running fits as dask tasks."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+# More tasks than this cost more to schedule than they balance.
+_MOST_TASKS = 1_000
+_QUIET_SECONDS = 3
+
+
+class Runner:
+    """Calls ``func(shared, job)`` for many jobs on dask's current scheduler."""
+
+    def __init__(self, shared: Any, progress: bool) -> None:
+        self._client, self._progress = _client(), progress
+        if self._client is None:
+            self._shared = shared
+        else:
+            self._shared = self._client.scatter(_Opaque(shared), hash=False)
+
+    def map(self, func: Callable[[Any, Any], Any], jobs: Sequence[Any], title: str) -> list[Any]:
+        if not jobs:
+            return []
+        size = -(-len(jobs) // _MOST_TASKS)
+        batches = [_Opaque(jobs[start : start + size]) for start in range(0, len(jobs), size)]
+        bar = {
+            "desc": title,
+            "delay": _QUIET_SECONDS,
+            "leave": False,
+            "disable": not self._progress,
+        }
+        run = self._locally if self._client is None else self._on_cluster
+        return [result for batch in run(func, batches, bar) for result in batch]
+
+    def _locally(self, func: Callable[..., Any], batches: list[Any], bar: dict[str, Any]) -> Any:
+        import dask
+        from tqdm.dask import TqdmCallback
+
+        shared = dask.delayed(_itself, pure=False)(_Opaque(self._shared))
+        tasks = [dask.delayed(_batch, pure=False)(func, shared, batch) for batch in batches]
+        # Estimators that swap the warning filters in several threads can leave them changed.
+        with warnings.catch_warnings(), TqdmCallback(**bar):
+            return dask.compute(*tasks)
+
+    def _on_cluster(self, func: Callable[..., Any], batches: list[Any], bar: dict[str, Any]) -> Any:
+        from distributed import as_completed
+        from tqdm.auto import tqdm
+
+        submit = self._client.submit
+        futures = [submit(_batch, func, self._shared, batch, pure=False) for batch in batches]
+        try:
+            for future in tqdm(as_completed(futures), total=len(futures), **bar):
+                if future.status != "finished":
+                    future.result()  # raises, without waiting for the other fits
+            return self._client.gather(futures)
+        finally:
+            self._client.cancel(futures)
+
+
+class _Opaque:
+    """Keeps dask from searching a value for tasks, and from hashing it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _itself(wrapped: _Opaque) -> _Opaque:
+    return wrapped
+
+
+def _batch(func: Callable[[Any, Any], Any], shared: _Opaque, jobs: _Opaque) -> list[Any]:
+    return [func(shared.value, job) for job in jobs.value]
+
+
+def _client() -> Any:
+    """The distributed client, if dask would compute on one."""
+    import dask
+
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    scheduler = dask.config.get("scheduler", "distributed")
+    if isinstance(scheduler, distributed.Client):
+        return scheduler
+    try:
+        return distributed.get_client() if str(scheduler).endswith("distributed") else None
+    except ValueError:  # there is none
+        return None

@@ -1,0 +1,146 @@
+"""The area that is to be mapped: a mask, a raster, a polygon or points."""
+
+from collections.abc import Hashable, Mapping
+from math import ceil, prod, sqrt
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from xassess.errors import InputError, examples
+from xassess.folds.places import Places
+from xassess.folds.samples import flatten
+from xassess.folds.source import Source, data_names
+from xassess.geo import polygons
+from xassess.geo.area import relative_areas
+from xassess.geo.axes import Horizontal, Labelled, find_horizontal, variables_of
+from xassess.geo.crs import require_same_crs
+from xassess.geo.distance import Points
+from xassess.geo.inputs import as_labelled, decoded
+from xassess.units import length_in
+
+Floats = NDArray[np.float64]
+
+_TARGETS = 5_000
+_MOST_CELLS = 4_000_000
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def polygon_of(area: Any, places: Places) -> Any:
+    """The area as one shapely geometry in the coordinates of `places`, or None if it is none."""
+    if not hasattr(area, "__geo_interface__") and not (
+        isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
+    ):
+        return None
+    polygon, crs = polygons.read(area)
+    if crs is not None:
+        _require_same_crs(xr.Dataset(attrs={"crs": crs}), places)
+    west, south, east, north = polygon.bounds
+    _require_same_kind(np.array([west, east]), np.array([south, north]), places)
+    return polygon
+
+
+def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
+    """The valid cells or points of an area, and how many cells of mean size each stands for."""
+    area = as_labelled(area)
+    if not isinstance(area, xr.Dataset | xr.DataArray):
+        raise InputError(
+            "area= takes a mask, a raster, a table of points or a polygon, not a "
+            f"{type(area).__name__}. Open a file first; wrap coordinates in a Dataset."
+        )
+    _require_same_crs(area, places)
+    axes = _axes(area, places)
+    stride = 1
+    if axes.is_grid:
+        stride = ceil(sqrt(prod(area.sizes[dim] for dim in axes.dims) / _MOST_CELLS)) or 1
+        area = area.isel(dict.fromkeys(axes.dims, slice(None, None, stride)))
+    cells = Places(Source(area, _mask(area, axes)), axes.x.name, axes.y.name)
+    valid = cells.samples.valid[cells.known]
+    x, y, sizes = cells.x[valid], cells.y[valid], np.ones(np.count_nonzero(valid))
+    if cells.units and places.units and not cells.geographic and not places.geographic:
+        scale = length_in(cells.units, places.units, "the area's units")
+        x, y = x * scale, y * scale
+    _require_same_kind(x, y, places)
+    found = find_horizontal(area)
+    if found is not None and found.is_grid and (found.geographic or found.x.ndim == 1):
+        sizes = flatten(relative_areas(area), cells.samples.sizes)[cells.known][valid]
+    return Points.at(x, y, geographic=places.geographic), np.nan_to_num(sizes) * stride**2
+
+
+def targets_of(area: Any, places: Places) -> Points:
+    """Some thousands of points that cover the area evenly."""
+    if (polygon := polygon_of(area, places)) is not None:
+        x, y, _ = polygons.lattice(polygon, _TARGETS, places.geographic)
+        return Points.at(x, y, geographic=places.geographic)
+    cells, sizes = cells_of(area, places)
+    n = min(round(sizes.sum() / sizes.max()), _TARGETS)
+    # Equal steps through a raster's rows could all land in a few of its columns.
+    within = np.arange(n) * _GOLDEN % 1 if n < len(cells) else 0.5
+    ends = np.cumsum(sizes)
+    return cells[np.searchsorted(ends, (np.arange(n) + within) * (ends[-1] / n))]
+
+
+def _axes(area: Labelled, places: Places) -> Horizontal:
+    if set(places.samples.keys) <= set(variables_of(area)):
+        x, y = places.samples.keys
+        axes = find_horizontal(area, x, y)
+    else:
+        axes = find_horizontal(area, prefer_projected=not places.geographic)
+    if axes is None or (axes.geographic and not places.geographic):
+        raise InputError(
+            f"The samples are placed by {places.names}, but area= has "
+            f"{examples(variables_of(area), 12)}. Give it coordinates of the same kind and names, "
+            "or name the samples' other coordinates with x= and y=."
+        )
+    return axes
+
+
+def _mask(area: Labelled, axes: Horizontal) -> xr.Variable | None:
+    """For a lone variable that is a mask, values that are missing outside it."""
+    if isinstance(area, xr.DataArray):
+        variable = area.variable
+    else:
+        names: list[Hashable] = data_names(area, [axes.x.name, axes.y.name])
+        names = [name for name in names if set(axes.dims) <= set(area[name].dims)]
+        if len(names) != 1:
+            return None
+        variable = area.variables[names[0]]
+    variable = decoded(variable)
+    if variable.dtype == bool:
+        if not variable.any():
+            raise InputError("area= is false everywhere. It must be true where the map is made.")
+        return variable.astype(np.float32).where(variable)
+    if axes.is_grid and variable.dtype.kind in "iuf" and variable.ndim == 2:
+        variable = variable.compute()
+        zero, one = variable == 0, variable == 1
+        if zero.any() and one.any() and (zero | one | variable.isnull()).all():
+            raise InputError(
+                "area= holds only 0 and 1, so it could be a mask or a raster of values. Pass "
+                "`area == 1` for the first, or `area.notnull()` for the second."
+            )
+    return variable
+
+
+def _require_same_crs(area: Labelled, places: Places) -> None:
+    require_same_crs(places.samples.frame, area, "The samples and area=", places.geographic)
+
+
+def _require_same_kind(x: Floats, y: Floats, places: Places) -> None:
+    """Refuse degrees against metres, which data without a stated CRS would let through."""
+
+    def could_be_degrees(x: Floats, y: Floats) -> bool:
+        return bool(np.abs(x).max() <= 360 and np.abs(y).max() <= 90.001)
+
+    apart = any(
+        theirs.min() > ours.max() or theirs.max() < ours.min()
+        for ours, theirs in [(places.x, x), (places.y, y)]
+    )
+    if could_be_degrees(x, y) != could_be_degrees(places.x, places.y) and (
+        apart or places.geographic
+    ):
+        raise InputError(
+            f"area= lies near ({x.mean():g}, {y.mean():g}) and the samples near "
+            f"({places.x.mean():g}, {places.y.mean():g}), so only one seems to be in degrees. "
+            "Reproject one to the other's coordinates."
+        )

@@ -1,0 +1,124 @@
+"""Splitters that leave out given groups, or single samples."""
+
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xassess.errors import InputError
+from xassess.folds.blocks import Blocks, BlockSplitter, compact
+from xassess.folds.partition import Partition
+from xassess.folds.places import Places, check_length
+from xassess.folds.samples import Samples, flatten, present
+from xassess.folds.source import Dims, Source, column
+from xassess.folds.spatial import leave_places_out
+from xassess.folds.splitter import Division, Splitter
+from xassess.folds.temporal import TimeBlocks
+from xassess.geo.axes import find_axis, find_horizontal, find_time, variables_of
+from xassess.units import conversion
+
+
+@dataclass(frozen=True, repr=False)
+class _By:
+    by: Any
+
+
+@dataclass(frozen=True, repr=False)
+class Groups(BlockSplitter, _By):
+    """Folds of whole groups, such as stations, years or catchments.
+
+    Parameters
+    ----------
+    by
+        A name such as "site" or "time.year", a DataArray of labels, or a list of these.
+    n_folds
+        The number of folds. By default one group is left out at a time.
+    assign, seed, repeats
+        As in `TimeBlocks`.
+
+    Samples without a label are neither tested nor trained on.
+    """
+
+    n_folds: int | None = None
+
+    def _divide(self, source: Source) -> Division:
+        each = list(self.by) if isinstance(self.by, list | tuple) else [self.by]
+        columns = [column(source.obj, by, "by") for by in each]
+        dims = [dim for labels in columns for dim in labels.dims]
+        named = all(isinstance(by, str) and by in variables_of(source.obj) for by in each)
+        samples = Samples.of(source, dims, each) if named else Samples.along(source, dims)
+        values = [flatten(labels, samples.sizes) for labels in columns]
+        known = np.logical_and.reduce([present(labels) for labels in values])
+        if not known.any():
+            raise InputError("All labels of by= are missing. Name another variable.")
+        group = np.zeros(np.count_nonzero(known), np.intp)
+        for labels in values:
+            codes, distinct = pd.factorize(labels[known], sort=True)
+            group = compact(group * len(distinct) + codes)[1]
+        weights = np.bincount(group, samples.valid[known]).astype(np.int64)
+        blocks = Blocks(group, weights, "group(s)", "Use fewer folds, or a finer by=.")
+        return self._partition(samples, known, blocks, None)
+
+
+@dataclass(frozen=True, repr=False)
+class LeaveOneOut(Splitter):
+    """One fold for each valid sample.
+
+    Parameters
+    ----------
+    buffer
+        A length ("5 km") leaves out one place at a time and does not train within that distance.
+        A duration ("10D") does the same with time steps. A number is in the coordinates' units, or
+        in steps, where the data or `dim` leave one reading.
+    dim
+        The dim or dims to split. By default all of them, so that each value is a sample.
+    x, y
+        The coordinates, where names and CF attributes do not say.
+    """
+
+    buffer: Any = None
+    _: KW_ONLY
+    dim: Dims = None
+    x: Hashable | None = None
+    y: Hashable | None = None
+
+    def _divide(self, source: Source) -> Division:
+        if self.buffer is None:
+            samples = Samples.along(source, source.dims_to_split(self.dim))
+            if (n := np.count_nonzero(samples.valid)) < 2:
+                raise InputError("LeaveOneOut needs at least 2 valid samples. Check dim=.")
+            labels = np.where(samples.valid, np.cumsum(samples.valid) - 1, -1).astype(np.int32)
+            return samples, Partition.build(int(n), labels[None]), f"{n:,} samples"
+        dims = None if self.dim is None else source.dims_to_split(self.dim)
+        if not self._in_space(source, dims):
+            if dims is not None and len(dims) > 1:
+                raise InputError(f"A buffer in time needs one dim, not dim={self.dim!r}.")
+            return TimeBlocks(None, buffer=self.buffer, dim=dims and dims[0])._divide(source)
+        check_length(self.buffer, "buffer", may_be_zero=True)
+        places = Places(source, self.x, self.y)
+        if dims is not None and set(dims) != set(places.samples.sizes):
+            raise InputError(
+                f"buffer={self.buffer!r} is a distance, but {places.names} do not lie along "
+                f"dim={self.dim!r}. Leave out dim=, or give a duration."
+            )
+        return leave_places_out(places, places.distance(self.buffer, "buffer"))
+
+    def _in_space(self, source: Source, dims: tuple[Hashable, ...] | None) -> bool:
+        if isinstance(self.buffer, str):
+            return conversion(self.buffer, "m") is not None
+        if not isinstance(self.buffer, int | float | np.integer | np.floating) or isinstance(
+            self.buffer, np.timedelta64
+        ):
+            return False
+        obj = source.obj
+        axes, time = find_horizontal(obj, self.x, self.y), find_time(obj) or find_axis(obj, "init")
+        in_space = axes is not None and (dims is None or set(dims) == set(axes.dims))
+        in_time = time is not None and (dims is None or dims == obj[time].dims)
+        if in_space and in_time and self.x is None:
+            raise InputError(
+                f"buffer={self.buffer!r} could be a distance or a number of steps. Write it like "
+                "'5 km' or '10D', or say which with dim=, or with x= and y=."
+            )
+        return in_space

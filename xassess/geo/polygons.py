@@ -1,0 +1,71 @@
+"""Polygons: reading them, covering them with points, and dividing them among points."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xassess.errors import InputError
+from xassess.geo.distance import EARTH_RADIUS
+
+Floats = NDArray[np.float64]
+
+_MOST_TRIED = 2**24
+
+
+def read(area: Any) -> tuple[Any, str | None]:
+    """One valid geometry from shapely, GeoPandas or GeoJSON, and the CRS if it states one."""
+    import shapely
+
+    crs = getattr(area, "crs", None)
+    if not isinstance(area, shapely.Geometry):
+        mapping = getattr(area, "__geo_interface__", area)
+        crs = crs or (mapping.get("crs") or {}).get("properties", {}).get("name")
+        try:
+            area = shapely.from_geojson(json.dumps(mapping, default=str))
+        except shapely.errors.GEOSException as error:
+            raise InputError(f"area= is no GeoJSON ({error}). Pass a shapely polygon.") from error
+    polygon = shapely.union_all(shapely.make_valid(shapely.get_parts(area)))
+    if not polygon.area > 0:
+        raise InputError(
+            "area= encloses nothing. Pass a polygon, or points as a table with x and y columns."
+        )
+    return polygon, None if crs is None else str(crs)
+
+
+def lattice(polygon: Any, n: int, geographic: bool) -> tuple[Floats, Floats, float]:
+    """About `n` points inside that stand for equal areas, and that area; on the sphere in m²."""
+    import shapely
+
+    west, south, east, north = polygon.bounds
+    width, height = east - west, north - south
+    tried = min(n * width * height / polygon.area, _MOST_TRIED)
+    columns = int(np.clip(np.sqrt(tried * width / height), 1, tried))
+    rows = int(tried // columns)
+    if geographic:
+        south, north = np.sin(np.radians([south, north]))
+    x = west + (np.arange(columns) + 0.5) * (width / columns)
+    y = south + (np.arange(rows) + 0.5) * ((north - south) / rows)
+    size = width * (north - south) / (rows * columns)
+    if geographic:
+        y, size = np.degrees(np.arcsin(y)), np.radians(size) * EARTH_RADIUS**2
+    shapely.prepare(polygon)
+    row, column = np.nonzero(shapely.contains_xy(polygon, x, y[:, None]))
+    if not row.size:
+        raise InputError("area= is too thin to cover with points. Pass points or a mask.")
+    return x[column], y[row], float(size)
+
+
+def voronoi_areas(sites: Floats, polygon: Any) -> Floats:
+    """The area of the polygon that is nearest to each of the distinct sites, on a plane."""
+    import shapely
+
+    if len(sites) == 1:
+        return np.array([polygon.area])
+    diagram = shapely.voronoi_polygons(shapely.multipoints(sites), extend_to=polygon, ordered=True)
+    cells = shapely.make_valid(shapely.get_parts(diagram))
+    shapely.prepare(polygon)
+    cut = ~shapely.contains(polygon, cells)
+    cells[cut] = shapely.intersection(cells[cut], polygon)
+    return shapely.area(cells)
