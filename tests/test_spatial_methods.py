@@ -91,7 +91,7 @@ def test_masks_rasters_and_polygons_are_the_same_area():
     raster, half = raster.where(raster.x < 500), shapely.box(0, 0, 500, 1000)
     folds, exact = xa.KFold().split(points), xa.thiessen_weights(points, half)
     for area in (raster, raster.notnull(), raster.chunk(50).to_dataset(name="z")):
-        assert float(folds.distances(area).w) == pytest.approx(folds.distances(half).w, 0.02)
+        assert float(folds.distances(area).w) == pytest.approx(float(folds.distances(half).w), 0.02)
         np.testing.assert_allclose(xa.thiessen_weights(points, area) * 25, exact, 0.02, 200)
     for area, message in [
         (raster.notnull().astype(int), "area == 1"),

@@ -90,18 +90,20 @@ def pooled_score(scorer: Any, target: Target, rows: Numbers, parts: list[Predict
         return float(np.mean(obs == pred) if target.is_classes else -np.mean((obs - pred) ** 2))
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+    def predict(self: Any, X: Any) -> NDArray[Any]:
+        return pred
+
+    def predict_proba(self: Any, X: Any) -> NDArray[np.float64]:
+        return np.concatenate(known)[made][:, np.argsort(target.labels)]
+
     # Scorers ask a model, so a stand-in answers with the pooled predictions.
-    kind = ClassifierMixin if target.is_classes else RegressorMixin
-    pooled = type("PooledPredictions", (kind, BaseEstimator), {"predict": lambda _, X: pred})
+    members: dict[str, Any] = {"predict": predict}
     if target.is_classes:
-        order = np.argsort(target.labels)
-        pooled.classes_ = target.labels[order]  # type: ignore[attr-defined]
-        if known := [part.probability for part in parts if part.probability is not None]:
-
-            def predict_proba(self: Any, X: Any) -> NDArray[np.float64]:
-                return np.concatenate(known)[made][:, order]
-
-            pooled.predict_proba = predict_proba  # type: ignore[attr-defined]
+        members["classes_"] = np.sort(target.labels)
+    if known := [part.probability for part in parts if part.probability is not None]:
+        members["predict_proba"] = predict_proba
+    kind = ClassifierMixin if target.is_classes else RegressorMixin
+    pooled = type("PooledPredictions", (kind, BaseEstimator), members)
     return float(scorer(pooled(), np.empty((len(obs), 0)), obs))
 
 

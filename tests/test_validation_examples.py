@@ -1,0 +1,31 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(shared, monkeypatch):
+    def example(script, data, *options):
+        monkeypatch.setattr("sys.argv", [script, str(shared(data)), *options])
+        return runpy.run_path(EXAMPLES / script)
+
+    return example
+
+
+def test_berne_blocks_score_worse_and_knndm_matches_best(run):
+    table = run("berne_ph.py", "berne.csv")["table"]
+    assert table.r2["random"] > table.r2["blocks"] > 0
+    assert table["W (m)"].idxmin() == "kNNDM"
+
+
+def test_cook_farm_skill_falls_at_new_stations_and_times(run):
+    r2 = run("cookfarm_moisture.py", "cookfarm.nc")["cv"].assess.r2().to_pandas()
+    assert r2["random"] > r2["new years"] > r2["new stations"] > r2["both"]
+
+
+def test_landslides_give_the_published_auc(run):
+    found = run("landslides.py", "lsl.csv", "--repeats=20")["table"]["mean AUC per fold"]
+    assert found.tolist() == pytest.approx([0.8097, 0.7726], abs=0.015)
