@@ -88,6 +88,7 @@ SPLITTERS = [
     xa.TimeBlocks(4, block=2, buffer=1),
     xa.Forward(2),
     xa.SpaceBlocks(3, size=50),
+    xa.SpaceBlocks(2, size="auto"),
     xa.Clusters(3),
     xa.KNNDM(3, SQUARE),
     xa.NNDM(SQUARE),
@@ -99,7 +100,7 @@ SPLITTERS = [
 @pytest.mark.parametrize("model", [Spy(), spy], ids=["estimator", "function"])
 @pytest.mark.parametrize("recipe", SPLITTERS, ids=lambda recipe: type(recipe).__name__)
 def test_no_fit_sees_a_test_row(recipe, model, monkeypatch):
-    ds = cube()
+    ds = cube(stations=25 if "auto" in repr(recipe) else 6)
     folds = ds.assess.folds(recipe, target="z")
     valid = ds.z.notnull().values.ravel()
     outer = [(a[valid[a]], b[valid[b]]) for a, b in folds.to_sklearn(like=ds.z)]

@@ -1,7 +1,9 @@
 """Folds whose test samples lie as far from the training samples as the map does from all."""
 
 import heapq
+import os
 from collections.abc import Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
@@ -27,6 +29,7 @@ _MOST_IN_TREE = 5_000
 _CANDIDATES = 100
 _NEIGHBOURS = 32
 _MOST_FOLDS = 100
+_MOST_THREADS = 8
 _MOST_PLACES = 20_000
 
 
@@ -90,11 +93,15 @@ class KNNDM(Splitter):
             folds = balanced(np.bincount(site), self.n_folds, rng)[site]
             outcome = "random folds, since the samples are not clustered within the area"
         else:
-            scored = (
-                (mismatch(_held_out(points, folds, chosen, near), target), n_clusters, folds)
-                for n_clusters, folds in self._candidates(points, chosen)
-            )
-            if (best := min(scored, key=lambda candidate: candidate[0], default=None)) is None:
+
+            def scored(candidate: tuple[int, Any]) -> tuple[float, int, Any]:
+                return mismatch(_held_out(points, candidate[1], chosen, near), target), *candidate
+
+            # Building and searching trees releases the GIL.
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+                found = pool.map(scored, self._candidates(points, chosen))
+                best = min(found, key=lambda candidate: candidate[0], default=None)
+            if best is None:
                 raise InputError(
                     f"No clustering fills {self.n_folds} folds with at most max_share="
                     f"{self.max_share} of the samples in each. Raise it, or change n_folds."
@@ -108,7 +115,7 @@ class KNNDM(Splitter):
         labels = places.per_sample(folds)[None]
         return places.samples, Partition.build(self.n_folds, labels, places.known), outcome.strip()
 
-    def _candidates(self, points: Points, chosen: Numbers) -> Iterator[tuple[int, Numbers]]:
+    def _candidates(self, points: Points, chosen: Numbers) -> Iterator[tuple[int, Any]]:
         """Each cut of the tree that makes acceptable folds: its clusters, and each point's fold."""
         from scipy.cluster.hierarchy import fcluster, ward
 
@@ -127,7 +134,7 @@ class KNNDM(Splitter):
             loads = np.bincount(fold, sizes, k)
             # Two folds of an odd number of samples cannot both hold at most half.
             if loads.all() and loads.max() <= np.ceil(self.max_share * n):
-                yield len(sizes), fold[cluster]
+                yield len(sizes), fold.astype(np.int8)[cluster]
 
 
 def _held_out(

@@ -1,6 +1,7 @@
 """Splitters in space."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -74,21 +75,33 @@ class SpaceBlocks(BlockSplitter):
         places = Places(source, self.x, self.y)
         board = Board(places)
         if self.size == "auto":
-            size = practical_range(places, source, self.variable)
-            size /= METRES_PER_DEGREE if places.geographic else 1
-            blocks = _blocks(places, board, _rounded(size, places, digits=3))
+            blocks = self._by_variogram(places, board, source)
         elif self.size is not None:
             blocks = _blocks(places, board, self.size)
         else:
-            n_folds = self.n_folds or 5
-            size = board.size_for(_BLOCKS_PER_FOLD * n_folds)
-            # Clustered samples leave most of their box empty.
-            for halvings in range(16):
-                blocks = _blocks(places, board, _rounded(size / 2**halvings, places))
-                if np.count_nonzero(blocks.weights) >= n_folds:
-                    break
+            blocks = self._by_extent(places, board)
         withhold = _within(places, self.buffer) if self.buffer else None
         return self._partition(places.samples, places.known, blocks, withhold)
+
+    def _by_extent(self, places: Places, board: Board) -> Blocks:
+        n_folds = self.n_folds or 5
+        size = board.size_for(_BLOCKS_PER_FOLD * n_folds)
+        # Clustered samples leave most of their box empty.
+        for halvings in range(16):
+            blocks = _blocks(places, board, _rounded(size / 2**halvings, places))
+            if np.count_nonzero(blocks.weights) >= n_folds:
+                break
+        return blocks
+
+    def _by_variogram(self, places: Places, board: Board, source: Source) -> Blocks:
+        # A training part may show no usable range where the whole data did.
+        with suppress(*[InputError] * source.nested):
+            size = practical_range(places, source, self.variable)
+            size /= METRES_PER_DEGREE if places.geographic else 1
+            blocks = _blocks(places, board, _rounded(size, places, digits=3))
+            if not source.nested or np.count_nonzero(blocks.weights) > 1:
+                return blocks
+        return self._by_extent(places, board)
 
 
 @dataclass(frozen=True, repr=False)
