@@ -154,7 +154,8 @@ def test_tuning_equals_a_nested_loop():
             np.abs(cross_val_predict(Ridge(alpha), X[train], z[train], cv=splits) - z[train]).mean()
             for alpha in alphas
         ]
-        assert cv.chosen_alpha[k] == (best := alphas[np.argmin(errors)])
+        best = alphas[np.argmin(errors)]
+        assert cv.chosen_alpha[k] == best
         assert float(cv.inner_score[k]) == pytest.approx(-min(errors))
         expected = Ridge(best).fit(X[train], z[train]).predict(X[~train])
         np.testing.assert_allclose(cv.pred[~train], expected)

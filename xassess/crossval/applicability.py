@@ -174,7 +174,8 @@ def _columns(table: pd.DataFrame, classes: Mapping[Hashable, pd.Index]) -> Float
             raise InputError(f"{name!r} holds numbers in train and text in new. Convert one.")
         else:
             columns.append(values.astype(np.float64))
-    return np.column_stack(columns)
+    # Column by column in memory, where sums and tests across the columns are quick.
+    return np.vstack([own.T for own in columns]).T
 
 
 def _is_text(values: Any) -> bool:

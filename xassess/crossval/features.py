@@ -165,16 +165,17 @@ def _table(
     shape: tuple[int, ...],
     rows: Numbers,
 ) -> pd.DataFrame:
-    at, columns = np.unravel_index(rows, shape), {}
+    columns = {}
     for name, array in zip(names, arrays, strict=True):
-        values: Any = np.broadcast_to(array, shape)[at]
+        whole = np.broadcast_to(array, shape)
+        values: Any = whole.ravel()[rows] if whole.flags.c_contiguous else whole.flat[rows]
         if values.dtype.kind in "OU":
             values = values.astype(object)
             # netCDF stores missing text as empty text.
             values[pd.isna(values)] = np.nan
             values[values == ""] = np.nan
         columns[name] = pd.Series(values).astype(categories[name]) if name in categories else values
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _map_block(
