@@ -11,6 +11,7 @@ from xassess.metrics.catalogue import AllScores
 
 PAGE = Path(__file__).with_name("metrics.md")
 START = "<!-- The rest is written by make_metric_table.py. -->\n"
+REQUIRED = {"nrmse": {"by": "mean"}, "fss": {"window": 3}}
 
 
 def number(value):
@@ -19,7 +20,7 @@ def number(value):
 
 def row(name):
     doc = inspect.getdoc(getattr(xa.catalogue, name))
-    metric = getattr(xa.catalogue, name)(**({"by": "mean"} if name == "nrmse" else {}))
+    metric = getattr(xa.catalogue, name)(**REQUIRED.get(name, {}))
     others = re.search(r"Also called: (.*)\.", doc, re.S)
     bounds = "any" if np.isinf(metric.bounds).all() else " to ".join(map(number, metric.bounds))
     cells = [

@@ -60,3 +60,15 @@ def test_a_seasonal_forecast_by_its_valid_month(shared):
     )
     assert_same(xa.assess(pred, obs=obs).anomalies().pearson_r(["sdate", "ftime"]), expected)
     assert np.isfinite(expected).all()
+
+
+def test_ratios_of_means_and_pooled_stations_are_refused():
+    with pytest.raises(xa.InputError, match="divides by a mean"):
+        cube().assess.anomalies().kge()
+    ds = cube((70, 2, 1))
+    table = xa.assess(ds.to_dataframe().reset_index())
+    with pytest.raises(xa.InputError, match="several series"):
+        table.anomalies()
+    assert table.anomalies(["y", "time.month"]).rmse() == pytest.approx(
+        ds.assess.anomalies().rmse().item()
+    )

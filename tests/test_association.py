@@ -63,3 +63,10 @@ def test_groups_equal_a_loop_and_weights_shrink_n():
         "f_test_p_value",
         "rmse",
     ]
+
+
+def test_copies_of_a_series_add_no_pairs():
+    ds = unrelated(0.5, 60).squeeze()
+    xr.testing.assert_allclose(
+        ds.expand_dims(site=50).assess.correlation_test(), ds.assess.correlation_test()
+    )

@@ -152,3 +152,26 @@ def test_comparisons_without_meaning_are_refused(ds):
     ]:
         with pytest.raises(xa.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("cut", [1.64, 2.33])
+def test_a_few_events_give_equal_models_no_verdicts(cut):
+    obs, *noise = np.random.default_rng(0).normal(size=(3, 240, 1000))
+    sides = {"obs": obs, "pred": obs + noise[0], "raw": obs + noise[1]}
+    ds = xr.Dataset({name: (("time", "cell"), x) for name, x in sides.items()})
+    result = ds.assess.event(">", cut).compare("pss", "raw", "time")
+    assert (result.p_value < 0.05).mean() < 0.075
+    assert (result.verdict != 0).sum() <= 1
+
+
+def test_rounding_gets_no_verdict():
+    ds = cube((240, 1, 100))
+    for metric, baseline in [("pearson_r", 3 * ds.pred + 1), ("centered_rmse", ds.pred + 273.15)]:
+        assert (ds.assess.compare(metric, baseline, "time").verdict == 0).all()
+
+
+def test_datasets_take_datasets_as_baselines_and_thresholds(ds):
+    obs, pred = (xr.Dataset({"a": side, "b": 2 * side}) for side in (ds.obs, ds.pred))
+    a = pred.assess(obs=obs)
+    for result in (a.skill("mse", xa.climatology(obs)), a.event(">", obs.median("time")).pss()):
+        assert result.a == pytest.approx(result.b.item())

@@ -65,3 +65,11 @@ def test_best_edges_undo_a_bias_per_cell():
     result = ds.assess.classes([9, 11]).best_edges("mcc", "time").squeeze("x")
     np.testing.assert_allclose(result.edges, [[9, 11], [19, 21]], atol=0.1)
     np.testing.assert_allclose(result.score, 1)
+
+
+def test_several_observed_thresholds_each_get_their_cut():
+    a = cube().assess()
+    result = a.event(">", [9, 12]).best_threshold()
+    assert (
+        result.threshold.sel(observed_threshold=12) == a.event(">", 12).best_threshold().threshold
+    )

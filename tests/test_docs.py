@@ -93,3 +93,11 @@ def test_the_hindcast_example(shared, monkeypatch):
     result = run_example("hindcast_verdicts.py", monkeypatch, *files)["result"]
     assert result.verdict.dims == ("lead", "nlat", "nlon")
     assert (result.verdict == 1).any() and Path("hindcast_verdicts.png").exists()
+
+
+def test_the_seasonal_forecast_example(shared, monkeypatch):
+    files = shared("med_tas_seas5.nc"), shared("med_tas_era5.nc")
+    names = run_example("seasonal_ensemble.py", monkeypatch, *files)
+    estimate, lower, upper, _ = names["skill"]
+    assert lower < estimate < upper
+    assert names["ranks"].sum() == pytest.approx(names["obs"].count().item())

@@ -8,7 +8,10 @@ from reference import assert_same, by_group, score
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import xassess as xa
+from xassess.metrics.association import AssociationTests
 from xassess.metrics.catalogue import NAMES
+from xassess.metrics.ensembles import EnsembleScores
+from xassess.metrics.probabilities import ProbabilityScores
 
 EDGES = [2.0, 4.5]
 
@@ -115,7 +118,8 @@ def test_own_metrics(ds):
 
 def test_no_metric_is_left_out():
     tested = {metric.name for metric, _ in NUMBERS + OVERALL + ONE_EVENT}
-    assert set(NAMES) - tested <= {"auc", "confusion", "correlation_test", "f_test"}
+    elsewhere = {*vars(AssociationTests), *vars(EnsembleScores), *vars(ProbabilityScores)}
+    assert set(NAMES) - tested - elsewhere == {"auc", "confusion"}
 
 
 def test_all_numbers_together_equal_each_alone(ds):

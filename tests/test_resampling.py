@@ -208,3 +208,19 @@ def test_what_cannot_be_resampled_is_refused(series):
     assert series.assess.bootstrap().max_error()[1:].isnull().all()
     numbered = series.rename(time="step").assign_coords(step=pd.RangeIndex(144))
     assert numbered.assess.bootstrap(over="step").bias()[3] > 0
+
+
+@pytest.mark.parametrize("block", ["auto", 1])
+def test_shares_near_one_are_covered_like_wilsons_interval(block):
+    right = xr.DataArray(np.random.default_rng(0).random((240, 1000)) < 0.98, dims=("time", "cell"))
+    _, lower, upper, _ = (
+        right.assess(obs=xr.ones_like(right)).bootstrap(block=block).accuracy("time").T
+    )
+    assert ((lower < 0.98) & (upper > 0.98)).mean() > 0.93
+    obs = np.arange(100) % 2 == 0
+    wilson = stats.binomtest(99, 100).proportion_ci(method="wilson")
+    np.testing.assert_allclose(
+        xa.assess(obs ^ (np.arange(100) == 0), obs=obs).bootstrap().accuracy()[1:3],
+        wilson,
+        atol=0.05,
+    )

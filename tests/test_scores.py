@@ -221,3 +221,17 @@ def test_own_functions_cannot_change_the_data_or_misuse_weights():
 def test_the_median_of_a_long_series_is_exact_whatever_a_sample_says(period):
     errors = np.random.default_rng(0).random(100_000) + (np.arange(100_000) % period == 0)
     assert xa.assess(errors, obs=0 * errors).median_absolute_error() == np.median(errors)
+
+
+def test_own_functions_get_obs_by_name_and_a_series_in_the_order_of_time():
+    ds = cube().isel(y=0, x=0)
+    excess = xa.Metric.from_mean("excess", lambda sim, obs: sim - obs)
+    last = xa.Metric.from_series("last", lambda obs, pred: obs[-1])
+    result = ds.isel(time=slice(None, None, -1)).assess.metrics([excess, last, "bias"])
+    assert (result.excess, result["last"]) == (
+        pytest.approx(result.bias.item()),
+        ds.dropna("time").obs[-1],
+    )
+    missed = xa.Metric.from_mean("missed", lambda obs, pred: obs > pred)
+    a = ds.assess.event(">", 10)
+    assert a.metrics(missed).missed == a.confusion()[0, 1] / a.count()

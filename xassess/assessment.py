@@ -210,7 +210,10 @@ class Assessment(AllScores[Result]):
         def parts(plan: Plan) -> list[Metric]:
             return list(cuts.best_threshold(metric, plan.scores_are_negated).parts)
 
-        return self._table(parts, dim)
+        renamed = self._with_plans(
+            lambda p: replace(p, event=p.event and p.event.with_dim("observed_threshold"))
+        )
+        return renamed._table(parts, dim)
 
     def best_edges(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
         """The `edges` that best cut a numeric prediction into the ordered observed classes.

@@ -1,8 +1,8 @@
 """The simple predictions that a model must beat: persistence and climatology."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -13,18 +13,22 @@ from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.folds import Folds
 from xassess.geo import calendars
+from xassess.geo.axes import find_time
 from xassess.geo.inputs import as_labelled
 from xassess.pairing.dates import match_dates
 from xassess.pairing.labels import match_labels, require_distinct
 from xassess.pairing.options import Options
 from xassess.pairing.pair import Pair, pair_sides
 from xassess.pairing.side import Side
+from xassess.pairing.variables import scored_names
+
+Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
 
 def _with_itself(obs: Any, purpose: str) -> tuple[Pair, xr.Variable]:
     """The observations as a pair, for its way of finding times and groups, and their times."""
     if not isinstance(obs := as_labelled(obs), xr.DataArray):
-        raise InputError(f"{purpose} takes a DataArray or a Series, such as ds['tas'].")
+        raise InputError(f"{purpose} takes a DataArray, a Dataset or a Series.")
     side = Side.of(obs, "obs")
     pair = pair_sides(side, side, Options())
     if (times := pair.times_along(pair.observed_dims)) is None:
@@ -32,6 +36,12 @@ def _with_itself(obs: Any, purpose: str) -> tuple[Pair, xr.Variable]:
             f"{purpose} needs a dim of time, and {side.label} has {tuple(side.sizes)}."
         )
     return pair, times
+
+
+def _of_each(ds: xr.Dataset, baseline: Callable[[xr.DataArray], xr.DataArray]) -> xr.Dataset:
+    """The baseline of each variable that has a time, beside what describes them."""
+    names = [name for name in scored_names(ds) if find_time(ds[name]) is not None]
+    return ds.assign({name: baseline(ds[name]) for name in names})
 
 
 def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.DataArray:
@@ -66,22 +76,30 @@ def _earlier(times: Array, step: Any, units: Any) -> Array:
     return match_dates(times, calendars.from_ticks(ticks, times))
 
 
-def persistence(obs: xr.DataArray, steps: Any = 1) -> xr.DataArray:
+def persistence(obs: Data, steps: Any = 1) -> Data:
     """The value `steps` earlier by the clock, not by position: missing after an absent step.
 
     `steps` is a number of steps, a duration such as "24h", or a forecast's lead coordinate, which
     adds its dim. The result is labelled by the time that it predicts.
     """
+    if isinstance(obs, xr.Dataset):
+        return _of_each(obs, partial(persistence, steps=steps))
     pair, times = _with_itself(obs, "persistence")
     dim = times.dims[0]
     require_distinct(times.values, pair.obs.label, dim)
-    leads = (
+    leads: xr.DataArray = (
         steps
         if isinstance(steps, xr.DataArray)
         else xr.DataArray(steps, dims=("lead",) * np.ndim(steps))
     )
     if leads.ndim > 1 or (leads.dtype.kind in "iufm" and (leads.values.astype(float) < 0).any()):
         raise InputError("steps= is one number of steps from 0 on, or a lead coordinate of them.")
+    if leads.ndim and leads.dims[0] in pair.sizes:
+        raise InputError(
+            f"These observations are on start dates and {leads.dims[0]!r} already, so they lack "
+            "the values before each start. Pass them on plain time, or steps=1 for the previous "
+            "start."
+        )
     positions = np.stack(
         [_earlier(times.values, step, leads.attrs.get("units")) for step in leads.values.flat], -1
     )
@@ -162,19 +180,23 @@ def _members(
 
 
 def climatology(
-    obs: xr.DataArray,
+    obs: Data,
     by: Any = BY_MONTH,
     *,
     folds: Folds | None = None,
     member: Hashable = None,
     in_sample: bool = False,
-) -> xr.DataArray:
+) -> Data:
     """For each time the mean of its group, such as its calendar month, without the value itself.
 
     The mean is over the other years or, with `folds`, over the training part of the fold that
     tests that time. ``in_sample=True`` gives the plain mean, which flatters. With `member`, those
     values themselves are the members of an ensemble along that dim.
     """
+    if isinstance(obs, xr.Dataset):
+        return _of_each(
+            obs, partial(climatology, by=by, folds=folds, member=member, in_sample=in_sample)
+        )
     pair, times = _with_itself(obs, "climatology")
     if in_sample and folds is not None:
         raise InputError("Give folds= or in_sample=True, not both.")

@@ -107,20 +107,6 @@ def find_rule(
     return ClassRule(labels, side, guards)
 
 
-def _flags(side: Side) -> dict[Any, Any]:
-    """A side's CF flag values, each with its meaning, or with itself if it has no other."""
-    given = side.attrs.get("flag_values", ())
-    given = [float(x) for x in given.replace(",", " ").split()] if isinstance(given, str) else given
-    values = [as_label(value) for value in np.ravel(given).tolist()]
-    meanings = side.attrs.get("flag_meanings", "")
-    meanings = meanings.split() if isinstance(meanings, str) else list(meanings)
-    are_names = (
-        len(set(meanings)) == len(values)
-        and pd.isna(pd.to_numeric(meanings, errors="coerce")).any()
-    )
-    return dict(zip(values, meanings if are_names else values, strict=True))
-
-
 def has_shares(side: Side) -> bool:
     """Whether a side holds the probabilities of classes, along a dim of their labels."""
     return LABEL in side.sizes and side.dtype.kind == "f" and LABEL in side.frame
@@ -129,7 +115,7 @@ def has_shares(side: Side) -> bool:
 def _declared(side: Side) -> list[Any]:
     if isinstance(side.dtype, pd.CategoricalDtype):
         return list(map(as_label, side.dtype.categories.tolist()))
-    return [False, True] if side.dtype.kind == "b" else list(_flags(side).values())
+    return [False, True] if side.dtype.kind == "b" else list(side.flags.values())
 
 
 def _found(sides: Sequence[Side]) -> set[Any]:
@@ -173,7 +159,7 @@ class ClassSet:
                     f"labels= which stands for each of the {n} bins of edges=, from low to high."
                 )
             return cls(own.labels if own else _bin_names(rule.edges), True, rule)
-        flags = {value: name for side in reversed(sides) for value, name in _flags(side).items()}
+        flags = {value: name for side in reversed(sides) for value, name in side.flags.items()}
         shared = [
             as_label(x) for s in sides if has_shares(s) for x in s.frame[LABEL].values.tolist()
         ]
@@ -198,7 +184,7 @@ class ClassSet:
                 "flag_meanings."
             )
         is_stated = not others and any(
-            _flags(side) or getattr(side.dtype, "ordered", False) for side in sides
+            side.flags or getattr(side.dtype, "ordered", False) for side in sides
         )
         labels = sorted(labels) if are_numbers and not is_stated else [*declared, *sorted(others)]
         return cls(tuple(labels), are_numbers or is_stated, rule)
@@ -212,7 +198,7 @@ class ClassSet:
 
     def number_of(self, label: Any, sides: Sequence[Side]) -> int:
         """The class that a label of probabilities stands for, be it a flag's value or meaning."""
-        flags = {value: name for side in sides for value, name in _flags(side).items()}
+        flags = {value: name for side in sides for value, name in side.flags.items()}
         if (name := label if label in self.labels else flags.get(label)) not in self.labels:
             raise InputError(
                 f"There is a probability of {label!r}, which is not among the classes "
@@ -228,8 +214,8 @@ class ClassSet:
         if edges is not None and not side.holds_classes:
             return Derived(partial(_binned, side.dtype), (side.field, edges.field), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}
-        flags = _flags(side) or {
-            v: name for other in reversed(sides) for v, name in _flags(other).items()
+        flags = side.flags or {
+            v: name for other in reversed(sides) for v, name in other.flags.items()
         }
         if side.holds_numbers and (
             own := {v: number[name] for v, name in flags.items() if name in number}

@@ -219,9 +219,9 @@ class Distribution:
         """What scores of one value see: the members' mean, or the likeliest class."""
         side = self.side
         if LABEL in self.plan.consumed and LABEL in side.sizes:
-            shares, labels = self._given_shares() or (side.field, [])
-            field = Derived(partial(_labelled, np.array(labels)), (shares,))
-            return replace(side, field=field, dtype=np.array(labels).dtype, attrs={})
+            shares, names = self._given_shares() or (side.field, [])
+            field = Derived(partial(_labelled, np.array(names)), (shares,))
+            return replace(side, field=field, dtype=np.array(names).dtype, attrs={})
         if self.plan.member not in side.sizes:
             return side
         if side.holds_classes and self.plan.event is None:
@@ -240,7 +240,7 @@ class Distribution:
 
 
 def _labelled(labels: Array, shares: Array) -> Array:
-    return blank(labels[np.argmax(shares, axis=0)], ~np.isnan(shares).any(axis=0))
+    return blank(labels[np.argmax(shares, axis=0)], np.asarray(~np.isnan(shares).any(axis=0)))
 
 
 def _majority(share: Array) -> Array:

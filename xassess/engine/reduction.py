@@ -6,6 +6,8 @@ from functools import cached_property
 from math import prod
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from xassess.engine import binding
 from xassess.engine.anomalies import MEAN_OBS
@@ -18,6 +20,7 @@ from xassess.engine.values import Values
 from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field, Stored
+from xassess.geo.axes import find_time
 from xassess.geo.calendars import as_numbers
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
@@ -134,6 +137,21 @@ class Reduction:
         sizes = {dim: self.plan.sizes[dim] for dim in self.reduced if dim not in times.dims}
         return Stored(np.arange(prod(sizes.values())).reshape(tuple(sizes.values())), tuple(sizes))
 
+    def _time_order(self) -> xr.Variable | None:
+        """What puts a series in the order of time, as users' functions expect, if it is not."""
+        time = find_time(self.plan.pair.frame)
+        times = self.plan.pair.frame.variables.get(time)
+        if (
+            times is None
+            or times.ndim != 1
+            or times.dims[0] not in self.reduced
+            or times.chunks
+            or times.dtype.kind in "US"
+        ):
+            return None
+        order = pd.Series(times.values).sort_values(kind="stable").index.to_numpy()
+        return xr.Variable(times.dims, order) if (np.diff(order) < 0).any() else None
+
     def job(
         self,
         states: Sequence[State],
@@ -147,4 +165,10 @@ class Reduction:
         if self.weights.field is not None:
             operands["weight"] = self.weights.field
         codes = [grouping.codes for grouping in self.groupings] if codes is None else codes
+        if (
+            any(state.needs_series for state in states)
+            and (order := self._time_order()) is not None
+        ):
+            operands = {name: field.take(order.dims[0], order) for name, field in operands.items()}
+            codes = [Codes(own.field.take(order.dims[0], order), own.n) for own in codes]
         return Job(self.plan.sizes, self.reduced, operands, tuple(codes), tuple(states), finish)

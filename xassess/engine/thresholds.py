@@ -112,6 +112,15 @@ class Event:
             return field
         return Derived(_where_known, (field, own))
 
+    def with_dim(self, name: Hashable) -> "Event":
+        """With another name for the dim that lists its thresholds."""
+        if self.threshold is None or "threshold" not in self.threshold.sizes:
+            return self
+        threshold, labels = self.threshold.rename({"threshold": name}), dict(self.coords)
+        if labels.pop("threshold", None) is not None:
+            labels[name] = threshold.frame[name].variable
+        return replace(self, threshold=threshold, coords=labels)
+
     def among(self, labels: Sequence[Any]) -> list[int]:
         """The positions of the labels of classes that are the event."""
         if self.threshold is None:
@@ -141,9 +150,12 @@ def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
             f"An event is a comparison ({', '.join(_SPELLINGS)}) and a threshold, as in "
             ".event('>=', 25)."
         )
+    meanings = {name: value for value, name in pair.obs.flags.items()}
+    threshold = meanings.get(threshold, threshold) if isinstance(threshold, str) else threshold
     is_label = isinstance(threshold, str) and not pair.obs.holds_numbers
     if is_label or (
-        not isinstance(threshold, str | xr.DataArray) and not hasattr(threshold, "iloc")
+        not isinstance(threshold, str | xr.DataArray | xr.Dataset)
+        and not hasattr(threshold, "iloc")
     ):
         values = np.asarray(threshold)
         if values.ndim > 1 or len(np.unique(values)) < values.size or not values.size:

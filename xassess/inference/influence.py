@@ -49,6 +49,13 @@ class RunSums:
     def estimate(self, metric: Metric) -> Array:
         return self._value(metric, self.totals).mean(axis=-2)
 
+    def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
+        """The metric's change along (field, direction, repeat, series) of one state's sums."""
+        fields = [own[: 3 if self.of_series else None, None] for own in self.totals]
+        fields[source] = np.repeat(fields[source], directions.shape[1], axis=1).astype(complex)
+        fields[source].imag[: len(directions)] = _STEP * directions
+        return np.imag((metric.scale or LINEAR).forward(self._value(metric, fields))) / _STEP
+
     def influence(self, metric: Metric) -> Array:
         """The change of the metric, on its scale, that each run brings: (..., run, series).
 
@@ -57,20 +64,31 @@ class RunSums:
         total: Any = 0
         for source in dict.fromkeys(self.formulas.sources(metric)):
             parts = self.parts[source]
-            n_fields, n_runs = parts.shape[:2]
-            # The derivative along the runs themselves is cheaper where they are fewer.
-            by_field = n_fields < n_runs
-            steps = _STEP * np.abs(parts).sum(axis=1) if by_field else np.array(_STEP)
-            directions = np.eye(n_fields)[..., None, None] * steps if by_field else steps * parts
-            fields = [own[: 3 if self.of_series else None, None] for own in self.totals]
-            fields[source] = np.repeat(fields[source], directions.shape[1], axis=1).astype(complex)
-            fields[source].imag[:n_fields] = directions
-            value = (metric.scale or LINEAR).forward(self._value(metric, fields))
-            slopes = np.imag(value) / np.where(steps == 0, 1, steps)
-            total = total + (
-                np.einsum("...fks,frks->...rks", slopes, parts) if by_field else slopes
+            if len(parts) >= parts.shape[1]:  # with so few runs, going along each is cheaper
+                total = total + self._slopes(metric, source, parts)
+                continue
+            sizes = np.abs(parts).sum(axis=1)
+            slopes = self._slopes(metric, source, np.eye(len(parts))[..., None, None] * sizes)
+            total = total + np.einsum(
+                "...fks,frks->...rks", slopes / np.where(sizes == 0, 1, sizes), parts
             )
         return total.mean(axis=-2)
+
+    def unseen_variance(self, metric: Metric) -> Array:
+        """What half a case in each empty cell of an event's table would add to the variance.
+
+        Three hits of three events show no variation, but do not make the hit rate certain.
+        """
+        total: Any = 0.0
+        for source in dict.fromkeys(self.formulas.sources(metric)):
+            sums = self.totals[source]
+            if self.formulas.states[source].is_table and len(sums) == 6 and (sums[2:] == 0).any():
+                one_case = np.eye(6)[:, 2:, None, None] * (sums[2:] == 0) * (sums[1] / sums[0])
+                total = (
+                    total
+                    + (self._slopes(metric, source, one_case) ** 2).sum(axis=-3).mean(axis=-2) / 2
+                )
+        return total
 
     def replicates(self, metric: Metric, draws: Draws, series: Array, runs: Array) -> Array:
         """The metric of each resample of these series' `runs`: (..., replicate, series)."""

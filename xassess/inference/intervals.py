@@ -13,7 +13,7 @@ from xassess.inference.draws import Draws, in_batches
 from xassess.inference.influence import RunSums
 from xassess.inference.percentile import percentile_interval
 from xassess.inference.settings import FEWEST_FOR_BLOCKS
-from xassess.inference.studentized import centred, studentize
+from xassess.inference.studentized import Studentizer, centred
 from xassess.metrics.metric import Metric
 from xassess.metrics.scales import Scale
 
@@ -98,20 +98,19 @@ class Intervals(Resampling):
         n_series = sums.weights.shape[1]
         cells = n_series * self.repeats // prod(self.formulas.groups)
         season_of = np.arange(n_series) // cells % len(seasons)
+        n_estimates = max(state.n_estimates for state in metric.states)
+        is_share = scale.of_shares or metric.states[0].is_table
+        studentize = Studentizer(
+            sums.weights, self.draws, seasons, season_of, n_estimates, is_share
+        )
+        unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
         centre, influence = scale.forward(estimate), sums.influence(metric)
         slope = np.imag(scale.forward(estimate + 1e-100j)) / 1e-100
         rows = np.empty((3 + (self.null is not None), *estimate.shape))
         for own in np.ndindex(estimate.shape[:-1]):
             distance = None if self.null is None else centre[own] - scale.forward(self.null)
             se, low, high, *p_value = studentize(
-                influence[own],
-                sums.weights,
-                self.draws,
-                seasons,
-                season_of,
-                self.confidence,
-                distance,
-                max(state.n_estimates for state in metric.states),
+                influence[own], unseen[own], self.confidence, distance
             )
             limits = scale.back(centre[own] - se * np.stack([high, low]))
             rows[(slice(None), *own)] = [*limits, se / slope[own], *p_value]

@@ -21,11 +21,8 @@ def _half_sample_influence(evaluate: Evaluate, weight: Array, runs: Array, n_run
     # In their own order the columns would split a series into long stretches.
     signs = signs[:, np.random.default_rng(0).permutation(signs.shape[1])[:n_runs]]
     values = np.array([evaluate(weight * (1 + half)[runs]) for half in signs])
-    return (
-        signs.T
-        @ np.nan_to_num(values - np.nanmean(values, axis=0))
-        / np.isfinite(values).sum(axis=0)
-    )
+    n = np.isfinite(values).sum(axis=0)
+    return signs.T @ np.nan_to_num(values - np.nansum(values, axis=0) / n) / n
 
 
 @dataclass(frozen=True)

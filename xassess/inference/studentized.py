@@ -1,6 +1,7 @@
 """The studentized bootstrap of a sum of influences: its standard error, and its pivot's limits."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import isqrt
 from typing import NamedTuple
 
@@ -23,52 +24,8 @@ class _Batch(NamedTuple):
     pivots: Array | None
 
 
-def _serial(
-    influence: Array,
-    weights: Array,
-    draws: Draws,
-    seasons: Array,
-    season_of: Array,
-    n_estimates: int,
-) -> Iterator[_Batch]:
-    from xassess.inference import kernels
-
-    se, runs, sums = kernels.block_sums(
-        influence.T.copy(), weights.T.copy(), seasons, season_of, n_estimates
-    )
-    for m in np.unique(runs[se > 0]).tolist():
-        series = np.flatnonzero((runs == m) & (se > 0))
-        if m < FEWEST_FOR_BLOCKS:
-            yield _Batch(series, se[series], m - 1, None)
-            continue
-        for own in in_batches(series, max(AT_ONCE // draws.n_resamples, 8)):
-            pivots = np.empty((len(own), draws.n_resamples))
-            kernels.pivots(sums, own, draws.starts(m), pivots)
-            yield _Batch(own, se[own], m // isqrt(m) - 1, pivots)
-
-
 def centred(influence: Array, weights: Array) -> Array:
     return influence - weights * (influence.sum(axis=0) / weights.sum(axis=0))
-
-
-def _independent(influence: Array, weights: Array, draws: Draws) -> Iterator[_Batch]:
-    influence = centred(influence, weights)
-    for record, runs in draws.records(weights):
-        sizes = np.array(draws.strata or [len(runs)])
-        starts, freedom = (
-            sizes.cumsum() - sizes,
-            int((weights[:, record[0]] > 0).sum()) - len(sizes),
-        )
-        for batch in in_batches(np.arange(len(record)), _PIVOTS_OF_ONE_DRAW // draws.n_resamples):
-            u = influence[runs[:, batch % runs.shape[1]], record[batch]]
-            u = u - np.repeat(np.add.reduceat(u, starts) / sizes[:, None], sizes, axis=0)
-            squares = u * u * np.repeat(sizes / (sizes - 1), sizes)[:, None]
-            pivots = None
-            if freedom + 1 >= FEWEST_FOR_BLOCKS:
-                pivots = np.concatenate(
-                    [_pivots(c, u, squares, sizes) for c in draws.counts(len(u))]
-                ).T.copy()
-            yield _Batch(record[batch], np.sqrt(squares.sum(axis=0)), freedom, pivots)
 
 
 def _pivots(counts: Array, u: Array, squares: Array, sizes: Array) -> Array:
@@ -80,40 +37,84 @@ def _pivots(counts: Array, u: Array, squares: Array, sizes: Array) -> Array:
     return np.where(variance > 1e-12 * raw, total / np.sqrt(variance), np.nan)
 
 
-def studentize(
-    influence: Array,
-    weights: Array,
-    draws: Draws,
-    seasons: Array,
-    season_of: Array,
-    confidence: float,
-    distance: Array | None,
-    n_estimates: int,
-) -> Array:
-    """For influences as (run, series): the standard error and the pivot's lower and upper limit.
+@dataclass(frozen=True)
+class Studentizer:
+    """Of one metric, for series whose runs have `weights`, as (run, series)."""
 
-    With a `distance` of each estimate from the null, also its two-sided p-value.
-    """
-    from scipy.special import stdtr, stdtrit
+    weights: Array
+    draws: Draws
+    #: The annual harmonics of each group's runs, and each series' group.
+    seasons: Array
+    season_of: Array
+    n_estimates: int
+    #: For shares. Their scale has taken out the skew, and pivots of a few cases would add one.
+    is_symmetric: bool
 
-    shares = np.array([[1 - confidence], [1 + confidence]]) / 2
-    out = np.full((3 if distance is None else 4, weights.shape[1]), np.nan)
-    batches = (
-        _serial(influence, weights, draws, seasons, season_of, n_estimates)
-        if draws.is_serial
-        else _independent(influence, weights, draws)
-    )
-    for series, se, freedom, pivots in batches:
-        ordered = None if pivots is None else Sorted(pivots)
-        out[0, series] = se
-        out[1:3, series] = (
-            stdtrit(freedom, shares) if ordered is None else ordered.quantiles(shares)
+    def _serial(self, influence: Array) -> Iterator[_Batch]:
+        from xassess.inference import kernels
+
+        n = self.draws.n_resamples
+        se, runs, sums = kernels.block_sums(
+            influence.T.copy(),
+            self.weights.T.copy(),
+            self.seasons,
+            self.season_of,
+            self.n_estimates,
         )
-        if distance is not None:
-            t = distance[series] / se
-            out[3, series] = 2 * (
-                stdtr(freedom, -abs(t))
-                if ordered is None
-                else ordered.tails(t, freedom).min(axis=0)
+        for m in np.unique(runs[se > 0]).tolist():
+            series = np.flatnonzero((runs == m) & (se > 0))
+            freedom = (m if m < FEWEST_FOR_BLOCKS else m // isqrt(m)) - 1
+            if m < FEWEST_FOR_BLOCKS or self.is_symmetric:
+                yield _Batch(series, se[series], freedom, None)
+                continue
+            for own in in_batches(series, max(AT_ONCE // n, 8)):
+                pivots = np.empty((len(own), n))
+                kernels.pivots(sums, own, self.draws.starts(m), pivots)
+                yield _Batch(own, se[own], freedom, pivots)
+
+    def _independent(self, influence: Array) -> Iterator[_Batch]:
+        draws, influence = self.draws, centred(influence, self.weights)
+        for record, runs in draws.records(self.weights):
+            sizes = np.array(draws.strata or [len(runs)])
+            freedom = int((self.weights[:, record[0]] > 0).sum()) - len(sizes)
+            for batch in in_batches(
+                np.arange(len(record)), _PIVOTS_OF_ONE_DRAW // draws.n_resamples
+            ):
+                u = influence[runs[:, batch % runs.shape[1]], record[batch]]
+                means = np.add.reduceat(u, sizes.cumsum() - sizes) / sizes[:, None]
+                u = u - np.repeat(means, sizes, axis=0)
+                squares, pivots = u * u * np.repeat(sizes / (sizes - 1), sizes)[:, None], None
+                if freedom + 1 >= FEWEST_FOR_BLOCKS and not self.is_symmetric:
+                    pivots = np.hstack(
+                        [_pivots(c, u, squares, sizes).T for c in draws.counts(len(u))]
+                    )
+                yield _Batch(record[batch], np.sqrt(squares.sum(axis=0)), freedom, pivots)
+
+    def __call__(
+        self, influence: Array, unseen: Array, confidence: float, distance: Array | None
+    ) -> Array:
+        """The standard error, with an `unseen` variance, and the pivot's lower and upper limit.
+
+        With a `distance` of each estimate from the null, also its two-sided p-value.
+        """
+        from scipy.special import stdtr, stdtrit
+
+        shares = np.array([[1 - confidence], [1 + confidence]]) / 2
+        out = np.full((3 if distance is None else 4, len(unseen)), np.nan)
+        for series, se, freedom, pivots in (
+            self._serial if self.draws.is_serial else self._independent
+        )(influence):
+            ordered = None if pivots is None else Sorted(pivots)
+            out[0, series] = se = np.sqrt(se**2 + unseen[series])
+            out[1:3, series] = (
+                stdtrit(freedom, shares) if ordered is None else ordered.quantiles(shares)
             )
-    return out
+            if distance is not None:
+                t = distance[series] / se
+                tail = (
+                    stdtr(freedom, -abs(t))
+                    if ordered is None
+                    else ordered.tails(t, freedom).min(axis=0)
+                )
+                out[3, series] = 2 * tail
+        return out

@@ -25,21 +25,40 @@ def neighbours(times: Array, places: Array) -> tuple[Array, Array]:
     return order[adjoining], order[adjoining + 1]
 
 
-def _lag_product(obs: Array, pred: Array, times: Array, places: Array) -> Evaluate:
+def _design_effect(obs: Array, pred: Array, weights: Array, steps: Array) -> Array:
+    """How much more the correlation varies because the places of one step move together."""
+    shares = weights / weights.sum(axis=1, keepdims=True)
+
+    def mean(values: Array) -> Array:
+        return (shares * values).sum(axis=1, keepdims=True)
+
+    x, y = (np.where(shares > 0, side, 0.0) for side in (obs, pred))
+    x, y = ((side - mean(side)) / np.sqrt(mean((side - mean(side)) ** 2)) for side in (x, y))
+    influence = shares * (x * y - mean(x * y) * (x * x + y * y) / 2)
+    by_step = np.stack([np.bincount(steps, own) for own in influence])
+    return (by_step**2).sum(axis=1) / (influence**2).sum(axis=1)
+
+
+def _independent_share(obs: Array, pred: Array, times: Array, places: Array) -> Evaluate:
     from xassess.states.order_kernels import lag_correlation
 
-    steps = neighbours(times[0], places[0])
+    lags, steps = neighbours(times[0], places[0]), np.unique(times[0], return_inverse=True)[1]
     obs, pred = np.ascontiguousarray(obs), np.ascontiguousarray(pred)
-    return lambda w: lag_correlation(obs, w, *steps) * lag_correlation(pred, w, *steps)
+
+    def evaluate(w: Array) -> Array:
+        product = np.fmax(lag_correlation(obs, w, *lags) * lag_correlation(pred, w, *lags), 0)
+        effect = _design_effect(obs, pred, w, steps) if steps.max() + 1 < len(steps) else 1
+        return (1 - product) / (1 + product) / np.fmax(effect, 1)
+
+    return evaluate
 
 
-#: The product of both sides' lag-1 autocorrelations. It is left out where time is not reduced.
-LAGS = Series(_lag_product, ("obs", "pred", "time", "place"))
+#: The share of the pairs that count as independent. It is left out where time is not reduced.
+LAGS = Series(_independent_share, ("obs", "pred", "time", "place"))
 
 
 def _effective_n(s: MomentSums, weights: WeightSums, lags: SeriesValues | None = None) -> Array:
-    product = 0 if lags is None else np.fmax(lags.value, 0)
-    return weights.effective_count * (1 - product) / (1 + product)
+    return weights.effective_count * (1 if lags is None else lags.value)
 
 
 def _test(name: str, long_name: str, independent: bool, **formulas: Callable[..., Any]) -> Metric:
@@ -95,8 +114,8 @@ class AssociationTests(Family[Result]):
         """t = r √((n − 2) / (1 − r²)): `statistic`, two-sided `p_value` and `effective_n`.
 
         t takes any value. With weights, n is (Σw)² / Σw². Along time it is multiplied by
-        (1 − r_o r_p) / (1 + r_o r_p), at most 1, from the lag-1 autocorrelations, unless
-        `independent=True`. Source: Bretherton and others 1999.
+        (1 − r_o r_p) / (1 + r_o r_p), at most 1, from the lag-1 autocorrelations, and reduced
+        where places move together, unless `independent=True`. Source: Bretherton and others 1999.
         """
         metric = _test(
             "correlation_test",

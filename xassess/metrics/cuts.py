@@ -142,7 +142,7 @@ def best_threshold(metric: Metric, below: bool) -> Metric:
     state = Series(
         partial(_best_threshold, metric, -1 if below else 1), ("obs_event", "pred_score"), 2
     )
-    name = f"threshold with the best {metric.long_name}"
+    name = f"threshold with the best {metric.long_name}, for pred {'<=' if below else '>='} it"
     cut = Metric("threshold", name, lambda s: s.values[0], (state,), 1, None, scale=None)
     return _chosen("best_threshold", metric, state, cut)
 

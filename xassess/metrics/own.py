@@ -27,8 +27,9 @@ def _swapped(func: Callable[..., Any], obs: Array, pred: Array, **options: Any) 
 
 
 def by_side(func: Callable[..., Any]) -> Callable[..., Any]:
-    """The function with obs first, even if it names pred first."""
-    return partial(_swapped, func) if arguments(func)[:2] == ["pred", "obs"] else func
+    """The function with obs first, even if it names obs second."""
+    names = [name.lower() for name in arguments(func)[:2]]
+    return partial(_swapped, func) if names[1:] and names[1].startswith(("obs", "y_true")) else func
 
 
 def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) -> Array:

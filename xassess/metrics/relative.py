@@ -45,9 +45,11 @@ def difference(metric: Metric) -> Metric:
     is_interior = best not in metric.bounds
 
     def combine(model: Array, baseline: Array) -> Array:
-        return (
+        gap = (
             _distance(model, best) - _distance(baseline, best) if is_interior else model - baseline
         )
+        # Scores that differ by rounding alone, as after rescaling a prediction, are equal.
+        return np.where(abs(gap.real) < 1e-11 * abs(baseline.real), gap - gap.real, gap)
 
     name = f"difference in {f'distance from {best:g} of the ' * is_interior}{metric.long_name}"
     scale = metric.scale and LINEAR

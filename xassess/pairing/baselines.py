@@ -78,11 +78,7 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
     if given is None or (isinstance(given, str) and not pair.has_variable(given)):
         models = "" if labels is None else f"one of the models ({examples(labels, 8)}), "
         raise InputError(f"baseline= is {models}a variable's name or a DataArray, not {given!r}.")
-    if isinstance(given, xr.Dataset):
-        if pair.obs.name not in given:
-            raise InputError(f"The baseline has no variable {pair.obs.name!r}.")
-        given = Side.of(given[pair.obs.name], "baseline", given)
-    elif isinstance(given, str):
+    if isinstance(given, str):
         source = next(
             s
             for s in (pair.pred.source, pair.obs.source, pair.frame)

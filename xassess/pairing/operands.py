@@ -63,6 +63,10 @@ def as_side(pair: Pair, given: Any, role: str) -> Side:
     if isinstance(given, Side):
         return given
     given = as_labelled(given)
+    if isinstance(given, xr.Dataset):
+        if pair.obs.name not in given:
+            raise InputError(f"The Dataset given as {role} has no variable {pair.obs.name!r}.")
+        return Side.of(given[pair.obs.name], role, given)
     if isinstance(given, str):
         return _named(pair, given, role)
     if not isinstance(given, xr.DataArray):

@@ -13,6 +13,7 @@ from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, blank
 from xassess.geo.axes import Horizontal, bounds_name, find_layout, grid_mapping, role_of
 from xassess.geo.inputs import decoded, with_dates
+from xassess.states.labels import as_label
 
 
 def _seconds(values: Array) -> Array:
@@ -100,6 +101,22 @@ class Side:
     @property
     def holds_classes(self) -> bool:
         return not self.holds_numbers or "flag_values" in self.attrs
+
+    @property
+    def flags(self) -> dict[Any, Any]:
+        """The CF flag values, each with its meaning, or with itself if it has no other."""
+        given = self.attrs.get("flag_values", ())
+        given = (
+            [float(x) for x in given.replace(",", " ").split()] if isinstance(given, str) else given
+        )
+        values = [as_label(value) for value in np.ravel(given).tolist()]
+        meanings = self.attrs.get("flag_meanings", "")
+        meanings = meanings.split() if isinstance(meanings, str) else list(meanings)
+        are_names = (
+            len(set(meanings)) == len(values)
+            and pd.isna(pd.to_numeric(meanings, errors="coerce")).any()
+        )
+        return dict(zip(values, meanings if are_names else values, strict=True))
 
     def sample(self) -> str:
         """For a message on text: some that is no number, if that is at hand."""

@@ -80,7 +80,7 @@ def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
     return pairs[0][:2]
 
 
-def _scored_names(ds: xr.Dataset) -> list[Hashable]:
+def scored_names(ds: xr.Dataset) -> list[Hashable]:
     """The data variables that are not there to describe the others."""
     places = find_horizontal(ds)
     axes = {find_time(ds), *((places.x.name, places.y.name) if places else ())}
@@ -196,7 +196,7 @@ def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:
 def _counterpart(ds: xr.Dataset, name: Hashable, role: str) -> Hashable:
     if (found := _same_name(ds, name)) is not None:
         return found
-    if len(names := _scored_names(ds)) == 1:
+    if len(names := scored_names(ds)) == 1:
         return names[0]
     raise InputError(
         f"{role} is a Dataset without a variable {name!r}; it has {examples(names, 20)}. "
@@ -205,12 +205,12 @@ def _counterpart(ds: xr.Dataset, name: Hashable, role: str) -> Hashable:
 
 
 def _common_names(obs: xr.Dataset, preds: list[xr.Dataset]) -> list[Hashable]:
-    observed = _scored_names(obs)
+    observed = scored_names(obs)
     names = [name for name in observed if all(_same_name(p, name) is not None for p in preds)]
     if not names:
         raise InputError(
             "The Datasets have no variable in common: pred has "
-            f"{examples(_scored_names(preds[0]), 8)} and obs has {examples(observed, 8)}. Rename "
+            f"{examples(scored_names(preds[0]), 8)} and obs has {examples(observed, 8)}. Rename "
             "one, or pass two DataArrays."
         )
     numbers = [name for name in names if obs[name].dtype.kind in "biuf"]

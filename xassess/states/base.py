@@ -35,6 +35,8 @@ class State:
 
     #: How many estimates go into the influence of a formula on it, beside the value itself.
     n_estimates: ClassVar[int] = 0
+    #: Whether its fields count cases, of which a few may decide a score.
+    is_table: ClassVar[bool] = False
     #: States whose fields are the first of its own.
     includes: ClassVar[tuple[type, ...]] = ()
     #: Which prediction it summarises.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -121,7 +122,7 @@ class Moments(KernelState):
     exactly 0. The error's own sums are kept: rebuilt from the sides', small errors would vanish.
     """
 
-    includes = (Squares, Errors)
+    includes: ClassVar[tuple[type, ...]] = (Squares, Errors)
     n_estimates = 5
 
     @property

@@ -72,6 +72,7 @@ class Events(KernelState):
     """The table of whether each side reaches its cut. With `below`, falling short is the event."""
 
     below: bool = False
+    is_table = True
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -89,6 +90,7 @@ class Events(KernelState):
 @dataclass(frozen=True)
 class Classes(State):
     n: int
+    is_table = True
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class Tile:
     def places(self, bins: Any) -> Array:
         """Each value's place in a flat array of (bin, slot, cell), with a first slot for none."""
         on_kept = [1 if reduced else n for n, reduced in zip(self.shape, self.reduced, strict=True)]
-        cells, slots = prod(on_kept), np.maximum(reduce(np.add, self.slots, 0), -1) + 1
+        cells, slots = prod(on_kept), np.maximum(sum(self.slots), -1) + 1
         within = slots * cells + np.arange(cells).reshape(on_kept)
         return np.broadcast_to(
             np.multiply(bins, (self.n_slots + 1) * cells, dtype=np.int64) + within, self.shape
