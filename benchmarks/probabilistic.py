@@ -106,7 +106,7 @@ def probability_rows():
     yield Row("ROC curve", a.roc, {"scikit-learn": lambda: sk.roc_curve(o, p)}, compare=same_area)
     quantiles = ds.pred + xr.DataArray(np.float32([-1.5, 1.5]), {"quantile": [0.1, 0.9]})
     low, high = (quantiles.isel(quantile=i, drop=True).copy() for i in (0, 1))
-    pinball = {"scores": lambda: quantile_score(high, ds.obs, 0.9, reduce_dims="time")}
+    pinball = {"scores": lambda: quantile_score(high, ds.obs, 0.9, reduce_dims=["time"])}
     yield Row(
         "pinball loss",
         lambda: xa.assess(high.assign_coords(quantile=0.9), obs=ds.obs).pinball("time"),
@@ -114,7 +114,7 @@ def probability_rows():
     )
     stacked = xr.concat([low, high], quantiles["quantile"])
     peers = {
-        "scores": lambda: interval_score(low, high, ds.obs, 0.8, reduce_dims="time").total,
+        "scores": lambda: interval_score(low, high, ds.obs, 0.8, reduce_dims=["time"]).total,
         "scoringrules": lambda: sr.interval_score(
             ds.obs.values, low.values, high.values, 0.2, backend="numba"
         ).mean(0),

@@ -73,6 +73,7 @@ class Events(KernelState):
 
     below: bool = False
     is_table = True
+    n_estimates = 2
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -91,6 +92,7 @@ class Events(KernelState):
 class Classes(State):
     n: int
     is_table = True
+    n_estimates = 2
 
     @property
     def reads(self) -> tuple[str, ...]:
