@@ -5,6 +5,8 @@ import pytest
 import xarray as xr
 from reference import assert_same, autoregressive, cube, score
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import xassess as xa
 
@@ -175,3 +177,31 @@ def test_datasets_take_datasets_as_baselines_and_thresholds(ds):
     a = pred.assess(obs=obs)
     for result in (a.skill("mse", xa.climatology(obs)), a.event(">", obs.median("time")).pss()):
         assert result.a == pytest.approx(result.b.item())
+
+
+def test_cross_validations_compare_by_their_predictions_and_the_repeats_they_have():
+    rng = np.random.default_rng(0)
+    table = xr.Dataset({name: ("row", rng.normal(size=90)) for name in "ab"})
+    table["target"] = table.a + rng.normal(size=90) > 0
+    options = {
+        "target": "target",
+        "features": ["a", "b"],
+        "folds": {"twice": xa.KFold(3, repeats=2), "once": xa.KFold(4)},
+    }
+    good, poor = (
+        table.assess.cross_validate(LogisticRegression(C=c), in_sample=True, **options)
+        for c in (1, 1e-6)
+    )
+    expected = (good.assess.brier() - poor.assess.brier()).mean("repeat")
+    assert expected.notnull().all()
+    assert_same(good.assess.compare("brier", poor).difference, expected)
+    fitted = (
+        LogisticRegression()
+        .fit(features := table[["a", "b"]].to_pandas(), table.target)
+        .predict_proba(features)
+    )
+    assert good.assess(pred="in_sample").auc() == pytest.approx(
+        roc_auc_score(table.target, fitted[:, 1])
+    )
+    with pytest.raises(xa.InputError, match="needs probabilities"):
+        xa.assess(good.pred, obs=good.obs).auc()

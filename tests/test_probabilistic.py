@@ -269,3 +269,38 @@ def test_what_is_no_probability_is_refused(ds):
     ]:
         with pytest.raises(xa.InputError, match=message):
             call()
+
+
+def test_tercile_skill_is_against_equal_thirds_and_each_ensemble_keeps_its_terciles(shared):
+    pred, obs = (
+        xr.open_dataset(shared(f"med_tas_{name}.nc")).tas[..., ::4, ::9]
+        for name in ("seas5", "era5")
+    )
+
+    def terciles(pred):
+        return xa.assess(pred, obs=obs).ensemble().classes(quantiles=[1 / 3, 2 / 3])
+
+    for member in (None, "member"):
+        assert_same(
+            terciles(pred).skill("rps", xa.climatology(obs, member=member)),
+            1 - terciles(pred).rps() * 9 / 4,
+        )
+    np.testing.assert_allclose(
+        terciles({"all": pred, "five": pred[:5]}).rps(),
+        [terciles(p).rps() for p in (pred, pred[:5])],
+    )
+
+
+def test_what_would_score_something_else_is_refused(ds):
+    predicted = quantiles(ds).assess(obs=ds.obs)
+    for call, message in [
+        (
+            lambda: ensemble(ds).event(">", 0).skill("brier", (ds.obs > 0).mean("time")),
+            "could be probabilities",
+        ),
+        (predicted.anomalies, "climatology="),
+        (lambda: predicted.skill("interval_score", quantiles(ds)[1:3]), "needs the model's"),
+    ]:
+        with pytest.raises(xa.InputError, match=message):
+            call()
+    assert list(predicted.summary()) == ["n", "pinball", "coverage", "interval_score"]

@@ -10,7 +10,7 @@ import xarray as xr
 from xassess.engine import groups
 from xassess.engine.anomalies import BY_MONTH, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
-from xassess.engine.plan import Plan
+from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
@@ -39,6 +39,12 @@ _SUMMARIES = {
 
 def _recommended(plan: Plan) -> list[Metric]:
     names = _SUMMARIES[plan.kind, bool(plan.consumed)]
+    if (
+        plan.kind == "numbers"
+        and QUANTILE in plan.pair.pred.sizes
+        and plan.pair.sizes[QUANTILE] > 1
+    ):
+        names = ["pinball", "coverage", "interval_score"]
     is_ordered = plan.kind == "classes" and plan.consumed and plan.class_set.is_ordered
     return [
         replace(catalogue.count(), name="n"),

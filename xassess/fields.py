@@ -135,7 +135,8 @@ class Derived:
         return Derived(self.func, tuple(arg.map_leaves(change) for arg in self.args), self.consumed)
 
     def rename(self, names: Mapping[Hashable, Hashable]) -> "Derived":
-        return self.map_leaves(lambda leaf: leaf.rename(names))
+        args, consumed = (arg.rename(names) for arg in self.args), self.consumed
+        return Derived(self.func, tuple(args), tuple(names.get(dim, dim) for dim in consumed))
 
     def take(self, dim: Hashable, positions: xr.Variable) -> "Derived":
         return self.map_leaves(lambda leaf: leaf.take(dim, positions))

@@ -144,6 +144,10 @@ def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) ->
 
 def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:
     if climatology is None:
+        if "quantile" in pair.pred.sizes:
+            raise InputError(
+                "Quantiles have no mean of their own to take anomalies from: give climatology=."
+            )
         climate = Climate.of(pair, by)
         return Anomalies(
             climate, guards=tuple(guard for own in climate.groupings for guard in own.guards)

@@ -43,10 +43,10 @@ class ClassRule:
         return self.edges is not None or self.quantiles is not None
 
 
-def _require_rising(edges: Array) -> Array:
+def _in_precision(dtype: Any, edges: Array) -> Array:
     if (np.diff(edges, axis=0) < 0).any():
         raise InputError("edges= must rise from one to the next.")
-    return edges
+    return in_precision_of(dtype, edges)
 
 
 def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
@@ -206,13 +206,18 @@ class ClassSet:
             )
         return self.labels.index(name)
 
+    def edges_of(self, side: Side) -> Field | None:
+        """The edges that cut this side, if any, in its own precision."""
+        if self.rule.edges is None or side.holds_classes:
+            return None
+        return Derived(partial(_in_precision, side.dtype), (self.rule.edges.field,))
+
     def numbers(self, side: Side, sides: Sequence[Side]) -> Field:
         """The side's values as class numbers. Without flags of its own, it takes the others'."""
-        edges = self.rule.edges
         if self.rule.quantiles is not None and "flag_values" in side.attrs:  # numbered already
             return side.field
-        if edges is not None and not side.holds_classes:
-            return Derived(partial(_binned, side.dtype), (side.field, edges.field), (EDGE,))
+        if (edges := self.edges_of(side)) is not None:
+            return Derived(number_bins, (side.field, edges), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}
         flags = side.flags or {
             v: name for other in reversed(sides) for v, name in other.flags.items()
@@ -230,10 +235,6 @@ class ClassSet:
         if (edges := _plain_edges(self.rule.edges)) is not None:
             coords[f"{dim}_left"], coords[f"{dim}_right"] = (dim, edges[:-1]), (dim, edges[1:])
         return coords
-
-
-def _binned(dtype: Any, values: Array, edges: Array) -> Array:
-    return number_bins(values, in_precision_of(dtype, _require_rising(edges)))
 
 
 def _plain_edges(edges: Side | None) -> Array | None:

@@ -8,7 +8,7 @@ from operator import itemgetter
 import numpy as np
 import xarray as xr
 
-from xassess.engine.classes import LABEL
+from xassess.engine.classes import EDGE, LABEL
 from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
@@ -44,6 +44,10 @@ def _interval_score(low: float, high: float, obs: Array, lower: Array, upper: Ar
 def _arranged(positions: Sequence[int], shares: Array) -> Array:
     """In the classes' order; one that has no probability, at -1, gets 0."""
     return np.concatenate([shares, 0 * shares[:1]])[list(positions)]
+
+
+def _constant(shares: Array, like: Array) -> Array:
+    return shares.reshape(-1, *like.shape)
 
 
 def _no_and_yes(share: Array) -> Array:
@@ -94,34 +98,48 @@ class Distribution:
         """Probabilities along `label`: the prediction itself, or those beside a classifier's."""
         side, source = self.side, self.side.source
         if LABEL not in side.sizes or LABEL in self.obs.sizes:
-            if (
-                source is None
-                or side.name != "pred"
-                or "probability" not in source
-                or LABEL not in source.dims
-            ):
+            name = "probability" if side.name == "pred" else f"{side.name}_probability"
+            if source is None or name not in source or LABEL not in source.dims:
                 return None
-            given = source["probability"]
+            given = source[name]
             if MODEL in given.dims and MODEL not in side.sizes:  # this side is one of the models
                 given = given.sel({MODEL: side.frame[MODEL].values}, drop=True)
             side = conform(self.plan.pair, given, "probability", may_add_dims=True)[0]
         labels = list(map(as_label, side.frame[LABEL].values.tolist()))
         return Derived(partial(cases.require_whole, side.label), (side.field,), (LABEL,)), labels
 
+    @property
+    def _is_climate(self) -> bool:
+        """Whether it is a climatology against classes whose climatological shares are known."""
+        has_quantiles = self.plan.classes is not None and self.plan.classes.quantiles is not None
+        return has_quantiles and "climatology" in str(self.side.attrs.get("baseline"))
+
     def _counts(self) -> Field | None:
         """The members in each class, or for and against the event."""
         plan = self.plan
-        if plan.member is None:
+        if plan.member is None or self._is_climate:
             return None
-        if plan.kind == "classes":
-            n, numbers = len(plan.class_set.labels), plan.class_set.numbers(self.side, self.sides)
-        else:
-            n, numbers = 2, self.event.happens(self.side)
+        is_single = plan.member not in self.side.sizes and self.side.dtype.kind != "b"
+        if is_single and plan.baseline is not None and self.side is self.sides[-1]:
+            raise InputError(
+                f"{self.side.label} could be probabilities or values to compare with the "
+                f"threshold. Give it members, as xa.climatology(obs, member={plan.member!r}) does."
+            )
+        if plan.kind != "classes":
+            fields = self.event.level(self.side), self.event.cut(self.side)
+            return self._of_members(partial(cases.event_counts, self.event.below), *fields)
+        if (edges := plan.class_set.edges_of(self.side)) is not None:
+            return Derived(cases.counts_between, (self.side.field, edges), (plan.member, EDGE))
+        numbers, n = plan.class_set.numbers(self.side, self.sides), len(plan.class_set.labels)
         return self._of_members(partial(cases.class_counts, n), _ANY_CASE, numbers)
 
     def shares(self) -> Field:
         """The probability of each class along a first axis; of an event, no and yes."""
         plan, given = self.plan, self._given_shares()
+        if self._is_climate and plan.classes and plan.classes.quantiles:
+            # Its own values would run against each observation that they leave out.
+            shares = np.diff(np.r_[0, plan.classes.quantiles.levels, 1])
+            return Derived(partial(_constant, shares), (_ANY_CASE,))
         if (counts := self._counts()) is not None:
             return Derived(cases.shares_of, (counts,))
         if plan.kind != "classes":
@@ -152,6 +170,11 @@ class Distribution:
             return Derived(partial(_share_of, self.event.among(given[1])), (given[0],))
         if side.dtype.kind == "b":
             return side.field
+        if side.holds_classes:
+            raise InputError(
+                f"{side.label} holds classes, and this score needs probabilities. Of a "
+                "cross-validation, use cv.assess, which finds those beside the prediction."
+            )
         if plan.event is not None:
             raise InputError(
                 f"After .event, {side.label} could be probabilities or values to compare with the "
@@ -168,7 +191,7 @@ class Distribution:
     def scored(self, name: str, fair: bool, outcome: Field) -> Field:
         """Each case's Brier score, log loss or RPS."""
         counts = self._counts() if fair else None
-        if fair and counts is None:
+        if fair:
             self._require_ensemble("fair=True")
         is_classes = self.plan.kind == "classes"
         if name == "rps" and is_classes:

@@ -46,7 +46,8 @@ def cut_at_own_quantiles(
 ) -> list[Side]:
     """Each side as class numbers. An ensemble's quantiles pool its members."""
     climate, n = own.climate, len(own.levels)
-    common = on_common_pairs(*(side.field for side in singles))
+    # Here the members are a dim of the job, while each side's mean still takes them whole.
+    common = on_common_pairs(*(side.field for side in singles)).rename({member: "__members__"})
     state = Series(partial(_quantiles, own.levels), n_values=n)
     edges = tuple(
         Metric(str(i), "", lambda s, i=i: s.values[i], (state,), 1, None) for i in range(n)
@@ -65,7 +66,7 @@ def cut_at_own_quantiles(
                 side,
                 field=field,
                 dtype=np.dtype(np.float32),
-                attrs={"flag_values": np.arange(n + 1)},
+                attrs={**side.attrs, "flag_values": np.arange(n + 1)},
             )
         )
     return results

@@ -121,6 +121,7 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     shrink(extents, dict.fromkeys(all_kept, 1), by_cells)
 
     largest = _LARGE_TILE if order and _is_read_in_place(job, order) else _SMALL_TILE
+    largest *= 4 if job.depth > 4 else 1  # members are read in place, and only cases are copied
     excess = job.depth * prod(extents.values()) / min(largest, ceil(size / tasks) * 1.1)
     if any(state.needs_series for state in job.states):
         shrink(extents, dict.fromkeys(all_kept, 1), excess)

@@ -100,7 +100,7 @@ class Values:
 
     def _score(self, distribution: Distribution, side: Side) -> Field:
         """A number that is higher where the event is more likely."""
-        if distribution.is_probabilistic:
+        if distribution.is_probabilistic or (side.holds_classes and self.plan.event is None):
             return distribution.probability()
         if self.event.op in ("==", "!=") or side.dtype.kind == "b" or side.holds_classes:
             return self._happens(side)

@@ -46,8 +46,15 @@ class RunSums:
         fields = [own[:3] for own in fields] if self.of_series else fields
         return self.formulas.value(metric, self.formulas.read(fields))
 
+    def _averaged(self, values: Array, series: Any = slice(None)) -> Array:
+        """The mean of (..., repeat, series) over those repeats that have any pairs."""
+        if values.shape[-2] == 1:
+            return values[..., 0, :]
+        present = self.totals[0][0][:, series] > 0
+        return np.where(present, values, 0).sum(axis=-2) / present.sum(axis=0)
+
     def estimate(self, metric: Metric) -> Array:
-        return self._value(metric, self.totals).mean(axis=-2)
+        return self._averaged(self._value(metric, self.totals))
 
     def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
         """The metric's change along (field, direction, repeat, series) of one state's sums."""
@@ -72,7 +79,7 @@ class RunSums:
             total = total + np.einsum(
                 "...fks,frks->...rks", slopes / np.where(sizes == 0, 1, sizes), parts
             )
-        return total.mean(axis=-2)
+        return self._averaged(total)
 
     def unseen_variance(self, metric: Metric) -> Array:
         """What half a case in each empty cell of an event's table would add to the variance.
@@ -86,7 +93,7 @@ class RunSums:
                 one_case = np.eye(6)[:, 2:, None, None] * (sums[2:] == 0) * (sums[1] / sums[0])
                 total = (
                     total
-                    + (self._slopes(metric, source, one_case) ** 2).sum(axis=-3).mean(axis=-2) / 2
+                    + self._averaged((self._slopes(metric, source, one_case) ** 2).sum(axis=-3)) / 2
                 )
         return total
 
@@ -98,7 +105,7 @@ class RunSums:
                 np.stack(np.broadcast_arrays(*t[:2, None, :, series], t[first:, :, series]))
                 for t in self.totals
             ]
-            return self._value(metric, fields).mean(axis=-2)
+            return self._averaged(self._value(metric, fields), series)
         # As (field, run, repeat * series), beside the fields that no resample changes.
         parts = [np.moveaxis(p[:, runs, :, series], (0, 1), (1, 3)) for p in self.parts]
         fixed = [t[len(p) :, None, :, series] for t, p in zip(self.totals, parts, strict=True)]
@@ -113,5 +120,5 @@ class RunSums:
                 fields.append(
                     np.concatenate([sums, np.broadcast_to(rest, (len(rest), *sums.shape[1:]))])
                 )
-            values.append(self._value(metric, fields).mean(axis=-2))
+            values.append(self._averaged(self._value(metric, fields), series))
         return np.concatenate(values, axis=-2)

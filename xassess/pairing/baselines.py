@@ -10,6 +10,7 @@ import xarray as xr
 from xassess.errors import InputError, examples
 from xassess.geo.axes import find_time
 from xassess.pairing.conversion import in_units_of
+from xassess.pairing.labels import match_labels
 from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import MODEL, Pair, pair_sides
 from xassess.pairing.side import Side
@@ -78,6 +79,14 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
     if given is None or (isinstance(given, str) and not pair.has_variable(given)):
         models = "" if labels is None else f"one of the models ({examples(labels, 8)}), "
         raise InputError(f"baseline= is {models}a variable's name or a DataArray, not {given!r}.")
+    if (
+        isinstance(given, xr.Dataset)
+        and pair.pred.name in given
+        and not given.get(pair.obs.name, given).attrs.get("baseline")
+    ):
+        given = Side.of(
+            given[pair.pred.name], "baseline", given
+        )  # such as another cross-validation
     if isinstance(given, str):
         source = next(
             s
@@ -86,6 +95,15 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
         )
         given = Side.of(source[given], "baseline", source)
     side = _paired_like_the_sides(pair, as_side(pair, given, "baseline").as_numbers())
+    levels = side.index("quantile"), pair.pred.index("quantile")
+    if (
+        levels[0] is not None
+        and levels[1] is not None
+        and (match_labels(levels[0].values, levels[1].values, None).positions < 0).any()
+    ):
+        raise InputError(
+            f"The baseline has the quantiles {examples(levels[0], 8)}, and needs the model's."
+        )
     # An ensemble's members have nothing to do with the model's.
     side = side.rename({member: _OWN_MEMBER} if member in side.sizes else {})
     side, guards = conform(

@@ -144,7 +144,12 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
     first, *rest = pairs.values()
     widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
     for pair in pairs.values():
-        if MODEL in pair.sizes or not pair.sizes.keys() <= widest.sizes.keys():
+        if MODEL in pair.sizes:
+            raise InputError(
+                f"{pair.pred.label} has a dim {MODEL!r} already: assess it by itself, or select "
+                "one model."
+            )
+        if not pair.sizes.keys() <= widest.sizes.keys():
             raise InputError(
                 f"{pair.pred.label} on {tuple(pair.sizes)} cannot stand beside the other "
                 f"predictions, on {tuple(widest.sizes)}, along a new dim {MODEL!r}. Give them the "

@@ -8,11 +8,11 @@ from xassess.states.tile import Array
 
 
 def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Array]]:
-    """The cases' shape, then the members as contiguous (case, member) and the others as (case,)."""
+    """The cases' shape, then the members as (member, case) and the others as (case,)."""
     shape = np.broadcast_shapes(members.shape[1:], *(other.shape for other in others))
-    members = np.moveaxis(np.broadcast_to(as_native(members), (len(members), *shape)), 0, -1)
-    flat = [np.broadcast_to(as_native(other), shape).flatten() for other in others]
-    return shape, [members.copy().reshape(-1, members.shape[-1]), *flat]
+    members = np.broadcast_to(as_native(members), (len(members), *shape)).reshape(len(members), -1)
+    members.flags.writeable = False  # one signature, whether that made a copy or not
+    return shape, [members, *(np.broadcast_to(other, shape).ravel() for other in others)]
 
 
 def with_members(ndim: int, values: Array) -> Array:
@@ -21,10 +21,10 @@ def with_members(ndim: int, values: Array) -> Array:
 
 
 def member_moments(members: Array) -> Array:
-    from xassess.states.member_kernels import moments_by_case
+    from xassess.states import member_kernels as kernels
 
     shape, (by_case,) = _by_case(members)
-    return moments_by_case(by_case).reshape(3, *shape)
+    return kernels.moments(by_case, kernels.scratch(by_case)).reshape(3, *shape)
 
 
 def member_mean(moments: Array) -> Array:
@@ -46,26 +46,44 @@ def expected_square_error(moments: Array) -> Array:
 
 
 def crps(fair: bool, obs: Array, members: Array) -> Array:
-    from xassess.states.member_kernels import crps_of_sorted
+    from xassess.states import member_kernels as kernels
 
     shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
-    by_case.sort(axis=1)
-    return crps_of_sorted(by_case, flat, fair).reshape(shape)
+    lanes, network = kernels.scratch(by_case), kernels.sorting_network(len(by_case))
+    return kernels.crps(by_case, flat.astype(np.float64), fair, lanes, network).reshape(shape)
+
+
+def _reaching(members: Array, *cuts: Array) -> Array:
+    """How many members are present, then how many reach each cut."""
+    from xassess.states import member_kernels as kernels
+
+    shape, (by_case, *flat) = _by_case(with_members(cuts[0].ndim, members), *cuts)
+    rows = np.full((1 + len(cuts), by_case.shape[1]), -np.inf, np.result_type(np.float32, *cuts))
+    rows[1:] = flat
+    return kernels.reaching(by_case, rows, kernels.scratch(by_case)).reshape(-1, *shape)
+
+
+def counts_between(members: Array, cuts: Array) -> Array:
+    """How many members are below, between and above the cuts; none if a cut is NaN."""
+    return -np.diff(_reaching(members, *cuts), axis=0, append=0) * ~np.isnan(cuts).any(axis=0)
+
+
+def event_counts(below: bool, levels: Array, cut: Array) -> Array:
+    """How many members say no, and how many yes."""
+    return counts_between(levels, cut[None])[:: -1 if below else 1]
 
 
 def rank_range(obs: Array, members: Array) -> Array:
     """From where to where, between 0 and 1, the observation ranks among the members present."""
-    from xassess.states.member_kernels import ranks_by_case
-
-    shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
-    n, below, equal = ranks_by_case(by_case, flat).reshape(3, *shape)
-    return np.stack([below, below + equal + 1]) / np.where(n > 0, n + 1, np.nan)
+    obs = obs.astype(np.result_type(obs.dtype, members.dtype, np.float32))
+    n, from_obs, above = _reaching(members, obs, np.nextafter(obs, obs.dtype.type(np.inf)))
+    return np.stack([n - from_obs, n - above + 1]) / np.where(n > 0, n + 1, np.nan)
 
 
 def class_counts(n_classes: int, like: Array, numbers: Array) -> Array:
     """How many members are in each class."""
-    members = with_members(like.ndim, numbers)
-    return np.stack([(members == k).sum(axis=0, dtype=np.int32) for k in range(n_classes)])
+    cuts = np.arange(1, n_classes, dtype=np.float32).reshape(-1, *like.shape)
+    return counts_between(numbers, cuts) if len(cuts) else _reaching(numbers, like)[:1]
 
 
 def require_probabilities(label: str, values: Array) -> Array:
