@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Region = Mapping[Hashable, slice]
 _ALL = slice(None)
+_FEW_RUNS = 8
 
 
 def as_slice(positions: Array) -> slice | None:
@@ -26,6 +27,17 @@ def as_slice(positions: Array) -> slice | None:
         return None
     stop = int(positions[-1]) + step
     return slice(int(positions[0]), stop if stop >= 0 else None, step)
+
+
+def _taken(data: Any, positions: Array, axis: int) -> Any:
+    before = (_ALL,) * axis
+    if not isinstance(data, np.ndarray):
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+        if len(runs) <= _FEW_RUNS:  # slices spare dask a shuffle
+            return np.concatenate(
+                [data[(*before, slice(run[0], run[-1] + 1))] for run in runs], axis
+            )
+    return data[(*before, positions)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +104,7 @@ class Stored:
         for i, axis in reversed(list(enumerate(self.axes))):
             if isinstance(axis, xr.Variable):
                 positions = axis.values[tuple(region.get(dim, _ALL) for dim in axis.dims)]
-                data = data[(_ALL,) * i + (positions.ravel(),)]
+                data = _taken(data, positions.ravel(), i)
                 data = data.reshape(data.shape[:i] + positions.shape + data.shape[i + 1 :])
         return data
 

@@ -12,7 +12,7 @@ import xarray as xr
 from xassess.engine.formulas import Formulas
 from xassess.engine.groups import Grouping, by_labels, joint_codes
 from xassess.engine.job import Codes, Job
-from xassess.engine.running import per_value, run
+from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
 from xassess.geo.calendars import holds_dates
@@ -135,7 +135,7 @@ def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) ->
         formulas.states,
         formulas,
     )
-    of_obs, of_preds = (per_value(job, means) for means in run(job))
+    of_obs, of_preds = (per_value(job, means) for means in run_first(job))
     # All models share their pairs, and so the observed means.
     of_obs = of_obs.take(_SIDE, xr.Variable((), 0))
     of_obs = of_obs if MODEL in obs.sizes else of_obs.take(MODEL, xr.Variable((), 0))

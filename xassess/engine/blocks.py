@@ -13,7 +13,7 @@ from xassess.fields import Stored
 Chunks = dict[Hashable, tuple[int, ...]]
 
 # Values in a block that the library makes larger than the user's chunks.
-_BLOCK_SIZE = 2**23
+_BLOCK_SIZE = 2**22
 # With fewer steps in a block, its summaries would outweigh its data.
 _FEWEST_STEPS = 32
 
@@ -56,7 +56,7 @@ def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
     chunks |= {dim: (job.sizes[dim],) for dim in job.whole}
     for dim in job.reduced:
         steps = prod(extents[other] for other in job.reduced)
-        count = min(_FEWEST_STEPS // steps, _BLOCK_SIZE // (job.depth * prod(extents.values())))
+        count = min(_FEWEST_STEPS // steps, 2 * _BLOCK_SIZE // (job.depth * prod(extents.values())))
         if count > 1:
             chunks[dim] = _joined(chunks[dim], count)
             extents[dim] = max(chunks[dim])

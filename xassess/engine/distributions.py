@@ -210,8 +210,9 @@ class Distribution:
             or not ((levels >= 0) & (levels <= 1)).all()
         ):
             raise InputError(
-                f"{self.side.label} needs the coordinate {QUANTILE!r}, with levels from 0 to 1, "
-                "not percent."
+                f"{self.side.label} needs the coordinate {QUANTILE!r}, with levels from 0 to 1. "
+                "Pass the `quantiles` of prediction_intervals, or pred.quantile([0.1, 0.9], "
+                "'member')."
             )
         return levels.values
 

@@ -15,7 +15,7 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.groups import MOST_GROUPS, Grouping
 from xassess.engine.job import Codes, Finish, Job
 from xassess.engine.plan import Plan
-from xassess.engine.running import per_value, run
+from xassess.engine.running import per_value, run_first
 from xassess.engine.values import Values
 from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
@@ -125,7 +125,7 @@ class Reduction:
         if name == "mean_obs":
             means = Formulas((MEAN_OBS,), self.group_shape)
             job = self.job(means.states, means)
-            return per_value(job, run(job)[0])
+            return per_value(job, run_first(job)[0])
         if name in given:
             return given[name]
         if name not in ("time", "place"):

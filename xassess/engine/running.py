@@ -12,6 +12,7 @@ from xassess.engine.job import Job
 from xassess.fields import Array, Derived, Field, Stored
 
 _GROUP = "__group__"
+_HELD_BYTES = 2**27
 
 
 def run(job: Job) -> list[Any]:
@@ -21,6 +22,28 @@ def run(job: Job) -> list[Any]:
     from xassess.engine.graph import score_lazily
 
     return score_lazily(job)
+
+
+def run_first(job: Job) -> list[Any]:
+    """As `run`, for a pass whose result the next pass over the same data needs.
+
+    Large chunked data are read again for that one, since all would wait in memory otherwise.
+    """
+    if any(leaf.is_lazy and leaf.data.nbytes > _HELD_BYTES for leaf in job.leaves):
+        from dask.graph_manipulation import clone
+
+        def is_held(leaf: Stored) -> bool:
+            cuts = zip(leaf.axes, leaf.data.numblocks, strict=True) if leaf.is_lazy else ()
+            return any(
+                n > 1 and set(getattr(axis, "dims", [axis])) & set(job.reduced) for axis, n in cuts
+            )
+
+        held = [leaf for leaf in job.leaves if is_held(leaf)]
+        copies = dict(zip(map(id, held), clone([leaf.data for leaf in held]), strict=True))
+        job = job.with_leaves(
+            [Stored(copies.get(id(own), own.data), own.axes) for own in job.leaves], job.sizes
+        )
+    return run(job)
 
 
 def _lookup(sizes: Sequence[int], table: Array, *codes: Array) -> Array:

@@ -15,8 +15,8 @@ from xassess.states.tile import Array
 def _best(metric: Metric, purpose: str) -> float:
     if metric.best is None:
         raise InputError(
-            f"{purpose} needs to know the best value of {metric.name}. For your own metric, give "
-            "best=."
+            f"{purpose} needs to know the best value of {metric.name}. Give your own "
+            "metric best=, and coverage its level=."
         )
     return metric.best
 
