@@ -28,10 +28,10 @@ class Row:
     compare: Callable | None = None
 
 
-def best_time(func, seconds=1.0, most=60):
+def best_time(func, seconds=0.6, most=60):
     """The shortest of several calls after a warm-up, and the answer."""
     answer, times = func(), []
-    while len(times) < 2 or (sum(times) < seconds and len(times) < most):
+    while not times or (sum(times) < seconds and len(times) < most):
         start = time.perf_counter()
         func()
         times.append(time.perf_counter() - start)
@@ -84,24 +84,29 @@ def _duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
-def run(rows):
+def _timed(row):
+    """The ratio to the fastest peer, and the row's line in a table."""
+    ours, answer = best_time(row.ours)
+    peers = {}
+    for name, peer in row.peers.items():
+        peers[name], theirs = best_time(peer, most=10)
+        (row.compare or same_values)(answer, theirs)
+    name = min(peers, key=peers.get)
+    ratio, reads = peers[name] / ours, ours / read_time(row.inputs) if row.inputs else None
+    met = ratio >= row.target or (reads is not None and reads <= 1.25)
+    return ratio, (
+        f"| {row.job} | {_duration(ours)} | {name}, {_duration(peers[name])} | {ratio:.1f} "
+        f"| {row.target:g}{'' if met else ', missed'} | {f'{reads:.2f}' if reads else ''} |"
+    )
+
+
+def run(rows, worst_first=False):
     """Print a Markdown table. Command-line words pick the rows whose job contains one of them."""
     warnings.simplefilter("ignore")
+    words = sys.argv[1:] or [""]
+    timed = (_timed(row) for row in rows if any(word in row.job for word in words))
     print(
         "| Job | xassess | Fastest peer | Times faster | Aim | Reads |\n|---|---|---|---|---|---|"
     )
-    for row in rows:
-        if sys.argv[1:] and not any(word in row.job for word in sys.argv[1:]):
-            continue
-        ours, answer = best_time(row.ours)
-        peers = {}
-        for name, peer in row.peers.items():
-            peers[name], theirs = best_time(peer, most=10)
-            (row.compare or same_values)(answer, theirs)
-        name = min(peers, key=peers.get)
-        ratio, reads = peers[name] / ours, ours / read_time(row.inputs) if row.inputs else None
-        met = ratio >= row.target or (reads is not None and reads <= 1.25)
-        print(
-            f"| {row.job} | {_duration(ours)} | {name}, {_duration(peers[name])} | {ratio:.1f} "
-            f"| {row.target:g}{'' if met else ', missed'} | {f'{reads:.2f}' if reads else ''} |"
-        )
+    for _, line in sorted(timed) if worst_first else timed:
+        print(line)

@@ -10,7 +10,6 @@ import tempfile
 import threading
 import time
 
-import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -113,10 +112,6 @@ def main(gigabytes):
 
 
 if __name__ == "__main__":
-    # dask sizes the buffers of its rechunking for larger workers.
-    dask.config.set(
-        {"distributed.p2p.comm.buffer": "32MiB", "distributed.p2p.storage.buffer": "32MiB"}
-    )
     if not sys.argv[2:]:
         large_graph()
     main(float(sys.argv[1]) if sys.argv[1:] else 8)

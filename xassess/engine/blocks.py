@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from math import prod
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -76,7 +77,14 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     arrays = [_as_dask(leaf) for leaf in job.leaves]
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
+    # Unless told otherwise, pass pieces as tasks, which spill: P2P's buffers overrun small workers.
+    options = {
+        "method": dask.config.get("array.rechunk.method", None) or "tasks",
+        "block_size_limit": 4 * _BLOCK_SIZE,
+    }
     return chunks, [
-        Stored(array.data.rechunk([chunks.get(dim, -1) for dim in array.axes]), array.axes)
+        Stored(
+            array.data.rechunk([chunks.get(dim, -1) for dim in array.axes], **options), array.axes
+        )
         for array in arrays
     ]

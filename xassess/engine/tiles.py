@@ -1,10 +1,11 @@
 """Running a job on arrays in memory, tile by tile: the user's own, or one block of a dask graph."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from itertools import chain, product
+from itertools import product
 from math import ceil, prod
 from typing import Any
 
@@ -40,14 +41,20 @@ if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterable[Any]:
-    """`map` on that many threads."""
+def each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterator[Any]:
+    """`map` on that many threads. It keeps only a little ahead, so that an interrupt ends it."""
     if min(threads, len(items)) <= 1:
-        return map(func, items)
-    if len(items) > threads:
-        return _pool().map(func, items)
-    rest = _pool().map(func, items[1:])
-    return chain([func(items[0])], rest)  # this thread is awake already
+        yield from map(func, items)
+    elif len(items) <= threads:
+        rest = _pool().map(func, items[1:])
+        yield func(items[0])  # this thread is awake already
+        yield from rest
+    else:
+        ahead = deque(_pool().submit(func, item) for item in items[: 2 * threads])
+        for item in items[2 * threads :]:
+            yield ahead.popleft().result()
+            ahead.append(_pool().submit(func, item))
+        yield from (future.result() for future in ahead)
 
 
 def shrink(extents: dict[Hashable, int], floors: Mapping[Hashable, int], excess: float) -> float:

@@ -1,0 +1,66 @@
+"""Drawn shapes, chunks, dtypes, gaps and modifiers together, against plain xarray and NumPy."""
+
+import numpy as np
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import assert_same, by_group, cube, mean
+
+import xassess as xa
+from xassess.engine import running
+
+ALL = ("time", "y", "x")
+
+
+def subsets(least=0):
+    return st.lists(st.sampled_from(ALL), unique=True, min_size=least)
+
+
+@given(st.data())
+def test_any_combination_of_modifiers(data):
+    draw, rng = data.draw, np.random.default_rng(0)
+    shape = draw(st.sampled_from([4, 29])), draw(st.integers(1, 3)), draw(st.sampled_from([2, 26]))
+    ds = cube(shape, draw(st.sampled_from([0, 0.3])), dtype=draw(st.sampled_from(["f8", ">f8"])))
+    other = cube(shape, 0.2, seed=1).pred
+    dims = draw(subsets(1))
+
+    def drawn(name, along, high):
+        values = rng.integers(0, high, [ds.sizes[dim] for dim in along]) * 1.0
+        return xr.DataArray(values, {dim: ds[dim] for dim in along}, along, name)
+
+    def chunked(array):
+        sizes = {dim: draw(st.sampled_from([3, 11, -1])) for dim in array.dims}
+        return array.chunk(sizes) if draw(st.booleans()) else array
+
+    labels = drawn("label", sorted({dims[0], *draw(subsets())}), 2)
+    weights = drawn("weight", sorted(set(draw(subsets())) - {"time"}), 3)
+    a = xa.assess({"a": chunked(ds.pred), "b": chunked(other)}, obs=chunked(ds.obs))
+    modifiers = [lambda a: a.groupby(labels), lambda a: a.weighted(chunked(weights))]
+    pred = xr.concat([ds.pred, other], "model").assign_coords(model=["a", "b"])
+    valid = ds.obs.notnull() & pred.notnull().all("model")
+    sides, name, reference = [pred.where(valid), ds.obs.where(valid)], "rmse", "rmse"
+    if is_anomaly := draw(st.booleans()):
+        modifiers.append(lambda a: a.anomalies(None))
+        sides = [(side - side.mean("time")).where(valid.sum("time") >= 3) for side in sides]
+    if kind := draw(st.sampled_from([None, "event", "classes"])):
+        cut = 0.1 if is_anomaly else 10
+        modifiers.append(lambda a: a.event(">=", cut) if kind == "event" else a.classes([cut]))
+        sides = [(side >= cut).where(side.notnull()) for side in sides]
+        name, reference = "accuracy", lambda o, p, w: mean(o == p, w)
+    for modify in draw(st.permutations(modifiers)):
+        a = modify(a)
+    expected = by_group(reference, *sides, dims, [labels], weights)
+    assert_same(getattr(a, name)(dims), expected)
+    assert_same(getattr(a.bootstrap(20), name)(dims).isel(stat=0, drop=True), expected)
+
+
+def test_a_second_pass_over_large_data_reads_them_again(monkeypatch):
+    monkeypatch.setattr(running, "_HELD_BYTES", 0)
+    reads, ds = [], cube()
+    lazy = ds.chunk(time=8).persist()
+    lazy["pred"].data = lazy.pred.data.map_blocks(
+        lambda block: reads.append(1) or block, meta=lazy.pred.data
+    )
+    assert_same(lazy.assess.anomalies().rmse("time"), ds.assess.anomalies().rmse("time"))
+    assert len(reads) == 10
+    assert_same(lazy.assess.willmott_d("time"), ds.assess.willmott_d("time"))
