@@ -11,9 +11,10 @@ import xarray as xr
 from xassess.crossval.features import Features, as_dataset, coords_along, feature_names
 from xassess.crossval.target import Floats
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
-from xassess.folds.samples import flatten, numbers_within, present
+from xassess.folds.samples import flatten, numbers_within
 from xassess.folds.source import Source, column
 from xassess.folds.splitter import Splitter, make_folds
 from xassess.geo.distance import Points, some_of
@@ -74,7 +75,7 @@ def applicability(
     sizes = trained.sizes if response is None else dict(response.sizes)
     trained.require_within(sizes)
     rows = np.arange(np.prod(list(sizes.values()), dtype=int))
-    rows = rows if response is None else rows[present(flatten(response, sizes))]
+    rows = rows if response is None else rows[is_present(flatten(response, sizes))]
     table = trained.table(sizes, rows)
     complete = table.replace([np.inf, -np.inf], np.nan).notna().all(axis=1).to_numpy()
     rows, table = rows[complete], table[complete]

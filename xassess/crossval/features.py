@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.partition import Numbers
 from xassess.folds.samples import values_of
 from xassess.folds.source import column
@@ -171,9 +172,7 @@ def _table(
         values: Any = whole.ravel()[rows] if whole.flags.c_contiguous else whole.flat[rows]
         if values.dtype.kind in "OU":
             values = values.astype(object)
-            # netCDF stores missing text as empty text.
-            values[pd.isna(values)] = np.nan
-            values[values == ""] = np.nan
+            values[~is_present(values)] = np.nan
         columns[name] = pd.Series(values).astype(categories[name]) if name in categories else values
     return pd.DataFrame(columns, copy=False)
 

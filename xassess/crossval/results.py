@@ -13,7 +13,7 @@ from xassess.crossval.fits import ALL, Fit, Outcome, Strategy
 from xassess.crossval.target import Target
 from xassess.crossval.tuning import as_array
 from xassess.errors import InputError
-from xassess.folds.samples import present
+from xassess.fields import is_present
 
 _OWN_NAMES = {"obs", "pred", "fold", "probability", "in_sample"}
 _OWN_NAMES |= {"model", "strategy", "repeat", "label", "outer_fold"}
@@ -124,7 +124,7 @@ class Results:
         own = np.pad(own, [(0, self._repeats - len(own)), (0, 0)], constant_values=-1)
         labels = xr.Variable(("repeat", *strategy.sizes), own.reshape(-1, *strategy.sizes.values()))
         obs = self.target.variable
-        has_value = obs.notnull() if obs.chunks else xr.Variable(obs.dims, present(obs.values))
+        has_value = obs.notnull() if obs.chunks else xr.Variable(obs.dims, is_present(obs.values))
         return ((labels + 1) * has_value - 1).transpose("repeat", *obs.dims)
 
     def _chosen(self) -> dict[str, xr.Variable]:

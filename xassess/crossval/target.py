@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from xassess.crossval.features import plain
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.partition import Numbers
-from xassess.folds.samples import numbers_within, present
+from xassess.folds.samples import numbers_within
 from xassess.folds.source import column
 
 Floats = NDArray[np.float64]
@@ -50,7 +51,7 @@ class Target:
     @cached_property
     def elements(self) -> Numbers:
         """The position of each row in the flattened target."""
-        return np.flatnonzero(present(self.variable.values.ravel()))
+        return np.flatnonzero(is_present(self.variable.values.ravel()))
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -97,7 +98,7 @@ class Target:
         predicted = np.asarray(predicted)
         if not self.is_classes:
             return predicted.astype(np.float64)
-        given = present(predicted)
+        given = is_present(predicted)
         codes, known = np.full(predicted.shape, np.nan), self.labels
         found = predicted[given].astype(str if known.dtype.kind == "U" else np.float64)
         known = known if known.dtype.kind == "U" else known.astype(np.float64)

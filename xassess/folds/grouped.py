@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from xassess.errors import InputError
+from xassess.fields import is_present
 from xassess.folds.blocks import Blocks, BlockSplitter, compact
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places, check_length
-from xassess.folds.samples import Samples, flatten, present
+from xassess.folds.samples import Samples, flatten
 from xassess.folds.source import Dims, Source, column
 from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
@@ -50,7 +51,7 @@ class Groups(BlockSplitter, _By):
         named = all(isinstance(by, str) and by in variables_of(source.obj) for by in each)
         samples = Samples.of(source, dims, each) if named else Samples.along(source, dims)
         values = [flatten(labels, samples.sizes) for labels in columns]
-        known = np.logical_and.reduce([present(labels) for labels in values])
+        known = np.logical_and.reduce([is_present(labels) for labels in values])
         if not known.any():
             raise InputError("All labels of by= are missing. Name another variable.")
         group = np.zeros(np.count_nonzero(known), np.intp)

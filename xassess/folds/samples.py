@@ -12,8 +12,10 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.source import Source, column, data_names
 from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
+from xassess.geo.inputs import decoded
 
 _OWN_DIMS = ("fold", "repeat")
 _MOST_READ_AT_ONCE = 2**23
@@ -118,23 +120,15 @@ def values_of(variable: xr.Variable) -> NDArray[Any]:
 
 
 def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:
-    """The values broadcast to `sizes`, in C order, with undecoded fill values as NaN."""
+    """The values broadcast to `sizes`, in C order, without fill values and packing."""
     plain = xr.Variable(variable.dims, values_of(variable), variable.attrs)
-    return _without_fill(plain).set_dims(dict(sizes)).values.ravel()
+    return decoded(plain).set_dims(dict(sizes)).values.ravel()
 
 
 def numbers_within(part: Mapping[Hashable, int], whole: Mapping[Hashable, int]) -> NDArray[np.intp]:
     """For each element of `whole`, its number in C order over those dims that `part` has."""
     numbers = np.arange(np.prod(list(part.values()))).reshape(tuple(part.values()))
     return flatten(xr.Variable(list(part), numbers), whole)
-
-
-def present(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where there is a value. Empty text is none."""
-    found = pd.notna(values)
-    if values.dtype.kind in "OUST":
-        found[found] = values[found] != (b"" if values.dtype.kind == "S" else "")
-    return found
 
 
 def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
@@ -144,13 +138,6 @@ def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
     if horizontal := find_horizontal(obj):
         axes += [horizontal.x.name, horizontal.y.name]
     return [obj.variables[name] for name in data_names(obj, axes)]
-
-
-def _without_fill(variable: xr.Variable) -> xr.Variable:
-    for attr in variable.attrs.keys() & {"_FillValue", "missing_value"}:
-        for fill in np.ravel(variable.attrs[attr]):
-            variable = variable.copy(data=variable.where(variable != fill).data)
-    return variable
 
 
 def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np.bool_]:
@@ -177,8 +164,8 @@ def _has_value(variable: xr.Variable, kept: Mapping[Hashable, int]) -> xr.Variab
         halves = slice(size // 2), slice(size // 2, None)
         first, second = (_has_value(variable.isel({dim: half}), kept) for half in halves)
         return xr.Variable.concat([first, second], dim) if dim in kept else first | second
-    plain = _without_fill(variable.to_base_variable())
+    plain = decoded(variable.to_base_variable())
     found = plain.notnull(keep_attrs=False)
     if plain.dtype.kind in "OU" and isinstance(plain.data, np.ndarray):
-        found = found.copy(data=present(plain.data))
+        found = found.copy(data=is_present(plain.data))
     return found.any([dim for dim in variable.dims if dim not in kept])
