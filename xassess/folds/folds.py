@@ -19,6 +19,7 @@ from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples, flatten
 from xassess.folds.subsets import Data, subset
 from xassess.geo.axes import Labelled
+from xassess.geo.inputs import as_labelled
 
 if TYPE_CHECKING:
     from xassess.folds.splitter import Splitter
@@ -75,8 +76,9 @@ class Folds:
         """The fold that tests each sample, or -1, over `repeat` if any and the split dims."""
         return self._samples.label(self._partition.labels.copy(), self._repeat_dim, "fold")
 
-    def labels_like(self, obj: Labelled) -> xr.DataArray:
+    def labels_like(self, obj: Any) -> xr.DataArray:
         """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
+        obj = as_labelled(obj)
         found = locate(self._samples, obj)
         every = xr.Variable(("repeat", *found.dims), self._partition.labels[:, found.values])
         along = obj.coords.to_dataset().drop_dims(set(obj.dims) - set(found.dims), errors="ignore")

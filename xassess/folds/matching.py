@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.samples import Samples, flatten, values_of
 from xassess.geo import calendars
 from xassess.geo.axes import Labelled, role_of, variables_of
@@ -113,8 +114,10 @@ def _scaled(samples: Samples, name: Hashable, known: NDArray[Any], given: NDArra
         if "O" in kinds and all(calendars.holds_dates(xr.Variable("i", side)) for side in sides):
             sides = [_in_any_calendar(side) for side in sides]
         elif len(kinds) > 1:
-            sides = [side.astype(object) for side in sides]
-        scaled = 4.0 * pd.factorize(np.concatenate(sides))[0]
+            sides = [side.astype(str if side.dtype.kind == "S" else object) for side in sides]
+        labels = np.concatenate(sides)
+        # A file gives a missing label back as empty text.
+        scaled = 4.0 * np.where(is_present(labels), pd.factorize(labels)[0], -1)
     return scaled[: len(known)], scaled[len(known) :]
 
 

@@ -2,14 +2,18 @@
 
 import json
 import zlib
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from xassess.errors import InputError
+from xassess.fields import is_present
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples, values_of
+from xassess.geo.inputs import decoded
 
 FORMAT_VERSION = 1
 _VERSION_ATTR = "xassess_folds_version"
@@ -28,7 +32,7 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
     variables = {
         name: (
             variable.dims,
-            values_of(variable),
+            _storable(variable),
             {k: v for k, v in variable.attrs.items() if k != "bounds"},
         )
         for name, variable in frame.variables.items()
@@ -50,6 +54,14 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
     }
     ds = xr.Dataset(variables, attrs=attrs).set_coords(list(frame.coords)).copy(deep=True)
     return ds.assign_attrs(checksum=_checksum(ds))
+
+
+def _storable(variable: xr.Variable) -> NDArray[Any]:
+    """The values, with gaps among objects as NaN or empty text, which files can hold."""
+    values = decoded(xr.Variable(variable.dims, values_of(variable))).values
+    if values.dtype == object and not (known := is_present(values)).all():
+        return np.where(known, values, "")
+    return values
 
 
 def read(ds: xr.Dataset) -> tuple[Samples, Partition, str]:

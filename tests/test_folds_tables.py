@@ -1,0 +1,33 @@
+"""Folds and cross-validation on tables, as they come from a CSV file and as users rework them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import xassess as xa
+
+
+@pytest.fixture
+def sites():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 3000, (2, 120))
+    a, noise = rng.normal(size=(2, 120))
+    station = rng.choice(list("pqrstu"), 120)
+    return pd.DataFrame({"x": x, "y": y, "a": a, "z": 9 + a + noise, "station": station})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("engine", ["netcdf4", "zarr"])
+@pytest.mark.parametrize("kind", ["str", "object", "category", "boolean"])
+def test_stored_groups_know_samples_without_a_label(sites, kind, engine, tmp_path):
+    labels = sites.a > 0 if kind == "boolean" else sites.station
+    sites["station"] = labels.astype(kind).where(sites.index != 7, None)
+    folds, path = xa.Groups("station", 2).split(sites), tmp_path / "folds"
+    ds = folds.to_dataset()
+    ds.to_zarr(path) if engine == "zarr" else ds.to_netcdf(path)
+    again = xa.Folds.from_dataset(xr.load_dataset(path, engine=engine))
+    assert folds.labels[7] == -1
+    np.testing.assert_array_equal(again.labels_like(sites), folds.labels)
+    backwards = sites[::-1].reset_index(drop=True)
+    np.testing.assert_array_equal(again.labels_like(backwards), folds.labels[::-1])
