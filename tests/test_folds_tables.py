@@ -31,3 +31,30 @@ def test_stored_groups_know_samples_without_a_label(sites, kind, engine, tmp_pat
     np.testing.assert_array_equal(again.labels_like(sites), folds.labels)
     backwards = sites[::-1].reset_index(drop=True)
     np.testing.assert_array_equal(again.labels_like(backwards), folds.labels[::-1])
+
+
+@pytest.mark.parametrize("name", ["time", "sampled"])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M+02:00"])
+def test_iso_text_is_split_as_dates(sites, name, form):
+    dates = sites.assign(**{name: pd.date_range("2020", periods=120, freq="10D")})
+    text = sites.assign(**{name: dates[name].dt.strftime(form)})
+    for recipe in (
+        xa.TimeBlocks(3, block="YS", buffer="30D", dim=name),
+        xa.Forward(2, gap="30D", dim=name),
+        xa.Groups(f"{name}.year"),
+    ):
+        folds, expected = recipe.split(text), recipe.split(dates)
+        np.testing.assert_array_equal(folds.train, expected.train)
+        np.testing.assert_array_equal(folds.labels_like(dates), expected.labels)
+        cv = xa.cross_validate(text, lambda train, test: train.z.mean(), target="z", folds=recipe)
+        np.testing.assert_array_equal(cv.fold, expected.labels)
+        with pytest.raises(xa.InputError, match="to_datetime"):
+            recipe.split(sites.assign(**{name: dates[name].dt.strftime("%d/%m/%Y")}))
+
+
+def test_an_index_of_iso_text_is_split_as_dates(sites):
+    days = pd.date_range("2020", periods=120, name="date")
+    text = sites.set_axis(days.strftime("%Y-%m-%d"))
+    folds = xa.TimeBlocks(None, block="MS").split(text)
+    np.testing.assert_array_equal(folds.labels_like(text[::-1]), days.month[::-1] - 1)
+    assert len(xa.Groups(text.station).split(text)) == 6

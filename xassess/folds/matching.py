@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.samples import Samples, flatten, values_of
+from xassess.folds.source import as_dates, dated
 from xassess.geo import calendars
 from xassess.geo.axes import Labelled, role_of, variables_of
 
@@ -26,6 +27,7 @@ def locate(samples: Samples, obj: Labelled) -> xr.Variable:
     """
     if not isinstance(obj, xr.Dataset | xr.DataArray):
         raise InputError(f"Folds apply to a Dataset or a DataArray, not a {type(obj).__name__}.")
+    obj = dated(obj)
     given = {key: variables_of(obj)[key] for key in samples.keys if key in variables_of(obj)}
     found = _by_index(samples, obj)
     if found is not None and all(_agrees(samples, key, given[key], found) for key in given):
@@ -97,6 +99,8 @@ def _search(columns: list[Scaled]) -> NDArray[np.intp]:
 
 
 def _scaled(samples: Samples, name: Hashable, known: NDArray[Any], given: NDArray[Any]) -> Scaled:
+    if (known.dtype.kind == "M") != (given.dtype.kind == "M"):
+        known, given = (values_of(as_dates(xr.Variable("i", side))) for side in (known, given))
     kinds = {known.dtype.kind, given.dtype.kind}
     circular = role_of(name, samples.frame.variables[name]) == "longitude"
     if kinds <= set("fiu") and (circular or "f" in kinds):

@@ -1,6 +1,7 @@
 """The data that a splitter is applied to, and the variables that its arguments name."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from xassess.errors import InputError, did_you_mean, examples
-from xassess.geo.axes import Labelled, bounds_name, get_variable, variables_of
-from xassess.geo.inputs import as_labelled, decoded
+from xassess.geo.axes import Labelled, bounds_name, get_variable, role_of, variables_of
+from xassess.geo.calendars import holds_dates
+from xassess.geo.inputs import as_labelled, decoded, with_dates
 
 Dims = Hashable | Sequence[Hashable] | None
+
+TIMES = ("time", "init")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,9 @@ class Source:
     dims: tuple[Hashable, ...] | None = None
     # Inner folds adapt to a training part, which the user never saw.
     nested: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "obj", dated(self.obj))
 
     @classmethod
     def of(cls, obj: Any, target: Hashable | None = None) -> "Source":
@@ -69,6 +76,38 @@ class Source:
         return widest
 
 
+def as_dates(variable: xr.Variable) -> xr.Variable:
+    """Times held as ISO text, periods or CF numbers as dates; any others as they are."""
+    if variable.dtype.kind not in "OUST" and " since " not in str(variable.attrs.get("units")):
+        return variable
+    dims = [f"dim_{axis}" for axis in range(variable.ndim)]
+    try:
+        found = with_dates(xr.Dataset({"time": (dims, variable.data, variable.attrs)}))["time"]
+    except ValueError:  # "months since" has no dates in most calendars, but still has an order
+        return variable
+    return xr.Variable(variable.dims, found.data, found.attrs)
+
+
+def dated(obj: Labelled) -> Labelled:
+    """The data with dates in their time coordinates and columns. All else is left as it is."""
+    for name, variable in variables_of(obj).items():
+        is_level = name in obj.xindexes and obj.xindexes.is_multi(name)
+        if is_level or variable.dtype.kind == "M" or role_of(name, variable) not in TIMES:
+            continue
+        if (dates := as_dates(variable)).dtype != variable.dtype:
+            if isinstance(obj, xr.Dataset) and name in obj.data_vars:
+                obj = obj.assign({name: dates})
+            else:
+                obj = obj.assign_coords({name: dates})
+    return obj
+
+
+def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
+    """The variable that a name such as "soil" or "time.year" reads, if there is one."""
+    names = (given, given.partition(".")[0]) if isinstance(given, str) else ()
+    return next((name for name in names if name in variables_of(obj)), None)
+
+
 def data_names(obj: xr.Dataset, keys: Sequence[Hashable]) -> list[Hashable]:
     """The data variables other than bounds and `keys`."""
     bounds = {bounds_name(variable) for variable in variables_of(obj).values()}
@@ -91,6 +130,17 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
         )
     if isinstance(obj, xr.DataArray) and given == obj.name:
         return decoded(obj.variable.to_base_variable())
+    if (behind := variable_behind(obj, given)) not in (None, given):
+        dates = as_dates(variables_of(obj)[behind])
+        if isinstance(dates.dtype, pd.DatetimeTZDtype):
+            dates = xr.Variable(dates.dims, pd.DatetimeIndex(dates.data).tz_localize(None))
+        if dates.dtype.kind != "m" and not holds_dates(dates) and dates.chunks is None:
+            raise InputError(
+                f"{argument}={given!r} needs dates, but {behind!r} holds values like "
+                f"{examples(dates.values.ravel()[:1])}. Convert them, as with pandas.to_datetime."
+            )
+        with suppress(AttributeError):
+            return getattr(xr.DataArray(dates).dt, str(given).partition(".")[2]).variable
     try:
         found = obj[given] if isinstance(given, str) else get_variable(obj, given, argument)
     except (KeyError, AttributeError):
@@ -99,13 +149,14 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
 
 
 def _in_order(obj: Labelled, array: xr.DataArray, argument: str) -> xr.DataArray:
+    indexes, own = dated(obj).indexes, dated(array).indexes
     for dim in array.dims:
         if dim not in obj.dims:
             raise InputError(
                 f"{argument} has the dim {dim!r}, which the data lack: they have "
                 f"{examples(obj.dims, 12)}. Rename it, or select along it."
             )
-        ours, theirs = obj.indexes.get(dim), array.indexes.get(dim)
+        ours, theirs = indexes.get(dim), own.get(dim)
         if ours is None or theirs is None:
             if array.sizes[dim] != obj.sizes[dim]:
                 raise InputError(

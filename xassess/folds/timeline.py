@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Withhold, expand
+from xassess.folds.samples import values_of
+from xassess.folds.source import as_dates
 from xassess.folds.splitter import is_count
 from xassess.geo import calendars
 
@@ -18,6 +20,8 @@ class Timeline:
 
     def __init__(self, values: NDArray[Any], name: Hashable) -> None:
         self.name = name
+        if values.dtype.kind in "OUST":
+            values = values_of(as_dates(xr.Variable("i", values, fastpath=True)))
         self.known = xr.Variable("i", values, fastpath=True).notnull().values
         times = values[self.known]
         if not times.size:
