@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sklearn import model_selection
+from sklearn.linear_model import Ridge
 
 import xassess as xa
 
@@ -58,3 +60,21 @@ def test_an_index_of_iso_text_is_split_as_dates(sites):
     folds = xa.TimeBlocks(None, block="MS").split(text)
     np.testing.assert_array_equal(folds.labels_like(text[::-1]), days.month[::-1] - 1)
     assert len(xa.Groups(text.station).split(text)) == 6
+
+
+def validate(data, folds, **options):
+    return xa.cross_validate(data, Ridge(), target="z", features=["a"], folds=folds, **options)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"), [(model_selection.KFold(3), "scikit-learn's"), (xa.KFold, "Call it")]
+)
+def test_what_only_looks_like_a_splitter_is_named(sites, given, message):
+    for call in (
+        lambda: validate(sites, given),
+        lambda: validate(sites, xa.KFold(), tune={"alpha": [1, 2]}, inner=given),
+        lambda: xa.applicability(sites, sites, features=["a"], folds=given),
+        lambda: xa.Crossed(xa.KFold(), given),
+    ):
+        with pytest.raises(xa.InputError, match=message):
+            call()

@@ -16,7 +16,7 @@ from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
 from xassess.folds.samples import flatten, numbers_within
 from xassess.folds.source import Source, column
-from xassess.folds.splitter import Splitter, make_folds
+from xassess.folds.splitter import Splitter, make_folds, no_splitter
 from xassess.geo.distance import Points, some_of
 
 _MOST_PAIRED = 10_000
@@ -187,7 +187,7 @@ def _held_out(points: Points, folds: Any, source: Source, sizes: Any, rows: Any)
     if isinstance(folds, Splitter):
         folds = make_folds(folds, source)
     if not isinstance(folds, Folds):
-        raise InputError(f"folds= takes Folds or a splitter, not a {type(folds).__name__}.")
+        raise no_splitter(folds, "folds= takes Folds or a splitter")
     split, samples = rows_of(folds, source.obj)
     if not split.keys() <= sizes.keys():
         raise InputError(

@@ -15,7 +15,7 @@ from xassess.crossval.tuning import candidates, find_scorer
 from xassess.errors import InputError
 from xassess.folds.folds import Folds
 from xassess.folds.source import Source
-from xassess.folds.splitter import Splitter, inner_recipe, make_folds
+from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
 from xassess.geo.axes import role_of
 from xassess.geo.inputs import decoded
 
@@ -158,20 +158,21 @@ def _folds(given: Any, ds: xr.Dataset, target: Target) -> Folds:
     if isinstance(given, Splitter):
         return make_folds(given, Source(ds, target.variable))
     if not isinstance(given, Folds):
-        raise InputError(
-            "folds= takes a splitter such as xa.KFold(5), Folds, or a dict of these, not a "
-            f"{type(given).__name__}."
+        raise no_splitter(
+            given, "folds= takes a splitter such as xa.KFold(5), Folds, or a dict of these"
         )
     return given
 
 
 def _recipe(folds: Folds, inner: Any) -> Splitter:
     recipe = inner_recipe(folds) if inner is None else inner
-    if not isinstance(recipe, Splitter):
+    if recipe is None:
         raise InputError(
-            "Tuning needs a splitter such as xa.KFold(5) as inner=, to divide each training part"
-            + (": stored folds do not keep theirs." if inner is None else ".")
+            "Tuning needs a splitter such as xa.KFold(5) as inner=, to divide each training part: "
+            "stored folds do not keep theirs."
         )
+    if not isinstance(recipe, Splitter):
+        raise no_splitter(recipe, "inner= takes a splitter such as xa.KFold(5)")
     return recipe
 
 

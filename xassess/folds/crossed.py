@@ -9,7 +9,7 @@ from xassess.errors import InputError
 from xassess.folds.partition import Partition, untested
 from xassess.folds.samples import Samples, numbers_within
 from xassess.folds.source import Source
-from xassess.folds.splitter import Division, Splitter, divide
+from xassess.folds.splitter import Division, Splitter, divide, no_splitter
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,10 +25,10 @@ class Crossed(Splitter):
     b: Splitter
 
     def __post_init__(self) -> None:
-        if not isinstance(self.a, Splitter) or not isinstance(self.b, Splitter):
-            raise InputError(
-                "Crossed takes two splitters, as in Crossed(Groups('station', 5), TimeBlocks(4))."
-            )
+        for given in (self.a, self.b):
+            if not isinstance(given, Splitter):
+                example = "Crossed(Groups('station', 5), TimeBlocks(4))"
+                raise no_splitter(given, f"Crossed takes two splitters, as in {example}")
 
     def _inner(self) -> Splitter:
         return Crossed(self.a._inner(), self.b._inner())

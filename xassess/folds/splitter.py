@@ -84,6 +84,21 @@ def make_folds(splitter: Splitter, source: Source) -> Folds:
     return Folds(samples, partition, f"{splitter!r}: {outcome}", splitter)
 
 
+def no_splitter(given: Any, wanted: str) -> InputError:
+    """The error for what was given in place of a splitter. `wanted` says what is taken."""
+    kind = given if isinstance(given, type) else type(given)
+    name = kind.__name__
+    if any(base.__module__.startswith("sklearn.") for base in kind.__mro__):
+        return InputError(
+            f"{wanted}, but this {name} is scikit-learn's, which knows row numbers only. Use "
+            "xassess's own: xa.KFold(5, stratify=), xa.Groups(by), xa.HoldOut(), xa.LeaveOneOut(), "
+            "xa.TimeBlocks(5) for unshuffled stretches, or xa.Forward(5) for a TimeSeriesSplit."
+        )
+    if issubclass(kind, Splitter):
+        return InputError(f"{wanted}, but this is the class itself. Call it: xa.{name}(...).")
+    return InputError(f"{wanted}, not a {name}.")
+
+
 def inner_recipe(folds: Folds) -> Splitter | None:
     """The recipe for tuning inside these folds. Stored folds have none."""
     return None if folds.splitter is None else folds.splitter._inner()
