@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from sklearn import model_selection
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import xassess as xa
 
@@ -78,3 +78,18 @@ def test_what_only_looks_like_a_splitter_is_named(sites, given, message):
     ):
         with pytest.raises(xa.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("labels", [["low", "so so", "high", "top"], [3, 1, 2, 0], None])
+@pytest.mark.parametrize("top", [11, 50])
+def test_ordered_classes_keep_their_order(sites, labels, top, tmp_path):
+    ordered = pd.cut(sites.z, [-5, 8, 10, top, 99], labels=labels)
+    task = {"target": "z", "features": ["a"], "folds": xa.KFold(3, repeats=2)}
+    found = xa.cross_validate(sites.assign(z=ordered), LogisticRegression(), **task)
+    found.to_netcdf(tmp_path / "cv.nc")
+    codes = xa.cross_validate(sites.assign(z=ordered.cat.codes), LogisticRegression(), **task)
+    gerrity = codes.assess.classes(labels=range(4)).gerrity()
+    rps = xa.assess(codes.probability, obs=codes.obs).classes(labels=range(4)).rps()
+    for cv in (found, xr.load_dataset(tmp_path / "cv.nc")):
+        np.testing.assert_allclose(cv.assess.gerrity(), gerrity)
+        np.testing.assert_allclose(xa.assess(cv.probability, obs=cv.obs).rps(), rps, rtol=1e-5)

@@ -36,6 +36,7 @@ class Target:
         self.name, self.variable = name, plain(given)
         self.sizes = dict(self.variable.sizes)
         self._order = getattr(given.dtype, "categories", None)
+        self._is_ordered = bool(getattr(given.dtype, "ordered", False))
         kind = self.variable.dtype.kind
         if kind not in "biufOU" or not self.sizes:
             raise InputError(
@@ -90,8 +91,25 @@ class Target:
                 f"{_MOST_CLASSES:,}. Use a regressor."
             )
         if self._order is not None:
-            return labels[np.argsort(self._order.get_indexer(labels), kind="stable")]
+            order = pd.Index(self._categories(labels))
+            return labels[np.argsort(order.get_indexer(pd.Index(labels)), kind="stable")]
         return labels
+
+    def _categories(self, labels: NDArray[Any]) -> NDArray[Any]:
+        """All classes of a categorical, spelt as the labels are: intervals become text."""
+        return np.asarray(self._order, object).astype(labels.dtype.type)
+
+    @property
+    def _flags(self) -> dict[Hashable, Any]:
+        """The attrs that mark classes and state their order, which a dtype does in 1-D only."""
+        labels, stated = self.labels, self.variable.attrs
+        if "flag_values" in stated and np.isin(labels, stated["flag_values"]).all():
+            return {key: stated[key] for key in _FLAGS if key in stated}
+        flags = self._categories(labels) if self._is_ordered else np.sort(labels)
+        if labels.dtype.kind == "U":
+            return {"flag_values": flags.tolist()} if self._is_ordered and len(flags) > 1 else {}
+        flags = np.array([False, True]) if labels.dtype == bool else flags
+        return {"flag_values": flags.astype(float), "flag_meanings": " ".join(map(str, flags))}
 
     def encode(self, predicted: Any) -> Floats:
         """A model's output as floats."""
@@ -149,19 +167,10 @@ class Target:
         """Encoded predictions as the result holds them."""
         if not self.is_classes:
             return xr.Variable(encoded.dims, encoded.data, self._described)
-        labels, attrs = self.labels, self._described
+        labels, attrs = self.labels, self._described | self._flags
         codes = np.nan_to_num(encoded.values, nan=-1).astype(np.intp)
         if labels.dtype.kind == "U":
             return xr.Variable(encoded.dims, np.append(labels, "")[codes], attrs)
-        flags = np.array([False, True]) if labels.dtype == bool else np.sort(labels)
-        stated = self.variable.attrs
-        if stated.keys() >= set(_FLAGS) and np.isin(labels, stated["flag_values"]).all():
-            attrs |= {key: stated[key] for key in _FLAGS}
-        else:
-            attrs |= {
-                "flag_values": flags.astype(float),
-                "flag_meanings": " ".join(map(str, flags)),
-            }
         return xr.Variable(encoded.dims, np.append(labels.astype(float), np.nan)[codes], attrs)
 
     @property
