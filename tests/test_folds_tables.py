@@ -93,3 +93,18 @@ def test_ordered_classes_keep_their_order(sites, labels, top, tmp_path):
     for cv in (found, xr.load_dataset(tmp_path / "cv.nc")):
         np.testing.assert_allclose(cv.assess.gerrity(), gerrity)
         np.testing.assert_allclose(xa.assess(cv.probability, obs=cv.obs).rps(), rps, rtol=1e-5)
+
+
+def test_the_column_that_was_split_by_becomes_a_coordinate(sites):
+    groups = xa.Groups("station", 3)
+    for data, folds in [
+        (sites, groups),
+        (sites, xa.Groups(sites.station, 3)),
+        (sites.astype({"station": "category"}), {"random": xa.KFold(), "groups": groups}),
+        (sites, xa.Folds.from_dataset(groups.split(sites).to_dataset())),
+        (sites.to_xarray().drop_vars("index"), xa.Crossed(groups, xa.KFold(2))),
+    ]:
+        cv = validate(data, folds)
+        counts = cv.assess.groupby("station").count().transpose(..., "station")
+        assert (counts.values == sites.groupby("station").size().values).all()
+    validate(sites, groups).assess.bootstrap(20, block="station").rmse()

@@ -1,6 +1,6 @@
 """The outcomes of all fits as one Dataset in the target's shape."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,8 @@ class Results:
     outcomes: Mapping[Fit, Outcome]
     grids: Mapping[Hashable, Any]
 
-    def dataset(self, ds: xr.Dataset, in_sample: bool) -> xr.Dataset:
+    def dataset(self, ds: xr.Dataset, keys: Iterable[Hashable], in_sample: bool) -> xr.Dataset:
+        """The result, with the columns `keys` of `ds` among its coordinates."""
         target = self.target
         variables = {
             "obs": target.observed(),
@@ -64,7 +65,9 @@ class Results:
             variables |= self._chosen()
             labels["outer_fold"] = np.arange(variables["inner_score"].sizes["outer_fold"])
         idle = {dim: 0 for dim, own in labels.items() if not len(own)}
-        cv = coords_along(ds, target.sizes, {target.name, *_OWN_NAMES, *variables})
+        cv = coords_along(
+            ds.set_coords(list(keys)), target.sizes, {target.name, *_OWN_NAMES, *variables}
+        )
         cv = cv.assign_coords({dim: own for dim, own in labels.items() if dim not in idle})
         return cv.assign({k: v.isel(idle, missing_dims="ignore") for k, v in variables.items()})
 

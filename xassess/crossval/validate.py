@@ -13,7 +13,7 @@ from xassess.crossval.results import Results, require_free_names
 from xassess.crossval.target import Target
 from xassess.crossval.tuning import candidates, find_scorer
 from xassess.errors import InputError
-from xassess.folds.folds import Folds
+from xassess.folds.folds import Folds, columns_of
 from xassess.folds.source import Source
 from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
 from xassess.geo.axes import role_of
@@ -105,7 +105,8 @@ def cross_validate(
         own.description if name is None else f"{name}: {own.description}"
         for name, own in made.items()
     ]
-    return results.dataset(ds, in_sample).assign_attrs(
+    keys = {name for own in made.values() for name in columns_of(own) if name in ds.data_vars}
+    return results.dataset(ds, keys, in_sample).assign_attrs(
         target=str(target), folds="\n".join(described)
     )
 

@@ -42,7 +42,8 @@ class Crossed(Splitter):
             raise InputError("Give both crossed splitters the same repeats=, or only one of them.")
         # Keys stand for a sample only if they settle both of its folds.
         keys = list(dict.fromkeys(of_a.keys + of_b.keys)) if of_a.keys and of_b.keys else []
-        samples = Samples.of(source, [*of_a.sizes, *of_b.sizes], keys)
+        also = [*of_a.frame.data_vars, *of_b.frame.data_vars]
+        samples = Samples.of(source, [*of_a.sizes, *of_b.sizes], keys, also)
         in_a, in_b = (numbers_within(part.sizes, samples.sizes) for part in (of_a, of_b))
         first, second = a.labels[:, in_a], b.labels[:, in_b]
         pair = np.where((first < 0) | (second < 0), -1, first * np.int64(b.n_folds) + second)

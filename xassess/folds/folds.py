@@ -181,3 +181,8 @@ def rows_of(folds: Folds, obj: Labelled) -> tuple[dict[Hashable, int], RowSplits
     """The dims of `obj` that the folds split, and the splits of its samples in C order."""
     found = locate(folds._samples, obj)
     return dict(found.sizes), RowSplits(folds._partition, found.values.ravel())
+
+
+def columns_of(folds: Folds) -> set[Hashable]:
+    """The variables that the folds were split by, and those that say where their samples are."""
+    return set(folds._samples.frame.variables)

@@ -13,7 +13,7 @@ from xassess.folds.blocks import Blocks, BlockSplitter, compact
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places, check_length
 from xassess.folds.samples import Samples, flatten
-from xassess.folds.source import Dims, Source, column
+from xassess.folds.source import Dims, Source, column, variable_behind
 from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
 from xassess.folds.temporal import TimeBlocks
@@ -48,8 +48,15 @@ class Groups(BlockSplitter, _By):
         each = list(self.by) if isinstance(self.by, list | tuple) else [self.by]
         columns = [column(source.obj, by, "by") for by in each]
         dims = [dim for labels in columns for dim in labels.dims]
-        named = all(isinstance(by, str) and by in variables_of(source.obj) for by in each)
-        samples = Samples.of(source, dims, each) if named else Samples.along(source, dims)
+        behind = [variable_behind(source.obj, by) for by in each]
+        names = [name for name in dict.fromkeys(behind) if name is not None]
+        if None in behind:
+            names += [
+                by.name for by in each if getattr(by, "name", None) in variables_of(source.obj)
+            ]
+            samples = Samples.along(source, dims, names)
+        else:
+            samples = Samples.of(source, dims, names)
         values = [flatten(labels, samples.sizes) for labels in columns]
         known = np.logical_and.reduce([is_present(labels) for labels in values])
         if not known.any():

@@ -40,14 +40,23 @@ class Samples:
     dask_names: Mapping[Hashable, str] = field(default_factory=dict)
 
     @classmethod
-    def along(cls, source: Source, dims: Sequence[Hashable]) -> Samples:
+    def along(
+        cls, source: Source, dims: Sequence[Hashable], also: Sequence[Hashable] = ()
+    ) -> Samples:
         """Samples that only their own labels tell apart."""
         indexes = [source.obj.indexes.get(dim) for dim in dims]
         labelled = all(i is not None and i.nlevels == 1 and i.is_unique for i in indexes)
-        return cls.of(source, dims, list(dict.fromkeys(dims)) if labelled else [])
+        return cls.of(source, dims, list(dict.fromkeys(dims)) if labelled else [], also)
 
     @classmethod
-    def of(cls, source: Source, dims: Sequence[Hashable], keys: Sequence[Hashable]) -> Samples:
+    def of(
+        cls,
+        source: Source,
+        dims: Sequence[Hashable],
+        keys: Sequence[Hashable],
+        also: Sequence[Hashable] = (),
+    ) -> Samples:
+        """`also` names variables that have a say in a sample's fold without settling it."""
         obj = source.obj
         sizes = {dim: obj.sizes[dim] for dim in obj.dims if dim in dims}
         if not sizes or 0 in sizes.values():
@@ -66,7 +75,7 @@ class Samples:
             if variable.ndim == 1 and variable.dims[0] in sizes
             if role_of(name, variable) in _HORIZONTAL
         }
-        frame = whole.drop_vars(set(whole.variables) - along - set(keys))
+        frame = whole.drop_vars(set(whole.variables) - along - {*keys, *also})
         if (crs := grid_mapping(obj)) is not None:
             frame = frame.assign(fold_crs=((), 0, crs.attrs))
         names = {key: frame[key].data.name for key in keys if frame[key].chunks}
