@@ -188,8 +188,8 @@ def test_sklearn_takes_it_as_cv():
     assert search.fit(features, ds.id).n_splits_ == 3
     with pytest.raises(InputError, match="79 rows"):
         cv.split(features[1:])
-    with pytest.raises(InputError, match="Pass the target"):
-        IN_SPACE.split(ds).to_sklearn(like=ds)
+    with pytest.raises(InputError, match="not a ndarray"):
+        IN_SPACE.split(ds).to_sklearn(like=ds.id.values)
 
 
 def test_leaving_one_of_many_out_builds_no_square_mask():

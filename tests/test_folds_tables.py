@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy.spatial.distance import cdist
 from sklearn import model_selection
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -108,3 +109,78 @@ def test_the_column_that_was_split_by_becomes_a_coordinate(sites):
         counts = cv.assess.groupby("station").count().transpose(..., "station")
         assert (counts.values == sites.groupby("station").size().values).all()
     validate(sites, groups).assess.bootstrap(20, block="station").rmse()
+
+
+BLOCKS = xa.SpaceBlocks(3, size=700, buffer=200)
+
+
+def renumbered(frame, by="z"):
+    return frame.sort_values(by).reset_index(drop=True)
+
+
+def nearest(frame, cv):
+    places = frame[["x", "y"]].to_numpy()
+    return min(cdist(places[train], places[test]).min() for train, test in cv)
+
+
+def test_meuse_keeps_its_buffer_and_its_hold_out_when_sorted(shared):
+    meuse = pd.read_csv(shared("meuse.csv")).assign(z=lambda m: np.log(m.zinc), a=lambda m: m.dist)
+    folds, by_zinc = BLOCKS.split(meuse), renumbered(meuse, "zinc")
+    assert nearest(by_zinc, folds.to_sklearn(like=by_zinc)) > 200
+    with pytest.raises(xa.InputError, match="whole table, with 'x' and 'y'"):
+        folds.to_sklearn(like=by_zinc.to_xarray().z)
+    held = xa.HoldOut(n=40).split(meuse)
+    tested = by_zinc[validate(by_zinc, held).fold.values == 0]
+    assert len(tested) == 40
+    assert set(map(tuple, tested[["x", "y"]].values)) == set(
+        map(tuple, meuse[["x", "y"]].values[held.labels == 0])
+    )
+
+
+def test_sklearn_rows_follow_a_table(sites):
+    folds, other = BLOCKS.split(sites), renumbered(sites)
+    for like in (sites, sites.z, sites.z.astype("f4"), sites.to_xarray().z, sites.to_xarray().y):
+        assert nearest(sites, folds.to_sklearn(like=like)) > 200
+    for like in (other, other.to_xarray(), sites.sort_values("z").z):
+        assert nearest(other, folds.to_sklearn(like=like)) > 200
+
+
+@pytest.mark.parametrize("recipe", [BLOCKS, xa.HoldOut(n=40), xa.Groups("station")])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_renumbered_column_is_refused(sites, recipe, chunked):
+    built = recipe.split(sites.to_xarray().chunk(50) if chunked else sites)
+    for folds in (built, xa.Folds.from_dataset(built.to_dataset())):
+        folds.to_sklearn(like=sites.z[:50])
+        for z in (renumbered(sites).z, sites.z.drop(3).reset_index(drop=True)):
+            for like in (z, z.to_xarray().chunk(), np.log(z), z.rename("other")):
+                with pytest.raises(xa.InputError, match="row numbers"):
+                    folds.to_sklearn(like=like)
+            with pytest.raises(xa.InputError, match="row numbers"):
+                folds.apply(z.to_xarray())
+
+
+@pytest.mark.parametrize("recipe", [xa.HoldOut(n=40), xa.KFold(), xa.LeaveOneOut()])
+def test_random_folds_follow_positions_or_dates_or_refuse(sites, recipe):
+    bare = sites[["a", "z"]]
+    for frame in (sites, bare.assign(date=pd.date_range("2020", periods=120))):
+        folds = recipe.split(frame)
+        expected = folds.labels.values[np.argsort(frame.z.values)]
+        np.testing.assert_array_equal(validate(renumbered(frame), folds).fold, expected)
+    for frame in (bare, sites.assign(x=sites.x // 1000, y=0)):
+        with pytest.raises(xa.InputError, match="original index"):
+            validate(renumbered(frame), recipe.split(frame))
+    folds = recipe.split(bare)
+    for z in (np.log(bare.z), bare.z.values[::-1]):
+        np.testing.assert_array_equal(validate(bare.assign(z=z), folds).fold, folds.labels)
+
+
+def test_tables_are_divided_into_tables(sites):
+    folds, other = BLOCKS.split(sites), renumbered(sites)
+    for (train, test), (_, expected) in zip(folds.apply(other), folds.apply(sites.z), strict=True):
+        pd.testing.assert_frame_equal(train, other.loc[train.index])
+        assert test.z.tolist() == sorted(expected)
+    assert len(next(xa.OutOfBag(2).split(sites).apply(sites))[0]) == 120
+    levels = sites.assign(visit=sites.groupby("station").cumcount()).set_index(["station", "visit"])
+    parts = xa.Groups("station", assign="systematic").split(levels).apply(levels)
+    for name, (_, test) in zip("pqrstu", parts, strict=True):
+        pd.testing.assert_frame_equal(test, levels.loc[[name]])

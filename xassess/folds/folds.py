@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from xassess.errors import InputError
 from xassess.folds import stored
 from xassess.folds.distances import distances
-from xassess.folds.matching import locate
+from xassess.folds.matching import locate, locate_rows
 from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
-from xassess.folds.samples import Samples, flatten
-from xassess.folds.subsets import Data, subset
+from xassess.folds.samples import Samples
+from xassess.folds.subsets import subset
 from xassess.geo.axes import Labelled
 from xassess.geo.inputs import as_labelled
 
 if TYPE_CHECKING:
     from xassess.folds.splitter import Splitter
+
+Parts = TypeVar("Parts", xr.Dataset, xr.DataArray, pd.DataFrame, "pd.Series[Any]")
 
 _LARGEST_MASK_IN_MEMORY = 2**28
 
@@ -79,7 +80,7 @@ class Folds:
     def labels_like(self, obj: Any) -> xr.DataArray:
         """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
         obj = as_labelled(obj)
-        found = locate(self._samples, obj)
+        found = locate(self._samples, obj, strict=False)
         every = xr.Variable(("repeat", *found.dims), self._partition.labels[:, found.values])
         along = obj.coords.to_dataset().drop_dims(set(obj.dims) - set(found.dims), errors="ignore")
         along = along.drop_vars([name for name in along.coords if not along[name].ndim])
@@ -87,7 +88,7 @@ class Folds:
         labels = xr.DataArray(every, along.coords, name="fold")
         return labels.assign_coords(repeat=range(self.repeats)) if self.repeats > 1 else labels[0]
 
-    def apply(self, obj: Data) -> Iterator[tuple[Data, Data]]:
+    def apply(self, obj: Parts) -> Iterator[tuple[Parts, Parts]]:
         """The training and the test part of `obj` for each fold, repeat by repeat.
 
         Samples are matched by label, so `obj` may be in another order, or a subset. Along one dim
@@ -95,27 +96,26 @@ class Folds:
         Chunked data stay lazy. A bootstrap's training part repeats samples as they were drawn; on
         a grid it has their counts as the coordinate `draws`.
         """
+        if isinstance(obj, pd.DataFrame | pd.Series):
+            rows = map(self.to_sklearn(obj).at, range(len(self)))
+            return ((obj.take(train), obj.take(test)) for train, test in rows)
         found = locate(self._samples, obj)
 
-        def part(mask: NDArray[np.bool_]) -> Data:
+        def part(mask: NDArray[np.bool_]) -> Parts:
             return subset(obj, found.copy(data=mask[found.values]), self._samples.keys)
 
         train, test = self._partition.copies, self._partition.test
         return ((part(train(split)), part(test(split))) for split in range(len(self)))
 
-    def to_sklearn(self, like: xr.DataArray | None = None) -> RowSplits:
-        """A scikit-learn ``cv=`` for rows in the order of ``like.values.ravel()``.
+    def to_sklearn(self, like: Any = None) -> RowSplits:
+        """A scikit-learn ``cv=`` for the rows of a table, or of ``like.values.ravel()``.
 
+        `like` is a DataFrame, Series, Dataset or DataArray, and is matched as in `apply`.
         Without `like`, the rows are the samples that the folds were built on.
         """
         if like is None:
             return RowSplits(self._partition, np.arange(len(self._samples)))
-        if not isinstance(like, xr.DataArray):
-            raise InputError(
-                f"like= is a {type(like).__name__}, but only a DataArray says which row is which "
-                "sample. Pass the target, as in like=ds['y']."
-            )
-        return RowSplits(self._partition, flatten(locate(self._samples, like), like.sizes))
+        return RowSplits(self._partition, locate_rows(self._samples, like))
 
     def distances(
         self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None

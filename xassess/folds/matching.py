@@ -10,35 +10,123 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
-from xassess.folds.samples import Samples, flatten, values_of
-from xassess.folds.source import as_dates, dated
+from xassess.folds.fingerprints import columns_along, compare, fingerprints, is_numbered
+from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten, values_of
+from xassess.folds.source import as_dates, data_names, dated
 from xassess.geo import calendars
 from xassess.geo.axes import Labelled, role_of, variables_of
+from xassess.geo.inputs import as_labelled
 
 # Known and given values of one coordinate, scaled so that equal ones are at most 1 apart.
 Scaled = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
-def locate(samples: Samples, obj: Labelled) -> xr.Variable:
+def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variable:
     """The number of each sample of `obj`, over the dims along which its samples run.
 
     Index labels are tried first, and hold if the keys agree. Failing that the keys alone decide,
-    which serves shuffled tables, parts of curvilinear grids and stacked grids.
+    which serves shuffled tables, parts of curvilinear grids and stacked grids. Row numbers settle
+    nothing: where they are all there is, positions, dates and values must bear them out. Without
+    `strict`, it is enough that none of these contradicts them.
     """
     if not isinstance(obj, xr.Dataset | xr.DataArray):
-        raise InputError(f"Folds apply to a Dataset or a DataArray, not a {type(obj).__name__}.")
+        raise InputError(f"Folds apply to xarray's and pandas' data, not a {type(obj).__name__}.")
     obj = dated(obj)
-    given = {key: variables_of(obj)[key] for key in samples.keys if key in variables_of(obj)}
+    variables = variables_of(obj)
+    numbered = {dim for dim in samples.sizes if is_numbered(samples.frame, dim)}
+    given = {key: variables[key] for key in samples.keys if key in variables}
+    has_keys = len(given) == len(samples.keys) and any(own.ndim for own in given.values())
+    settled = has_keys and not numbered & given.keys()
+    marks = {} if settled else _marks(samples, variables, numbered)
     found = _by_index(samples, obj)
-    if found is not None and all(_agrees(samples, key, given[key], found) for key in given):
+    if found is not None and all(
+        _agrees(samples, name, variable, found) for name, variable in (given | marks).items()
+    ):
+        if not settled and samples.fingerprints:
+            confirmed = bool(marks or given.keys() - numbered)
+            _check_values(samples, obj, found, must_confirm=strict and not confirmed)
         return found
-    if len(given) == len(samples.keys) and any(variable.ndim for variable in given.values()):
+    if marks:
+        labelled = (samples.sizes.keys() - numbered) & variables.keys()
+        marks |= {dim: variables[dim] for dim in labelled}
+        if not pd.DataFrame({name: samples.flat(name) for name in marks}).duplicated().any():
+            return _by_keys(samples, marks)
+        if found is not None:
+            raise InputError(
+                f"The folds do not describe these rows: their {examples(marks)} differ from those "
+                f"that the folds hold for their row numbers. {_remedy(samples)}"
+            )
+    if settled or (has_keys and found is None):
         return _by_keys(samples, given)
     alternative = f", or carry {' and '.join(map(repr, samples.keys))}" if samples.keys else ""
     raise InputError(
         f"The folds do not describe these data, whose sizes are {dict(obj.sizes)}. Data must have "
         f"the folds' labels along {dict(samples.sizes)}{alternative}. Otherwise build new folds."
     )
+
+
+def locate_rows(samples: Samples, like: Any) -> NDArray[np.intp]:
+    """The number of the sample in each row of a table, or each element of a raveled array."""
+    if isinstance(like, pd.DataFrame | pd.Series):
+        # The levels of an index become dims, which loses the order of the rows.
+        numbers = as_labelled(pd.Series(np.arange(len(like)), like.index))
+        found = locate(samples, as_labelled(like))
+        if numbers.ndim == 1:
+            return found.values
+        rows, own = numbers.values.ravel(), flatten(found, numbers.sizes)
+        return own[np.argsort(rows)[: len(like)]]
+    if isinstance(like, xr.DataArray):
+        column = like.ndim == 1 and samples.fingerprints
+        return flatten(locate(samples, like.compute() if column else like), like.sizes)
+    found = locate(samples, like)
+    layouts = {like[name].dims for name in data_names(like, samples.keys)}
+    layouts = {dims for dims in layouts if set(found.dims) <= set(dims)} or {found.dims}
+    if len(layouts) > 1:
+        raise InputError(
+            f"like= has variables along {examples(sorted(layouts, key=str))}, so its rows have no "
+            "one order. Keep only the target and what the folds were split by."
+        )
+    return flatten(found, {dim: like.sizes[dim] for dim in layouts.pop()})
+
+
+def _marks(
+    samples: Samples, variables: Mapping[Hashable, xr.Variable], numbered: set[Hashable]
+) -> dict[Hashable, xr.Variable]:
+    """The given positions and dates that the folds hold too, along dims without real labels."""
+    return {
+        name: variables[name]
+        for name, own in samples.frame.variables.items()
+        if name in variables and name not in samples.sizes and numbered & set(own.dims)
+        if variables[name].ndim and role_of(name, own) in WHERE_AND_WHEN
+    }
+
+
+def _check_values(samples: Samples, obj: Labelled, found: xr.Variable, must_confirm: bool) -> None:
+    """Refuse a table whose values are not at the row numbers where the folds saw them."""
+    known, columns = samples.fingerprints, columns_along(obj, found.dims[0])
+    given = fingerprints({k: own for k, own in columns.items() if k in known and not own.chunks})
+    same, moved = compare(known, given, found.values)
+    if moved:
+        raise InputError(
+            f"The folds do not describe these rows: the values of {examples(moved)} are at other "
+            "row numbers than when the folds were built, as after sorting or dropping rows and "
+            f"reset_index. {_remedy(samples)}"
+        )
+    # Chunked columns and wider variables cannot be checked.
+    data = obj.data_vars.values() if isinstance(obj, xr.Dataset) else [obj]
+    if must_confirm and not same and all(own.ndim < 2 and not own.chunks for own in data):
+        raise InputError(
+            "These data have only row numbers, and no column as the folds saw it, so nothing shows "
+            "that the rows are still in the same order. Pass the whole table, with one of "
+            f"{examples(known)} unchanged, or build new folds."
+        )
+
+
+def _remedy(samples: Samples) -> str:
+    own = [key for key in samples.keys if key not in samples.sizes]
+    if own and len(own) == len(samples.keys):
+        return f"Pass the whole table, with {' and '.join(map(repr, own))}, or build new folds."
+    return "Keep the table's original index, or build new folds."
 
 
 def _by_index(samples: Samples, obj: Labelled) -> xr.Variable | None:

@@ -60,7 +60,7 @@ class RowSplits:
         rows = expected if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
         if rows != expected:
             raise InputError(
-                f"X has {rows} rows, but these splits are for {expected}. Pass the target as "
+                f"X has {rows} rows, but these splits are for {expected}. Pass their table as "
                 "to_sklearn(like=), after dropping the same rows from it as from X."
             )
         return iter(self)

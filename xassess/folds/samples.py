@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
-from xassess.folds.source import Source, column, data_names
+from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints, is_numbered
+from xassess.folds.source import TIMES, Source, column, data_names
 from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
 from xassess.geo.inputs import decoded
 
 _OWN_DIMS = ("fold", "repeat")
 _MOST_READ_AT_ONCE = 2**23
-_HORIZONTAL = ("x", "y", "longitude", "latitude")
+WHERE_AND_WHEN = ("x", "y", "longitude", "latitude", *TIMES)
 _VALUES = "<values>"
 
 
@@ -38,6 +39,8 @@ class Samples:
     valid: NDArray[np.bool_]
     # Recognising chunked keys by their dask names spares reading them a second time.
     dask_names: Mapping[Hashable, str] = field(default_factory=dict)
+    # Of the columns of a table that has only row numbers.
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
 
     @classmethod
     def along(
@@ -73,12 +76,12 @@ class Samples:
             name
             for name, variable in whole.data_vars.variables.items()
             if variable.ndim == 1 and variable.dims[0] in sizes
-            if role_of(name, variable) in _HORIZONTAL
+            if role_of(name, variable) in WHERE_AND_WHEN
         }
         frame = whole.drop_vars(set(whole.variables) - along - {*keys, *also})
         if (crs := grid_mapping(obj)) is not None:
             frame = frame.assign(fold_crs=((), 0, crs.attrs))
-        names = {key: frame[key].data.name for key in keys if frame[key].chunks}
+        names = {key: frame[key].data.name for key in frame.variables if frame[key].chunks}
         # A copy, so that later edits to the data do not reach the folds.
         frame = frame.compute().copy(deep=True)
         frame.attrs = {"crs": str(obj.attrs["crs"])} if "crs" in obj.attrs else {}
@@ -87,10 +90,15 @@ class Samples:
                 f"The folds split {examples(sizes)}, but the target lies along "
                 f"{examples(source.target.dims)}. Split only dims that it has."
             )
-        valid = _valid(_data_of(obj, keys) if source.target is None else [source.target], sizes)
+        data = _data_of(obj, keys) if source.target is None else [source.target]
+        prints: dict[str, Fingerprint] = {}
+        dim = next(iter(sizes))
+        if len(sizes) == 1 and is_numbered(obj, dim) and not source.nested:
+            prints, data = _fingerprinted(obj, frame, dim, data)
+        valid = _valid(data, sizes)
         if not valid.any():
             raise InputError("There is nothing to split: all values are missing.")
-        return cls(sizes, frame, tuple(keys), valid, names)
+        return cls(sizes, frame, tuple(keys), valid, names, prints)
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -147,6 +155,22 @@ def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
     if horizontal := find_horizontal(obj):
         axes += [horizontal.x.name, horizontal.y.name]
     return [obj.variables[name] for name in data_names(obj, axes)]
+
+
+def _fingerprinted(
+    obj: Labelled, frame: xr.Dataset, dim: Hashable, data: list[xr.Variable]
+) -> tuple[dict[str, Fingerprint], list[xr.Variable]]:
+    """The fingerprints of a table, and `data` with stand-ins that spare reading a column twice."""
+    lazy = {variable.data.name for variable in data if variable.chunks}
+    columns = columns_along(obj, dim) | columns_along(frame, dim)
+    columns = {k: own for k, own in columns.items() if not own.chunks or own.data.name in lazy}
+    prints = fingerprints(columns)
+    read = {
+        own.data.name: xr.Variable((dim,), np.where(prints[name], 1, np.nan))
+        for name, own in columns.items()
+        if own.chunks
+    }
+    return prints, [read.get(own.data.name, own) if own.chunks else own for own in data]
 
 
 def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np.bool_]:

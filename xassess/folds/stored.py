@@ -17,7 +17,14 @@ from xassess.geo.inputs import decoded
 
 FORMAT_VERSION = 1
 _VERSION_ATTR = "xassess_folds_version"
-_OWN_VARIABLES = ["fold_label", "fold_usable", "fold_valid", "fold_withheld", "fold_draws"]
+_OWN_VARIABLES = [
+    "fold_label",
+    "fold_usable",
+    "fold_valid",
+    "fold_withheld",
+    "fold_draws",
+    "fold_fingerprint",
+]
 
 
 def write(samples: Samples, partition: Partition, description: str) -> xr.Dataset:
@@ -44,6 +51,9 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
         variables["fold_withheld"] = (("fold_run", "fold_edge"), partition.withheld, {})
     if partition.draws is not None:
         variables["fold_draws"] = (("repeat", *dims), partition.draws.reshape(-1, *shape), {})
+    if samples.fingerprints:
+        prints = np.stack(list(samples.fingerprints.values()))
+        variables["fold_fingerprint"] = (("fold_column", *dims), prints, {})
     attrs = {
         **samples.frame.attrs,
         _VERSION_ATTR: FORMAT_VERSION,
@@ -51,6 +61,7 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
         "description": description,
         "keys": json.dumps(samples.keys),
         "stacked": json.dumps(stacked),
+        "columns": json.dumps(list(samples.fingerprints)),
     }
     ds = xr.Dataset(variables, attrs=attrs).set_coords(list(frame.coords)).copy(deep=True)
     return ds.assign_attrs(checksum=_checksum(ds))
@@ -96,8 +107,12 @@ def _read_version_1(ds: xr.Dataset) -> tuple[Samples, Partition, str]:
     frame.attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
     draws = ds["fold_draws"].values.astype(np.int16) if "fold_draws" in ds else None
     draws = None if draws is None else draws.reshape(labels.shape)
+    keys, prints = tuple(json.loads(ds.attrs["keys"])), {}
+    if "fold_fingerprint" in ds:
+        rows = ds["fold_fingerprint"].values.astype(np.int32)
+        prints = dict(zip(json.loads(ds.attrs["columns"]), rows, strict=True))
     return (
-        Samples(sizes, frame.drop_encoding(), tuple(json.loads(ds.attrs["keys"])), valid),
+        Samples(sizes, frame.drop_encoding(), keys, valid, fingerprints=prints),
         Partition(int(ds.attrs["n_folds"]), labels, usable, withheld, draws),
         str(ds.attrs["description"]),
     )

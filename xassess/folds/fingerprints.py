@@ -1,0 +1,91 @@
+"""Telling a renumbered table from an unchanged one, by a short hash of each of its values."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xassess.fields import is_present
+from xassess.geo.axes import Labelled, role_of, variables_of
+from xassess.geo.inputs import decoded
+
+# One number for each row of a column; 0 where it has no value.
+Fingerprint = NDArray[np.int32]
+
+
+def is_numbered(obj: Labelled, dim: Hashable) -> bool:
+    """Whether a dim has no labels but row numbers, which sorting a table may deal out anew."""
+    if (index := obj.indexes.get(dim)) is None:
+        return True
+    if index.dtype.kind not in "iu" or role_of(dim, obj[dim].variable):
+        return False
+    return dim in ("index", "row") or np.array_equal(index, np.arange(len(index)))
+
+
+def columns_along(obj: Labelled, dim: Hashable) -> dict[str, xr.Variable]:
+    """The variables along this dim alone, other than its index."""
+    found = dict(variables_of(obj))
+    if isinstance(obj, xr.DataArray):
+        found.setdefault(obj.name, obj.variable)
+    return {str(name): own for name, own in found.items() if own.dims == (dim,) and name != dim}
+
+
+def fingerprints(columns: Mapping[str, xr.Variable]) -> dict[str, Fingerprint]:
+    """Chunked columns are read in one graph."""
+    hashed = {}
+    for name, column in columns.items():
+        plain = decoded(column.to_base_variable())
+        data: Any = plain.data
+        if plain.chunks:
+            hashed[name] = "row_", data.map_blocks(_hashed, meta=np.empty(0, np.int32))
+        else:
+            hashed[name] = "row_", _hashed(np.asarray(data))
+    found = xr.Dataset(hashed).compute()
+    return {name: found[name].values for name in columns}
+
+
+def _hashed(values: NDArray[Any]) -> Fingerprint:
+    known = is_present(values)
+    if values.dtype.kind in "biuf":
+        # In single precision, which survives a trip through text or a narrower dtype.
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32) + np.float32(0)
+    elif values.dtype.kind in "mM":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    else:
+        values = np.array([str(value) for value in values.tolist()], object)
+    return np.where(known, pd.util.hash_array(values) % (2**31 - 1) + 1, 0).astype(np.int32)
+
+
+def compare(
+    known: Mapping[str, Fingerprint], given: Mapping[str, Fingerprint], rows: NDArray[np.intp]
+) -> tuple[list[str], list[str]]:
+    """The columns that confirm that the given rows are `rows`, and those that show they are not.
+
+    A column with new values does neither. Nor does one that was shuffled on its own, as in a
+    permutation test, if the others tell the rows apart.
+    """
+    same, moved = [], []
+    for name, own in given.items():
+        filled = own != 0
+        if name not in known or not filled.any():
+            continue
+        if np.array_equal(known[name][rows[filled]], own[filled]):
+            same.append(name)
+        elif np.ptp(own[filled]) and _drawn_from(known[name], own[filled]):
+            moved.append(name)
+    if same and moved and _n_distinct(given, same) == _n_distinct(given, same + moved):
+        return same, []
+    return same, moved
+
+
+def _drawn_from(known: Fingerprint, given: Fingerprint) -> bool:
+    ours, theirs = (pd.Series(side).value_counts() for side in (known, given))
+    return bool((theirs <= ours.reindex(theirs.index, fill_value=0)).all())
+
+
+def _n_distinct(columns: Mapping[str, Fingerprint], names: list[str]) -> int:
+    return len(pd.DataFrame({name: columns[name] for name in names}).drop_duplicates())
