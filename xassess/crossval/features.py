@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.partition import Numbers
-from xassess.folds.samples import values_of
-from xassess.folds.source import column
+from xassess.folds.source import column, values_of
 from xassess.geo.axes import grid_mapping, role_of
 from xassess.geo.inputs import as_labelled
 from xassess.units import conversion

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.fingerprints import columns_along, compare, fingerprints, is_numbered
-from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten, values_of
-from xassess.folds.source import as_dates, data_names, dated
+from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
+from xassess.folds.source import as_dates, data_names, dated, values_of
 from xassess.geo import calendars
 from xassess.geo.axes import Labelled, role_of, variables_of
 from xassess.geo.inputs import as_labelled

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints, is_numbered
-from xassess.folds.source import TIMES, Source, column, data_names
+from xassess.folds.source import TIMES, Source, column, data_names, values_of
 from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
 from xassess.geo.inputs import decoded
 
@@ -125,15 +124,6 @@ class Samples:
         # Through a Dataset, which shares the coordinates where a DataArray would copy them.
         labelled = self.frame.drop_vars(list(self.frame.data_vars)).assign_coords(numbers)
         return labelled.assign({_VALUES: shaped})[_VALUES].rename(name)
-
-
-def values_of(variable: xr.Variable) -> NDArray[Any]:
-    """The values in numpy, with Python's dates as datetime64 and time zones dropped."""
-    zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
-    values = variable.data if zoned else variable.values
-    if zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
-        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
-    return values
 
 
 def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:

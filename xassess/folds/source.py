@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.geo.axes import Labelled, bounds_name, get_variable, role_of, variables_of
@@ -76,6 +77,15 @@ class Source:
         return widest
 
 
+def values_of(variable: xr.Variable) -> NDArray[Any]:
+    """The values in numpy, with Python's dates as datetime64 and time zones dropped."""
+    zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
+    values = variable.data if zoned else variable.values
+    if zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
+        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
+    return values
+
+
 def as_dates(variable: xr.Variable) -> xr.Variable:
     """Times held as ISO text, periods or CF numbers as dates; any others as they are."""
     if variable.dtype.kind not in "OUST" and " since " not in str(variable.attrs.get("units")):
@@ -85,7 +95,7 @@ def as_dates(variable: xr.Variable) -> xr.Variable:
         found = with_dates(xr.Dataset({"time": (dims, variable.data, variable.attrs)}))["time"]
     except ValueError:  # "months since" has no dates in most calendars, but still has an order
         return variable
-    return xr.Variable(variable.dims, found.data, found.attrs)
+    return xr.Variable(variable.dims, values_of(found.variable), found.attrs)
 
 
 def dated(obj: Labelled) -> Labelled:
@@ -133,7 +143,7 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
     if (behind := variable_behind(obj, given)) not in (None, given):
         dates = as_dates(variables_of(obj)[behind])
         if isinstance(dates.dtype, pd.DatetimeTZDtype):
-            dates = xr.Variable(dates.dims, pd.DatetimeIndex(dates.data).tz_localize(None))
+            dates = xr.Variable(dates.dims, values_of(dates))
         if dates.dtype.kind != "m" and not holds_dates(dates) and dates.chunks is None:
             raise InputError(
                 f"{argument}={given!r} needs dates, but {behind!r} holds values like "

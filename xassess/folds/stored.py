@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from xassess.errors import InputError
 from xassess.fields import is_present
 from xassess.folds.partition import Partition
-from xassess.folds.samples import Samples, values_of
+from xassess.folds.samples import Samples
+from xassess.folds.source import values_of
 from xassess.geo.inputs import decoded
 
 FORMAT_VERSION = 1

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Withhold, expand
-from xassess.folds.samples import values_of
-from xassess.folds.source import as_dates
+from xassess.folds.source import as_dates, values_of
 from xassess.folds.splitter import is_count
 from xassess.geo import calendars
 
