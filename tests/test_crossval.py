@@ -227,6 +227,17 @@ def test_a_cluster_gives_the_same_and_reports_failures():
             run(ds, {"bad": lambda train, test: 1 / 0})
 
 
+def test_a_cluster_of_processes_gives_the_same_as_threads():
+    from distributed import Client, LocalCluster
+
+    ds, options = table(), {"folds": xa.SpaceBlocks(3), "tune": {"ridge": {"alpha": [1, 50]}}}
+    models = {"ridge": Ridge(), "mean": lambda train, test: train.z.mean()}
+    expected = run(ds, models, **options)
+    workers = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", processes=True, **workers) as cluster, Client(cluster):
+        xr.testing.assert_identical(run(ds, models, **options), expected)
+
+
 def test_long_runs_show_progress(monkeypatch, capsys):
     run(table())
     assert not capsys.readouterr().err
