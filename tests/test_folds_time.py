@@ -207,7 +207,7 @@ def test_bad_recipes_name_the_fix(options, message):
     ("data", "message"),
     [
         (xr.DataArray([1, 2]), "dim="),
-        (series(["2000-01-01", "2000-01-02"]), "to_datetime"),
+        (series(["01/01/2000", "02/01/2000"]), "to_datetime"),
         (days() * np.nan, "all values are missing"),
         (days()[:0], "nothing to split"),
         (np.zeros(3), "Expected a Dataset"),

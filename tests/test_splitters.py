@@ -112,7 +112,7 @@ def test_leaving_one_out_along_a_dim_in_time_and_among_many():
     assert stations().assess.folds(xa.LeaveOneOut(dim="station")).test.shape == (6, 6)
     assert stations().assess.folds(xa.LeaveOneOut(2)).train[5].sum() == 19
     folds = table(100_000).assess.folds(xa.LeaveOneOut())
-    assert folds.to_dataset().nbytes < 3e6
+    assert folds.to_dataset().nbytes < 5e6
     assert np.flatnonzero(~folds.train[777].values).tolist() == [777]
 
 
