@@ -184,3 +184,10 @@ def test_tables_are_divided_into_tables(sites):
     parts = xa.Groups("station", assign="systematic").split(levels).apply(levels)
     for name, (_, test) in zip("pqrstu", parts, strict=True):
         pd.testing.assert_frame_equal(test, levels.loc[[name]])
+
+
+@pytest.mark.parametrize("by", ["date.year", "date.season"])
+def test_a_missing_date_is_in_no_group(sites, by):
+    days = pd.date_range("2020", periods=120, freq="10D").strftime("%Y-%m-%d")
+    folds = xa.Groups(by).split(sites.assign(date=days.where(sites.index != 3)))
+    assert (len(folds), int(folds.labels[3])) == (4, -1)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.geo.axes import Labelled, bounds_name, get_variable, role_of, variables_of
-from xassess.geo.calendars import holds_dates
 from xassess.geo.inputs import as_labelled, decoded, with_dates
 
 Dims = Hashable | Sequence[Hashable] | None
@@ -144,13 +143,15 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
         dates = as_dates(variables_of(obj)[behind])
         if isinstance(dates.dtype, pd.DatetimeTZDtype):
             dates = xr.Variable(dates.dims, values_of(dates))
-        if dates.dtype.kind != "m" and not holds_dates(dates) and dates.chunks is None:
+        if dates.chunks is None and pd.api.types.infer_dtype(dates.values.ravel()) == "string":
             raise InputError(
                 f"{argument}={given!r} needs dates, but {behind!r} holds values like "
                 f"{examples(dates.values.ravel()[:1])}. Convert them, as with pandas.to_datetime."
             )
         with suppress(AttributeError):
-            return getattr(xr.DataArray(dates).dt, str(given).partition(".")[2]).variable
+            part = getattr(xr.DataArray(dates).dt, str(given).partition(".")[2]).variable
+            # The season of a missing date would be the text "nan".
+            return part.where(dates.notnull(), "") if part.dtype.kind == "U" else part
     try:
         found = obj[given] if isinstance(given, str) else get_variable(obj, given, argument)
     except (KeyError, AttributeError):
