@@ -11,11 +11,12 @@ import xarray as xr
 from xassess.crossval.features import Features, as_dataset, coords_along, feature_names
 from xassess.crossval.target import Floats
 from xassess.errors import InputError, examples
+from xassess.fields import is_present
 from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
-from xassess.folds.samples import flatten, numbers_within, present
+from xassess.folds.samples import flatten, numbers_within
 from xassess.folds.source import Source, column
-from xassess.folds.splitter import Splitter, make_folds
+from xassess.folds.splitter import Splitter, make_folds, no_splitter
 from xassess.geo.distance import Points, some_of
 
 _MOST_PAIRED = 10_000
@@ -74,7 +75,7 @@ def applicability(
     sizes = trained.sizes if response is None else dict(response.sizes)
     trained.require_within(sizes)
     rows = np.arange(np.prod(list(sizes.values()), dtype=int))
-    rows = rows if response is None else rows[present(flatten(response, sizes))]
+    rows = rows if response is None else rows[is_present(flatten(response, sizes))]
     table = trained.table(sizes, rows)
     complete = table.replace([np.inf, -np.inf], np.nan).notna().all(axis=1).to_numpy()
     rows, table = rows[complete], table[complete]
@@ -186,7 +187,7 @@ def _held_out(points: Points, folds: Any, source: Source, sizes: Any, rows: Any)
     if isinstance(folds, Splitter):
         folds = make_folds(folds, source)
     if not isinstance(folds, Folds):
-        raise InputError(f"folds= takes Folds or a splitter, not a {type(folds).__name__}.")
+        raise no_splitter(folds, "folds= takes Folds or a splitter")
     split, samples = rows_of(folds, source.obj)
     if not split.keys() <= sizes.keys():
         raise InputError(

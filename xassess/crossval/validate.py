@@ -13,9 +13,9 @@ from xassess.crossval.results import Results, require_free_names
 from xassess.crossval.target import Target
 from xassess.crossval.tuning import candidates, find_scorer
 from xassess.errors import InputError
-from xassess.folds.folds import Folds
+from xassess.folds.folds import Folds, columns_of
 from xassess.folds.source import Source
-from xassess.folds.splitter import Splitter, inner_recipe, make_folds
+from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
 from xassess.geo.axes import role_of
 from xassess.geo.inputs import decoded
 
@@ -105,7 +105,8 @@ def cross_validate(
         own.description if name is None else f"{name}: {own.description}"
         for name, own in made.items()
     ]
-    return results.dataset(ds, in_sample).assign_attrs(
+    keys = {name for own in made.values() for name in columns_of(own) if name in ds.data_vars}
+    return results.dataset(ds, keys, in_sample).assign_attrs(
         target=str(target), folds="\n".join(described)
     )
 
@@ -158,20 +159,21 @@ def _folds(given: Any, ds: xr.Dataset, target: Target) -> Folds:
     if isinstance(given, Splitter):
         return make_folds(given, Source(ds, target.variable))
     if not isinstance(given, Folds):
-        raise InputError(
-            "folds= takes a splitter such as xa.KFold(5), Folds, or a dict of these, not a "
-            f"{type(given).__name__}."
+        raise no_splitter(
+            given, "folds= takes a splitter such as xa.KFold(5), Folds, or a dict of these"
         )
     return given
 
 
 def _recipe(folds: Folds, inner: Any) -> Splitter:
     recipe = inner_recipe(folds) if inner is None else inner
-    if not isinstance(recipe, Splitter):
+    if recipe is None:
         raise InputError(
-            "Tuning needs a splitter such as xa.KFold(5) as inner=, to divide each training part"
-            + (": stored folds do not keep theirs." if inner is None else ".")
+            "Tuning needs a splitter such as xa.KFold(5) as inner=, to divide each training part: "
+            "stored folds do not keep theirs."
         )
+    if not isinstance(recipe, Splitter):
+        raise no_splitter(recipe, "inner= takes a splitter such as xa.KFold(5)")
     return recipe
 
 

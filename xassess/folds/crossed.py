@@ -9,7 +9,7 @@ from xassess.errors import InputError
 from xassess.folds.partition import Partition, untested
 from xassess.folds.samples import Samples, numbers_within
 from xassess.folds.source import Source
-from xassess.folds.splitter import Division, Splitter, divide
+from xassess.folds.splitter import Division, Splitter, divide, no_splitter
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,10 +25,10 @@ class Crossed(Splitter):
     b: Splitter
 
     def __post_init__(self) -> None:
-        if not isinstance(self.a, Splitter) or not isinstance(self.b, Splitter):
-            raise InputError(
-                "Crossed takes two splitters, as in Crossed(Groups('station', 5), TimeBlocks(4))."
-            )
+        for given in (self.a, self.b):
+            if not isinstance(given, Splitter):
+                example = "Crossed(Groups('station', 5), TimeBlocks(4))"
+                raise no_splitter(given, f"Crossed takes two splitters, as in {example}")
 
     def _inner(self) -> Splitter:
         return Crossed(self.a._inner(), self.b._inner())
@@ -42,7 +42,8 @@ class Crossed(Splitter):
             raise InputError("Give both crossed splitters the same repeats=, or only one of them.")
         # Keys stand for a sample only if they settle both of its folds.
         keys = list(dict.fromkeys(of_a.keys + of_b.keys)) if of_a.keys and of_b.keys else []
-        samples = Samples.of(source, [*of_a.sizes, *of_b.sizes], keys)
+        also = [*of_a.frame.data_vars, *of_b.frame.data_vars]
+        samples = Samples.of(source, [*of_a.sizes, *of_b.sizes], keys, also)
         in_a, in_b = (numbers_within(part.sizes, samples.sizes) for part in (of_a, of_b))
         first, second = a.labels[:, in_a], b.labels[:, in_b]
         pair = np.where((first < 0) | (second < 0), -1, first * np.int64(b.n_folds) + second)

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, examples
-from xassess.folds.source import Source, column, data_names
+from xassess.fields import is_present
+from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints, is_numbered
+from xassess.folds.source import TIMES, Source, column, data_names, values_of
 from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
+from xassess.geo.inputs import decoded
 
 _OWN_DIMS = ("fold", "repeat")
 _MOST_READ_AT_ONCE = 2**23
-_HORIZONTAL = ("x", "y", "longitude", "latitude")
+WHERE_AND_WHEN = ("x", "y", "longitude", "latitude", *TIMES)
 _VALUES = "<values>"
 
 
@@ -36,16 +38,27 @@ class Samples:
     valid: NDArray[np.bool_]
     # Recognising chunked keys by their dask names spares reading them a second time.
     dask_names: Mapping[Hashable, str] = field(default_factory=dict)
+    # Of the columns of a table that has only row numbers.
+    fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
 
     @classmethod
-    def along(cls, source: Source, dims: Sequence[Hashable]) -> Samples:
+    def along(
+        cls, source: Source, dims: Sequence[Hashable], also: Sequence[Hashable] = ()
+    ) -> Samples:
         """Samples that only their own labels tell apart."""
         indexes = [source.obj.indexes.get(dim) for dim in dims]
         labelled = all(i is not None and i.nlevels == 1 and i.is_unique for i in indexes)
-        return cls.of(source, dims, list(dict.fromkeys(dims)) if labelled else [])
+        return cls.of(source, dims, list(dict.fromkeys(dims)) if labelled else [], also)
 
     @classmethod
-    def of(cls, source: Source, dims: Sequence[Hashable], keys: Sequence[Hashable]) -> Samples:
+    def of(
+        cls,
+        source: Source,
+        dims: Sequence[Hashable],
+        keys: Sequence[Hashable],
+        also: Sequence[Hashable] = (),
+    ) -> Samples:
+        """`also` names variables that have a say in a sample's fold without settling it."""
         obj = source.obj
         sizes = {dim: obj.sizes[dim] for dim in obj.dims if dim in dims}
         if not sizes or 0 in sizes.values():
@@ -62,12 +75,12 @@ class Samples:
             name
             for name, variable in whole.data_vars.variables.items()
             if variable.ndim == 1 and variable.dims[0] in sizes
-            if role_of(name, variable) in _HORIZONTAL
+            if role_of(name, variable) in WHERE_AND_WHEN
         }
-        frame = whole.drop_vars(set(whole.variables) - along - set(keys))
+        frame = whole.drop_vars(set(whole.variables) - along - {*keys, *also})
         if (crs := grid_mapping(obj)) is not None:
             frame = frame.assign(fold_crs=((), 0, crs.attrs))
-        names = {key: frame[key].data.name for key in keys if frame[key].chunks}
+        names = {key: frame[key].data.name for key in frame.variables if frame[key].chunks}
         # A copy, so that later edits to the data do not reach the folds.
         frame = frame.compute().copy(deep=True)
         frame.attrs = {"crs": str(obj.attrs["crs"])} if "crs" in obj.attrs else {}
@@ -76,10 +89,15 @@ class Samples:
                 f"The folds split {examples(sizes)}, but the target lies along "
                 f"{examples(source.target.dims)}. Split only dims that it has."
             )
-        valid = _valid(_data_of(obj, keys) if source.target is None else [source.target], sizes)
+        data = _data_of(obj, keys) if source.target is None else [source.target]
+        prints: dict[str, Fingerprint] = {}
+        dim = next(iter(sizes))
+        if len(sizes) == 1 and is_numbered(obj, dim) and not source.nested:
+            prints, data = _fingerprinted(obj, frame, dim, data)
+        valid = _valid(data, sizes)
         if not valid.any():
             raise InputError("There is nothing to split: all values are missing.")
-        return cls(sizes, frame, tuple(keys), valid, names)
+        return cls(sizes, frame, tuple(keys), valid, names, prints)
 
     def __len__(self) -> int:
         return len(self.valid)
@@ -108,33 +126,16 @@ class Samples:
         return labelled.assign({_VALUES: shaped})[_VALUES].rename(name)
 
 
-def values_of(variable: xr.Variable) -> NDArray[Any]:
-    """The values in numpy, with Python's dates as datetime64 and time zones dropped."""
-    zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
-    values = variable.data if zoned else variable.values
-    if zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
-        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
-    return values
-
-
 def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:
-    """The values broadcast to `sizes`, in C order, with undecoded fill values as NaN."""
+    """The values broadcast to `sizes`, in C order, without fill values and packing."""
     plain = xr.Variable(variable.dims, values_of(variable), variable.attrs)
-    return _without_fill(plain).set_dims(dict(sizes)).values.ravel()
+    return decoded(plain).set_dims(dict(sizes)).values.ravel()
 
 
 def numbers_within(part: Mapping[Hashable, int], whole: Mapping[Hashable, int]) -> NDArray[np.intp]:
     """For each element of `whole`, its number in C order over those dims that `part` has."""
     numbers = np.arange(np.prod(list(part.values()))).reshape(tuple(part.values()))
     return flatten(xr.Variable(list(part), numbers), whole)
-
-
-def present(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where there is a value. Empty text is none."""
-    found = pd.notna(values)
-    if values.dtype.kind in "OUST":
-        found[found] = values[found] != (b"" if values.dtype.kind == "S" else "")
-    return found
 
 
 def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
@@ -146,11 +147,20 @@ def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
     return [obj.variables[name] for name in data_names(obj, axes)]
 
 
-def _without_fill(variable: xr.Variable) -> xr.Variable:
-    for attr in variable.attrs.keys() & {"_FillValue", "missing_value"}:
-        for fill in np.ravel(variable.attrs[attr]):
-            variable = variable.copy(data=variable.where(variable != fill).data)
-    return variable
+def _fingerprinted(
+    obj: Labelled, frame: xr.Dataset, dim: Hashable, data: list[xr.Variable]
+) -> tuple[dict[str, Fingerprint], list[xr.Variable]]:
+    """The fingerprints of a table, and `data` with stand-ins that spare reading a column twice."""
+    lazy = {variable.data.name for variable in data if variable.chunks}
+    columns = columns_along(obj, dim) | columns_along(frame, dim)
+    columns = {k: own for k, own in columns.items() if not own.chunks or own.data.name in lazy}
+    prints = fingerprints(columns)
+    read = {
+        own.data.name: xr.Variable((dim,), np.where(prints[name], 1, np.nan))
+        for name, own in columns.items()
+        if own.chunks
+    }
+    return prints, [read.get(own.data.name, own) if own.chunks else own for own in data]
 
 
 def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np.bool_]:
@@ -177,8 +187,8 @@ def _has_value(variable: xr.Variable, kept: Mapping[Hashable, int]) -> xr.Variab
         halves = slice(size // 2), slice(size // 2, None)
         first, second = (_has_value(variable.isel({dim: half}), kept) for half in halves)
         return xr.Variable.concat([first, second], dim) if dim in kept else first | second
-    plain = _without_fill(variable.to_base_variable())
+    plain = decoded(variable.to_base_variable())
     found = plain.notnull(keep_attrs=False)
     if plain.dtype.kind in "OU" and isinstance(plain.data, np.ndarray):
-        found = found.copy(data=present(plain.data))
+        found = found.copy(data=is_present(plain.data))
     return found.any([dim for dim in variable.dims if dim not in kept])
