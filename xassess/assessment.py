@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from html import escape
-from typing import Any, Literal, Unpack, overload
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import xarray as xr
 
@@ -25,6 +27,9 @@ from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.request import Request
 
+if TYPE_CHECKING:
+    from xassess.plots.figures import Figures
+
 _OF_TABLES = ["bias_ratio", "accuracy", "pss", "hss", "f1"]
 #: By the kind of data, and whether the prediction is a distribution.
 _SUMMARIES = {
@@ -37,7 +42,7 @@ _SUMMARIES = {
 }
 
 
-def _recommended(plan: Plan) -> list[Metric]:
+def recommended(plan: Plan) -> list[Metric]:
     names = _SUMMARIES[plan.kind, bool(plan.consumed)]
     if (
         plan.kind == "numbers"
@@ -202,7 +207,7 @@ class Assessment(AllScores[Result]):
         hss and f1; for ensembles bias, rmse, crps, spread and spread_skill_ratio, or of their
         events and classes the scores of probabilities.
         """
-        return self._table(_recommended, dim)
+        return self._table(recommended, dim)
 
     def best_threshold(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
         """The cut of the prediction that scores best, as `threshold`, and that `score`.
@@ -321,6 +326,30 @@ class Assessment(AllScores[Result]):
             ),
             dim,
         )
+
+    @property
+    def plot(self) -> "Figures":
+        """The standard figures, such as ``a.plot.scatter()`` and ``a.plot.map("bias")``."""
+        from xassess.plots.figures import Figures
+
+        return Figures(self._request)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        baseline: Any = None,
+        title: str | None = None,
+        progress: bool = True,
+    ) -> Path:
+        """Write one self-contained HTML page: pairing, scores, figures and a paragraph of methods.
+
+        Models are compared with `baseline`, by default the first of several. Intervals follow a
+        preceding `.bootstrap`, or its defaults.
+        """
+        from xassess.plots.report import write_report
+
+        return write_report(self._request, path, baseline, title, progress)
 
     @property
     def pairing(self) -> Pairing | dict[Hashable, Pairing]:

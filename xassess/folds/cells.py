@@ -21,7 +21,7 @@ class Board:
         self._geographic = places.geographic
         x, y = places.x, places.y
         if places.geographic:
-            x = _unwrapped(x, y)
+            x = unwrapped(x, y)
         west, east, self._south, north = x.min(), x.max(), y.min(), y.max()
         self._x, self._y = x - west, y - self._south
         self._width, self._height = east - west, north - self._south
@@ -76,7 +76,7 @@ def _cover(extent: float, size: Any, nudge: float) -> tuple[Any, Any]:
     return count, (count * size - extent) / 2
 
 
-def _unwrapped(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
+def unwrapped(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
     """Longitudes that rise eastwards from the widest gap between them, however they were given."""
     lon = lon - 360 * np.floor(lon / 360)
     at_pole = np.abs(lat) >= 90

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -125,8 +125,27 @@ class Folds:
         `w` is the Wasserstein distance between `cv` and `target`; smaller is better.
         """
         if x is None and y is None:
-            x, y = getattr(self.splitter, "x", None), getattr(self.splitter, "y", None)
+            x, y = self._axes
         return distances(self._samples, self._partition, area, x, y)
+
+    def plot(
+        self, fold: int | Sequence[int] | None = None, *, repeat: int = 0, ax: Any = None
+    ) -> Any:
+        """What each fold trains on, tests and leaves unused, as a timeline or as maps.
+
+        Of very many folds it draws a selection, unless `fold` names some.
+        """
+        from xassess.plots.folds import draw_folds
+
+        return draw_folds(self._samples, self._partition, self._axes, fold, repeat, ax)
+
+    def plot_distances(
+        self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None, ax: Any = None
+    ) -> Any:
+        """The distributions of `distances`. Good folds follow the curve of the area."""
+        from xassess.plots.folds import draw_distances
+
+        return draw_distances(self.distances(area, x=x, y=y), ax)
 
     def to_dataset(self) -> xr.Dataset:
         """The folds as a plain Dataset, to write to netCDF or Zarr."""
@@ -150,6 +169,10 @@ class Folds:
         over = ", ".join(f"{dim}: {size}" for dim, size in samples.sizes.items())
         rows = table.to_string(index=False, max_rows=20)
         return f"<xassess.Folds ({over})>\n{self.description}\n{rows}"
+
+    @property
+    def _axes(self) -> tuple[Hashable | None, Hashable | None]:
+        return getattr(self.splitter, "x", None), getattr(self.splitter, "y", None)
 
     @property
     def _repeat_dim(self) -> dict[str, int]:

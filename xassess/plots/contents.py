@@ -1,0 +1,126 @@
+"""What a report says of one variable: the scores, comparison and figures that suit its data."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.reduction import Reduction
+from xassess.errors import InputError
+from xassess.geo import calendars
+from xassess.geo.axes import find_time
+from xassess.inference.settings import MOST_UNITS, Bootstrap
+from xassess.inference.units import find_units
+from xassess.plots import events, maps, pairs, series, tables, taylor
+from xassess.plots.canvas import Picture, labelled
+from xassess.plots.subject import Subject
+from xassess.plots.text import label, short
+
+Recipe = Callable[[], Picture]
+_MOST_PANELS = 12
+
+
+@dataclass(frozen=True)
+class Contents:
+    subject: Subject
+    baseline: Any
+    #: Why there are no intervals, if so.
+    doubt: str | None
+
+    @classmethod
+    def of(cls, subject: Subject, baseline: Any) -> "Contents":
+        doubt, request = None, subject.request
+        if request.bootstrap is None:
+            try:
+                find_units(Reduction.of(subject.plan, None), Bootstrap(), MOST_UNITS)
+                subject = Subject(replace(request, bootstrap=Bootstrap()))
+            except InputError as error:
+                if baseline is not None:
+                    raise
+                doubt = f"There are no intervals until .bootstrap says what to resample. {error}"
+        models = subject.plan.pair.pred.index("model")
+        has_several = models is not None and len(models) > 1
+        is_kept = "model" not in subject.plan.pair.observed_dims
+        if baseline is None and doubt is None and has_several and is_kept:
+            baseline = models[0]  # type: ignore[index]
+        return cls(subject, baseline, doubt)
+
+    @property
+    def baseline_name(self) -> str:
+        given = self.baseline
+        if isinstance(given, xr.DataArray):
+            return str(given.attrs.get("baseline") or "the given baseline")
+        return label("model", given) if isinstance(given, Hashable) else "the given baseline"
+
+    def counts(self) -> xr.Dataset:
+        """The valid pairs, whether or not a group holds them."""
+        return self.subject.keeping(self.subject.plan.sizes).estimates.metrics("count")
+
+    def scores(self) -> xr.Dataset:
+        return self.subject.scores.metrics(self.subject.recommended)
+
+    def comparison(self) -> xr.Dataset:
+        return tables.comparisons(self.subject, self.subject.comparable, self.baseline, None)
+
+    def _course(self) -> Any:
+        """What a series runs along: groups or leads, else periods that hold several steps."""
+        plan = self.subject.plan
+        along, time = series.natural_axis(self.subject), find_time(plan.pair.frame)
+        if along is None or along != time or plan.groupings:
+            return along
+        times = plan.pair.frame[time]
+        if calendars.holds_dates(times.variable):
+            months = np.ptp(calendars.month_numbers(times.values[times.notnull().values]))
+            if months >= 60 or (months >= 3 and times.size > 2 * months):
+                return f"{time}.year" if months >= 60 else f"{time}.month"
+        return time if len(plan.pair.observed_dims) > 1 else None
+
+    def figures(self) -> Iterator[tuple[str, Recipe]]:
+        subject, plan = self.subject, self.subject.plan
+        names = [metric.name for metric in subject.comparable]
+        main = next(name for name in ("crps", "rmse", "rps", "brier", "pss") if name in names)
+        if plan.kind == "numbers":
+            mean = "The ensemble mean" if plan.consumed else "Predictions"
+            yield f"{mean} against observations", partial(pairs.scatter, subject)
+            yield "Errors against predictions", partial(pairs.residuals, subject)
+            if plan.consumed:
+                yield "Rank histogram; flat is best", partial(events.rank_histogram, subject)
+            elif plan.groupings or set(plan.sizes) - set(plan.pair.observed_dims):
+                yield "Taylor diagram", partial(taylor.taylor, subject)
+        elif subject.has_probabilities:
+            yield "Reliability; the diagonal is best", partial(events.reliability, subject)
+            yield "ROC curve", partial(events.roc, subject)
+        else:
+            yield "Confusion table", partial(tables.confusion, subject)
+        if subject.cuts_numbers or "threshold" in plan.sizes:
+            score = main if "threshold" in plan.sizes else "pss"
+            yield f"{short(score)} against the cut", partial(events.threshold, subject, score)
+        if {"strategy", "repeat"} & set(plan.sizes):
+            yield f"{short(main)} of each repeat", partial(series.strategies, subject, main)
+        if (along := self._course()) is not None:
+            caption = f"{short(main)} by {str(along).rpartition('.')[2]}"
+            yield caption, partial(series.series, subject, main, along)
+        if (where := plan.pair.obs.horizontal) is not None:
+            has_series = bool(subject.observed_but(where.dims))
+            single = ["bias"] if plan.kind == "numbers" else []
+            for name in single + [main] * has_series:
+                yield f"Map of the {short(name)}", partial(maps.score_map, subject, name)
+            if self.baseline is not None and has_series:
+                caption = f"{short(main)} less that of {self.baseline_name}; blue is better"
+                yield caption, partial(maps.score_map, subject, main, None, self.baseline)
+
+
+def thinned(picture: Picture) -> tuple[Picture, str]:
+    """With few enough panels for a page, and what to add to the caption. Models go last."""
+    data = labelled(picture.data)
+    counts = {dim: data.sizes[dim] for dim in picture.panels}
+    while prod(counts.values()) > _MOST_PANELS:
+        counts[max(counts, key=lambda d: (d != "model" and counts[d] > 1, counts[d]))] -= 1
+    cut = {dim: n for dim, n in counts.items() if n < data.sizes[dim]}
+    chosen = {d: np.linspace(0, data.sizes[d] - 1, n).round().astype(int) for d, n in cut.items()}
+    remark = "".join(f"; {n} of {data.sizes[dim]} along {dim}" for dim, n in cut.items())
+    return replace(picture, data=data.isel(chosen)), remark

@@ -1,0 +1,94 @@
+"""Drawing values at their places: as the cells of a grid, or as points."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from xassess.folds.cells import unwrapped
+from xassess.geo.axes import Horizontal
+from xassess.plots.canvas import Canvas
+from xassess.plots.text import with_units
+from xassess.states.tile import Array
+
+PLACE = "__place__"
+_MOST_DOTS_ACROSS = 70
+
+
+def as_points(places: Array, like: Horizontal) -> Horizontal:
+    """Positions given as x + iy, along the dim `PLACE`."""
+    x, y = (
+        xr.DataArray(values, dims=PLACE, name=own.name, attrs=own.attrs)
+        for values, own in ((places.real, like.x), (places.imag, like.y))
+    )
+    return Horizontal(x, y, like.geographic)
+
+
+def _in_one_piece(longitudes: Array) -> Array:
+    """So that no region is torn at Greenwich or the date line. Those in one piece stay as given."""
+    known, joined = np.isfinite(longitudes), longitudes.copy()
+    joined[known] = unwrapped(longitudes[known], np.zeros(1))
+    if np.ptp(joined[known]) > np.ptp(longitudes[known]) - 30:
+        return longitudes
+    return joined - 360 * (joined[known].min() >= 180)
+
+
+class Ground:
+    """The places of a map. Values are given on the dims of `horizontal`, in their order."""
+
+    def __init__(self, horizontal: Horizontal) -> None:
+        self.horizontal = horizontal
+        x, y = horizontal.values()
+        x = _in_one_piece(x) if horizontal.geographic else x
+        self.order: Any = ...
+        self.is_mesh = horizontal.is_grid and min(x.shape) > 1 and np.isfinite(x + y).all()
+        if self.is_mesh and horizontal.x.ndim == horizontal.y.ndim == 1:
+            self.order = np.ix_(np.argsort(y[:, 0]), np.argsort(x[0]))
+        elif self.is_mesh and horizontal.geographic:
+            # Cells across the seam of a global curvilinear grid would streak over the map.
+            self.is_mesh = all(abs(np.diff(x, axis=axis)).max() < 180 for axis in (0, 1))
+        self.x, self.y = x[self.order], y[self.order]
+        middle = (np.nanmin(y) + np.nanmax(y)) / 2
+        self.aspect = 1 / max(np.cos(np.radians(middle)), 0.2) if horizontal.geographic else 1
+        width, height = np.nanmax(x) - np.nanmin(x), np.nanmax(y) - np.nanmin(y)
+        self.shape = self.aspect * height / width if width and height else 1
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """Of a panel, in inches."""
+        width = 7 if self.shape < 0.25 else 4.8 if self.shape < 0.7 else 3.4
+        return width, float(np.clip((width - 0.5) * self.shape + 0.3, 1.7, 4.2))
+
+    def fill(self, ax: Axes, values: Array, **options: Any) -> Any:
+        values = values[self.order]
+        if "transform" not in options:  # which is a projection's to decide
+            ax.set_facecolor("0.88" if self.is_mesh else "white")
+            ax.set_aspect(self.aspect if 0.2 < self.shape < 5 else "auto")
+            ax.ticklabel_format(useOffset=False, style="plain")
+            ax.xaxis.set_major_locator(MaxNLocator(6 if self.horizontal.geographic else 3))
+        if self.is_mesh:
+            regular = self.order is not ...
+            x, y = (self.x[0], self.y[:, 0]) if regular else (self.x, self.y)
+            return ax.pcolormesh(x, y, values, shading="nearest", rasterized=True, **options)
+        size = float(np.clip(8000 / values.size, 2, 70))
+        look = {"s": size, "edgecolors": "0.3", "linewidths": 0.4 * (size > 6)}
+        return ax.scatter(self.x, self.y, c=values, **look | options)
+
+    def stipple(self, ax: Axes, marked: Array, **options: Any) -> None:
+        """A dot on each marked place; on a fine grid, on every so many, to leave it visible."""
+        steps = (-(-n // _MOST_DOTS_ACROSS) if self.is_mesh else 1 for n in self.x.shape)
+        thin = tuple(slice(step // 2, None, step) for step in steps)
+        marked = marked[self.order][thin]
+        size = 1.2 if marked.size > 400 else 8
+        x, y = self.x[thin][marked], self.y[thin][marked]
+        edge = 0.4 * (size > 2)
+        ax.scatter(x, y, s=size, c="black", edgecolors="white", linewidths=edge, **options)
+
+    def label(self, canvas: Canvas) -> None:
+        own = self.horizontal
+        if own.geographic:
+            canvas.label("longitude (°E)", "latitude (°N)")
+        else:
+            canvas.label(*(with_units(c.name, c.attrs.get("units")) for c in (own.x, own.y)))

@@ -1,0 +1,104 @@
+"""Maps of a score, or of its difference from a baseline's."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from xassess.engine.reduction import find_dims
+from xassess.errors import InputError, examples
+from xassess.geo.axes import Horizontal
+from xassess.metrics.metric import Dims, Metric
+from xassess.metrics.relative import higher_is_better
+from xassess.plots.canvas import Canvas, Drawn, Picture, others
+from xassess.plots.ground import PLACE, Ground, as_points
+from xassess.plots.subject import Subject, drawable
+from xassess.plots.text import described
+from xassess.states.tile import Array
+
+_ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
+#: What a prediction without information scores. For the KGE that is the observed mean.
+NO_SKILL = dict.fromkeys([*_ZERO_WITHOUT_SKILL.split(), "ets", "sedi", "gerrity"], 0.0) | {
+    "auc": 0.5,
+    "odds_ratio": 1.0,
+    "kge": 1 - 2**0.5,
+}
+
+
+def neutral(metric: Metric) -> float | None:
+    """The value with two sides to it: the best if that is inside the range, else no skill."""
+    is_interior = metric.best is not None and metric.best not in metric.bounds
+    return metric.best if is_interior else NO_SKILL.get(metric.name)
+
+
+def _colours(metric: Metric, values: Array, is_difference: bool) -> dict[str, Any]:
+    """Blue is better, or too low. A few extreme cells do not flatten the rest."""
+    values = values[np.isfinite(values)]
+    tail = 0.01 * (values.size > 200)
+    low, high = np.quantile(values, [tail, 1 - tail]) if values.size else (0, 1)
+    centre = 0 if is_difference else neutral(metric)
+    if centre is None:
+        return {"cmap": "viridis", "vmin": low, "vmax": high if high > low else low + 1}
+    reach = max(high - centre, centre - low) or 1
+    if not is_difference and higher_is_better(metric):
+        reach = min(reach, metric.bounds[1] - centre)
+    cmap = "RdBu" if higher_is_better(metric) else "RdBu_r"
+    return {"cmap": cmap, "vmin": centre - reach, "vmax": centre + reach}
+
+
+def _by_place(subject: Subject, where: Horizontal) -> tuple[Subject, Horizontal]:
+    """Rows at one position, as in a long table, are scored together and not drawn over another."""
+    x, y = where.values()
+    codes, places = pd.factorize((x + 1j * y).ravel(), sort=True)
+    if len(places) == (codes >= 0).sum():
+        return subject, where
+    labels = np.where(codes < 0, np.nan, codes).reshape(x.shape)
+    frame = subject.plan.pair.frame
+    coords = {dim: frame[dim] for dim in where.dims if dim in frame.coords}
+    grouped = subject.scores.groupby(xr.DataArray(labels, coords, where.dims, PLACE))
+    return subject.changed(grouped), as_points(places, where)
+
+
+def score_map(
+    subject: Subject, metric: str | Metric, dim: Dims = None, baseline: Any = None, **style: Any
+) -> Picture:
+    metric, where = drawable(metric), subject.plan.pair.obs.horizontal
+    if where is None:
+        raise InputError(
+            "A map needs longitude and latitude, or x and y, and the coordinates are "
+            f"{examples(subject.plan.pair.frame.coords, 8)}. Add them with .assign_coords."
+        )
+    asked = subject.observed_but(where.dims) if dim is None else find_dims(subject.plan, dim)
+    if lost := [own for own in asked if own in where.dims]:
+        raise InputError(f"A map keeps {examples(lost)}: take that out of dim=.")
+    subject, places = (subject, where) if where.is_grid else _by_place(subject, where)
+    subject = subject.keeping(places.dims)
+    reduced = [*asked, *(own for own in where.dims if own not in places.dims)]
+    if baseline is None:
+        data = subject.estimates.metrics([metric], reduced).rename({metric.name: "score"})
+    else:
+        result = subject.compared(metric, baseline, reduced)
+        data = result[["difference", "verdict"]].rename(difference="score")
+    panels = others(data, *places.dims)
+
+    def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
+        if any(data.sizes[own] != n for own, n in {**places.x.sizes, **places.y.sizes}.items()):
+            raise InputError("sel= chooses panels. For a part of the map, use ax.set_xlim.")
+        ground, values = Ground(places), data.score.values
+        canvas = Canvas(data.transpose(..., *places.dims), panels, ax, ground.size)
+        own_scale = {} if "norm" in style else _colours(metric, values, baseline is not None)
+        projected = {key: style[key] for key in style.keys() & {"transform"}}
+        for own, part in canvas:
+            artist = ground.fill(own, part.score.values, **own_scale | style)
+            if baseline is not None:
+                ground.stipple(own, part.verdict.values != 0, **projected)
+        below, above = (values < artist.norm.vmin).any(), (values > artist.norm.vmax).any()
+        ends = ("neither", "min", "max", "both")[below + 2 * above]
+        name = described(data.score) + "; dots: a verdict" * (baseline is not None)
+        canvas.colorbar(artist, name, extend=ends)
+        ground.label(canvas)
+        return canvas.drawn
+
+    return Picture(data, draw, panels)

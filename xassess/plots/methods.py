@@ -1,0 +1,75 @@
+"""A paragraph of methods, from what was in fact done."""
+
+from collections.abc import Sequence
+
+import xarray as xr
+
+from xassess import __version__
+from xassess.plots.contents import Contents
+
+
+def _listed(items: Sequence[object]) -> str:
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def span(counts: xr.DataArray) -> str:
+    low, high = int(counts.min()), int(counts.max())
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> str:
+    subject, plan = contents.subject, contents.subject.plan
+    metrics, pair = subject.recommended[1:], plan.pair
+    attrs, options = scores[metrics[0].name].attrs, pair.options
+    over = f" over {_listed(pair.observed_dims)}" if pair.observed_dims else ""
+    apart = [dim for dim in scores.n.dims if dim != "stat"]
+    text = [
+        f"Predictions were compared with the {subject.quantity('observed')} on {span(counts)} "
+        f"pairs in which {'all models and the observation' if 'model' in apart else 'both'} had a "
+        f"value, pooled{over}" + (f" and separately for each {_listed(apart)}." if apart else ".")
+    ]
+    if options.time is not None:
+        kind = "totals" if options.how == "sum" else "means"
+        text += [
+            f"Both were first brought to {kind} over periods of {options.time}, each needing "
+            f"{options.coverage:.0%} of its steps."
+        ]
+    if options.interp is not None:
+        how = "from the nearest cell" if options.interp == "nearest" else "by linear interpolation"
+        text += [f"Predictions were read at the places of the observations {how}."]
+    for name, shift in (("Observed", options.obs_shift), ("Predicted", options.pred_shift)):
+        text += [f"{name} times were shifted by {shift}."] * (shift is not None)
+    if options.units == "convert":
+        text += ["Predictions were converted to the units of the observations."]
+    if plan.anomalies is not None:
+        text += [f"Scores are of anomalies ({plan.anomalies})."]
+    if plan.member is not None:
+        text += [
+            f"The ensemble has {plan.n_members} members; scores of a single value use their mean."
+        ]
+    if plan.event is not None:
+        text += [f"An event is a value {plan.event}."]
+    if plan.kind == "classes":
+        text += [f"There are {len(plan.class_set.labels)} classes."]
+    if attrs["weighting"] != "none":
+        text += [f"Pairs were weighted by {attrs['weighting']}."]
+    if options.min_count > 1:
+        text += [f"Scores from fewer than {options.min_count} pairs were left out."]
+    text += [f"We report the {_listed([metric.long_name for metric in metrics])}."]
+    text += ["Bias is prediction minus observation."] * ("bias" in scores)
+    text += ["R² is 1 − MSE / observed variance, not a squared correlation."] * ("r2" in scores)
+    if "confidence" in attrs:
+        level, method = 100 * attrs["confidence"], attrs["bootstrap_method"].replace("bca", "BCa")
+        text += [
+            f"{level:g}% confidence intervals are from a {method} bootstrap with "
+            f"{attrs['n_resamples']:,} resamples of {attrs['bootstrap_blocks']} "
+            f"(seed {attrs['seed']})."
+        ]
+        if contents.baseline is not None:
+            text += [
+                f"Differences from {contents.baseline_name} were tested on paired resamples of "
+                f"their common pairs, at a false discovery rate of {100 - level:g}% for each score "
+                "(Benjamini and Hochberg 1995)."
+            ]
+    return " ".join([*text, f"All scores were computed with xassess {__version__}."])

@@ -1,0 +1,136 @@
+"""Figures of the pairs themselves: predictions against observations, and errors against either."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import LogLocator, NullFormatter
+from scipy.ndimage import gaussian_filter1d
+
+from xassess.errors import InputError
+from xassess.metrics.metric import Dims, one_of
+from xassess.plots.canvas import COLOURS, GUIDE, Canvas, Drawn, Picture, note, others
+from xassess.plots.subject import FIELD, Subject
+from xassess.plots.text import literal, number, short
+from xassess.states.cloud import BINS, MOST_POINTS, Cloud, Dots, edges_over
+from xassess.states.tile import Array
+
+_LINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.5}
+
+
+def _gathered(subject: Subject, state: Cloud, scores: list[str], dim: Dims) -> xr.Dataset:
+    if subject.plan.kind != "numbers":
+        raise InputError(
+            f"This figure shows numbers, and these are {subject.plan.kind}. Use .plot.confusion(), "
+            "or leave out .event and .classes."
+        )
+    cloud = subject.cloud(state, dim).cloud
+    return subject.estimates.metrics(["count", *scores], dim).assign(cloud=cloud.variable)
+
+
+def _limits(boxes: list[Array]) -> Array:
+    low, high = (np.min(boxes), np.max(boxes)) if boxes else (0, 1)
+    margin = 0.03 * (high - low) or 0.03 * abs(high) or 1
+    return np.array([low - margin, high + margin])
+
+
+def _smoothed(dots: Dots) -> tuple[Array, Array]:
+    """Running means of both x and y, which keeps a straight line straight at its ends."""
+    x, y = (edges[:-1] + np.diff(edges) / 2 for edges in (edges_over(*own) for own in dots.box))
+    cells = dots.cells(dots.box)
+    mass = cells.sum(axis=1)
+    used = np.flatnonzero(mass)
+    width = (used[-1] + 1) * max(0.3 * dots.n_placed**-0.2, 0.02)
+    sums = gaussian_filter1d([mass, mass * x, cells @ y], width, mode="constant")[:, used]
+    # A mean of fewer than about ten pairs would only chase them.
+    sums = sums[:, sums[0] * 2.5 * width * dots.n_placed >= 10 * mass.sum()]
+    return sums[1] / sums[0], sums[2] / sums[0]
+
+
+def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list[Dots]:
+    """Points, or where any panel has too many, densities in the same bins and colours."""
+    clouds = [Dots(part.cloud.values) for part in canvas.parts]
+    box = box_of([dots.box for dots in clouds if dots.n_placed])
+    most = max(dots.n_placed for dots in clouds)
+    if most <= MOST_POINTS:
+        size, alpha = (14, 0.7) if most < 500 else (5, 0.4)
+        for ax, dots in zip(canvas.axes, clouds, strict=True):
+            ax.scatter(*dots.points.T, s=size, alpha=alpha, color=COLOURS[0], linewidths=0)
+    else:
+        # Weights are scaled to a mean of 1, so that bins add up to the number of pairs.
+        tables = [own.cells(box) * own.n_placed / (own.fields[1] or 1) for own in clouds]
+        norm = LogNorm(1, max(np.max(tables), 10), clip=True)
+        for ax, table in zip(canvas.axes, tables, strict=True):
+            edges = (edges_over(*own) for own in box)
+            cells = np.ma.masked_equal(table.reshape(BINS, BINS).T, 0)
+            mesh = ax.pcolormesh(*edges, cells, norm=norm, cmap="viridis", rasterized=True)
+        is_weighted = canvas.parts[0].cloud.weighting != "none"
+        name = f"{'weighted ' * is_weighted}pairs per bin"
+        canvas.colorbar(mesh, name, ticks=LogLocator(), format="{x:,.0f}")
+        mesh.colorbar.ax.yaxis.set_minor_formatter(NullFormatter())  # type: ignore[union-attr]
+    for ax in canvas.axes:
+        ax.set(xlim=box[0], ylim=box[1])
+    return clouds
+
+
+def _corner(part: xr.Dataset, dots: Dots, names: list[str]) -> str:
+    lines = [f"n = {part['count'].item():,}"]
+    for name in names:
+        units = part[name].attrs.get("units", "1")
+        lines.append(f"{short(name)} = {number(part[name].item())}{f' {units}' * (units != '1')}")
+    if part.cloud.weighting != "none":
+        lines.append(f"weights: {part.cloud.weighting}")
+    if dots.n_infinite:
+        lines.append(f"{dots.n_infinite:,} infinite, not drawn")
+    return "\n".join(literal(line, 30, 2) for line in lines)
+
+
+def scatter(subject: Subject, dim: Dims = None, line: str | None = "fit") -> Picture:
+    one_of(line, ("fit", "smooth", None), "line")
+    data = _gathered(subject, Cloud(), ["bias", "rmse", "r2", "slope", "intercept"], dim)
+    panels = others(data, FIELD)
+
+    def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
+        canvas = Canvas(data, panels, ax, (3.3, 3.2))
+        clouds = _draw_clouds(canvas, lambda boxes: np.array([_limits(boxes)] * 2))
+        for (own, part), dots in zip(canvas, clouds, strict=True):
+            own.plot(own.get_xlim(), own.get_xlim(), label="1:1", **GUIDE)
+            if line == "fit":
+                fitted = part.intercept.item() + part.slope.item() * dots.box[0]
+                own.plot(dots.box[0], fitted, label="least squares", **_LINE)
+            elif line and dots.n_placed:
+                own.plot(*_smoothed(dots), label="running mean", **_LINE)
+            own.set_aspect("equal")
+            note(own, _corner(part, dots, ["bias", "rmse", "r2"]))
+        canvas.axes[0].legend(loc="lower right", frameon=False, fontsize="small")
+        canvas.label(subject.quantity("observed"), subject.quantity("predicted"))
+        return canvas.drawn
+
+    return Picture(data, draw, panels)
+
+
+def residuals(subject: Subject, dim: Dims = None, against: str = "pred") -> Picture:
+    one_of(against, ("pred", "obs"), "against")
+    state = Cloud(errors_against=int(against == "pred"))
+    data = _gathered(subject, state, ["bias", "rmse"], dim)
+    panels = others(data, FIELD)
+
+    def box_of(boxes: list[Array]) -> Array:
+        errors = [sign * box[1] for box in boxes for sign in (1, -1)]
+        return np.array([_limits([box[0] for box in boxes]), _limits(errors)])
+
+    def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
+        canvas = Canvas(data, panels, ax, (3.6, 2.9))
+        for (own, part), dots in zip(canvas, _draw_clouds(canvas, box_of), strict=True):
+            own.axhline(0, **GUIDE)
+            if dots.n_placed:
+                own.plot(*_smoothed(dots), label="running mean", **_LINE)
+            note(own, _corner(part, dots, ["bias", "rmse"]))
+        x = subject.quantity("predicted" if against == "pred" else "observed")
+        canvas.label(x, subject.quantity("predicted − observed"))
+        return canvas.drawn
+
+    return Picture(data, draw, panels)

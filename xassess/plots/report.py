@@ -1,0 +1,179 @@
+"""The report: gather all its parts, compute them together, and write the page."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import dask
+import matplotlib.pyplot as plt
+import xarray as xr
+from matplotlib.axes import Axes
+from tqdm.auto import tqdm
+from tqdm.dask import TqdmCallback
+
+from xassess.errors import InputError
+from xassess.pairing.report import shown
+from xassess.plots import methods, page, tables
+from xassess.plots.canvas import Picture, labelled, others, slices
+from xassess.plots.contents import Contents, Recipe, thinned
+from xassess.plots.subject import Subject
+from xassess.plots.text import number, short, with_units
+from xassess.request import Request
+
+_MOST_ROWS = 500
+_QUIET_SECONDS = 2
+
+
+def _table(
+    data: xr.Dataset, head: list[str], cells: Callable[[xr.Dataset], list[str]]
+) -> Iterator[str]:
+    """A row for each position along the data's dims."""
+    data = labelled(data)
+    dims = others(data)
+    rows = [
+        [*(shown(part[dim].values[()]) for dim in dims), *cells(part)]
+        for part in islice(slices(data, dims), _MOST_ROWS)
+    ]
+    yield page.table([*map(str, dims), *head], rows, len(dims))
+    if (n := prod(data.sizes[dim] for dim in dims)) > _MOST_ROWS:
+        yield page.tag("p", f"These are the first {_MOST_ROWS} of {n:,} rows.")
+
+
+def _interval(estimate: Any, lower: Any, upper: Any, sign: str = "") -> str:
+    return f"{number(estimate, sign)} [{number(lower, sign)}, {number(upper, sign)}]"
+
+
+def _score_cells(row: xr.Dataset) -> list[str]:
+    def cell(name: Hashable, score: xr.DataArray) -> str:
+        values = score.values.ravel()  # with intervals: estimate, lower, upper, se
+        if name == "n":
+            return f"{values[0]:,.0f}"
+        return _interval(*values[:3]) if score.ndim else number(values[0])
+
+    return [cell(*item) for item in row.items()]
+
+
+def _comparison_cells(row: xr.Dataset) -> list[str]:
+    limits = (row[name].item() for name in ("difference", "lower", "upper"))
+    chances = (
+        "< 0.001" if x < 0.001 else number(x) for x in (row.p_value.item(), row.q_value.item())
+    )
+    return [_interval(*limits, "+"), *chances, tables.VERDICTS[row.verdict.item() + 1]]
+
+
+def _image(picture: Picture, caption: str) -> str:
+    before = set(plt.get_fignums())
+    try:
+        with plt.ioff():
+            drawn = picture.show(None)
+            figure: Any = drawn.figure if isinstance(drawn, Axes) else drawn.fig
+            return page.image(figure, caption)
+    except InputError as error:
+        return _left_out(caption, error)
+    finally:
+        for own in set(plt.get_fignums()) - before:
+            plt.close(own)
+
+
+def _left_out(caption: str, error: InputError) -> str:
+    return page.tag("p", f"Not drawn: {caption}. {error}")
+
+
+@dataclass
+class _Chapter:
+    """One variable. `data` holds all that is computed, for the tables and by figure's caption."""
+
+    contents: Contents
+    data: dict[str, xr.Dataset] = field(default_factory=dict)
+    pictures: dict[str, Picture | InputError] = field(default_factory=dict)
+
+    def steps(self) -> list[Callable[[], None]]:
+        """On chunked data these only build graphs."""
+        names = ["counts", "scores"] + ["comparison"] * (self.contents.baseline is not None)
+        figures = [partial(self._add_figure, *own) for own in self.contents.figures()]
+        return [*(partial(self._add_table, name) for name in names), *figures]
+
+    def _add_table(self, name: str) -> None:
+        self.data[name] = getattr(self.contents, name)()
+
+    def _add_figure(self, caption: str, recipe: Recipe) -> None:
+        try:
+            picture, remark = thinned(recipe())
+        except InputError as error:
+            self.pictures[caption] = error
+        else:
+            self.pictures[caption + remark], self.data[caption + remark] = picture, picture.data
+
+    def _pairing(self) -> Iterator[str]:
+        plan, counts = self.contents.subject.plan, self.data["counts"]["count"]
+        yield page.tag("h3", "What was paired")
+        yield page.wide(plan.pair.report._repr_html_())
+        matched = prod(plan.sizes[dim] for dim in plan.pair.observed_dims)
+        each = f", for each {' and '.join(map(str, counts.dims))}" * bool(counts.dims)
+        yield page.tag(
+            "p",
+            f"Of {matched:,} matched positions, {methods.span(counts)} were scored and "
+            f"{methods.span(matched - counts)} left out for a missing value{each}.",
+        )
+
+    def _scores(self) -> Iterator[str]:
+        scores = self.data["scores"]
+        yield page.tag("h3", "Scores")
+        level = 100 * scores.n.attrs.get("confidence", 0)
+        intervals = f"In brackets: {level:g}% confidence intervals; – where the data give none."
+        yield page.tag("p", self.contents.doubt or intervals)
+        by_class = [name for name, score in scores.items() if set(score.dims) - set(scores.n.dims)]
+        for names in filter(None, [[name for name in scores if name not in by_class], by_class]):
+            head = [with_units(short(name), scores[name].attrs.get("units")) for name in names]
+            yield from _table(scores[names], head, _score_cells)
+
+    def _comparison(self) -> Iterator[str]:
+        results, name = self.data["comparison"], self.contents.baseline_name
+        yield page.tag("h3", f"Comparison with {name}")
+        yield _image(tables.card(results), f"Differences from {name}, and their verdicts")
+        yield from _table(results, ["difference", "p", "q", "verdict"], _comparison_cells)
+
+    def html(self, advance: Callable[[], Any]) -> Iterator[str]:
+        yield page.tag("h2", self.contents.subject.quantity("").strip())
+        yield from self._pairing()
+        yield from self._scores()
+        if "comparison" in self.data:
+            yield from self._comparison()
+        yield page.tag("h3", "Figures")
+        for caption, own in self.pictures.items():
+            if isinstance(own, InputError):
+                yield _left_out(caption, own)
+            else:
+                yield _image(Picture(self.data[caption], own.draw, own.panels), caption)
+            advance()
+        yield page.tag("h3", "Methods")
+        counts, scores = self.data["counts"]["count"], self.data["scores"]
+        yield page.tag("p", methods.paragraph(self.contents, counts, scores))
+
+
+def write_report(
+    request: Request, path: str | PathLike[str], baseline: Any, title: str | None, progress: bool
+) -> Path:
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
+        raise InputError(
+            f"A report is written to an .html file in a folder that exists, not to {str(path)!r}."
+        )
+    bar: dict[str, Any] = {"delay": _QUIET_SECONDS, "disable": not progress, "leave": False}
+    chapters = [_Chapter(Contents.of(own, baseline)) for own in Subject.each(request).values()]
+    for step in tqdm([step for own in chapters for step in own.steps()], "scoring", **bar):
+        step()
+    with TqdmCallback(desc="computing", tqdm_class=tqdm, **bar):
+        computed = dask.compute(*(chapter.data for chapter in chapters))
+    parts: list[str] = []
+    with tqdm(desc="drawing", total=sum(len(own.pictures) for own in chapters), **bar) as drawing:
+        for chapter, data in zip(chapters, computed, strict=True):
+            chapter.data = data
+            parts += chapter.html(drawing.update)
+    path.write_text(page.document(title or "Model assessment", parts), "utf-8")
+    return path

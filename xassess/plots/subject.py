@@ -1,0 +1,125 @@
+"""What a figure is about: one variable of an Assessment."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from math import prod
+from operator import attrgetter
+from typing import Any
+
+import xarray as xr
+
+from xassess.assessment import Assessment, recommended
+from xassess.engine.formulas import Formulas
+from xassess.engine.plan import Plan
+from xassess.engine.reduction import Reduction
+from xassess.engine.results import Labeller
+from xassess.engine.running import run
+from xassess.errors import InputError, examples
+from xassess.metrics.catalogue import find_metric, find_metrics
+from xassess.metrics.metric import Dims, Metric
+from xassess.plots.text import with_units
+from xassess.request import Request
+from xassess.states.cloud import Cloud
+
+FIELD = "__field__"
+_MOST_CLOUDS = 1000
+
+
+def drawable(metric: str | Metric) -> Metric:
+    found = find_metric(metric)
+    if found.parts or len(found.dims) > 1:
+        raise InputError(f"{found.name} is no single score. Draw one such as 'rmse' or 'pss'.")
+    return found
+
+
+@dataclass(frozen=True)
+class Subject:
+    request: Request
+
+    @classmethod
+    def each(cls, request: Request) -> dict[Hashable, "Subject"]:
+        return {
+            name: cls(replace(request, plans={name: plan}, as_datasets=False))
+            for name, plan in request.plans.items()
+        }
+
+    @property
+    def plan(self) -> Plan:
+        return next(iter(self.request.plans.values()))
+
+    @property
+    def scores(self) -> Assessment[xr.DataArray]:
+        """With intervals, if those were asked for."""
+        return Assessment(self.request)
+
+    @property
+    def estimates(self) -> Assessment[xr.DataArray]:
+        return Assessment(replace(self.request, bootstrap=None))
+
+    @property
+    def cuts_numbers(self) -> bool:
+        """Whether the event is predicted by one number on the data's scale."""
+        plan = self.plan
+        is_cut = plan.event is not None and plan.event.op not in ("==", "!=")
+        return is_cut and not plan.consumed and plan.pair.pred.dtype.kind != "b"
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Of one event: the shares of an ensemble, or numbers against observed yes and no."""
+        plan = self.plan
+        is_plain = plan.event is None and plan.pair.pred.dtype.kind == "f"
+        return plan.kind == "events" and (bool(plan.consumed) or is_plain)
+
+    @property
+    def recommended(self) -> list[Metric]:
+        """The count, then the scores."""
+        count, *scores = recommended(self.plan)
+        is_plain = self.has_probabilities and not self.plan.consumed
+        return [count, *(find_metrics(["brier", "auc"]) if is_plain else scores)]
+
+    def has_classes(self, metric: Metric) -> bool:
+        return "label" in metric.dims and self.plan.kind == "classes"
+
+    @property
+    def comparable(self) -> list[Metric]:
+        """Those recommended scores that are one number with a best value."""
+        return [m for m in self.recommended if m.best is not None and not self.has_classes(m)]
+
+    def compared(self, metric: Metric, baseline: Any, dim: Dims) -> xr.Dataset:
+        # By name, `compare` takes the CRPS in the form that is fair to ensembles of any size.
+        return self.scores.compare("crps" if metric.name == "crps" else metric, baseline, dim)
+
+    def changed(self, assessment: Assessment[xr.DataArray]) -> "Subject":
+        return Subject(assessment._request)
+
+    def keeping(self, dims: Iterable[Hashable]) -> "Subject":
+        """Without the groups that lie along these dims alone, and so divide nothing."""
+        kept = set(dims) | (set(self.plan.sizes) - set(self.plan.pair.sizes))
+        groupings = tuple(g for g in self.plan.groupings if set(g.codes.field.sizes) - kept)
+        return Subject(self.request.with_plans(lambda plan: replace(plan, groupings=groupings)))
+
+    def observed_but(self, dims: Iterable[Hashable]) -> list[Hashable]:
+        return [dim for dim in self.plan.pair.observed_dims if dim not in dims]
+
+    def quantity(self, role: str) -> str:
+        """Such as "observed air temperature (K)"."""
+        obs = self.plan.pair.obs
+        name = obs.attrs.get("long_name") or str(obs.attrs.get("standard_name", ""))
+        name = name if obs.attrs.get("long_name") else name.replace("_", " ")
+        name = name or (obs.name if obs.name not in (None, "obs") else "value")
+        return with_units(f"{role} {name}{' anomaly' * bool(self.plan.anomalies)}", obs.units)
+
+    def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
+        """The state's summaries, as the variable `cloud` along `FIELD`."""
+        reduction = Reduction.of(self.plan, dim)
+        if (n := prod((*reduction.kept.values(), *reduction.group_shape))) > _MOST_CLOUDS:
+            dims = [*reduction.kept, *(grouping.dim for grouping in reduction.groupings)]
+            raise InputError(
+                f"This figure has {n:,} parts, along {examples(dims)}. Select fewer from the data, "
+                "or pool a dim by adding it to dim=."
+            )
+        metric = Metric("cloud", "", attrgetter("fields"), (state,), None, None, dims=(FIELD,))
+        finish = Formulas((metric,), reduction.group_shape, axes={FIELD: state.n_fields})
+        labeller, (fields,) = Labeller(reduction), run(reduction.job((state,), finish))
+        attrs = {"weighting": reduction.weights.description}
+        return labeller.dataset({"cloud": labeller.variable(fields, attrs, (FIELD,))}, {})
