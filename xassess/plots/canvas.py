@@ -172,9 +172,9 @@ class Canvas:
         handles, names = zip(*entries[:: ceil(len(entries) / 40)], strict=True)
         rows = "\n".join(names).split("\n")
         columns = ceil((len(rows) + len(names) / 2) / (0.65 * self._tall))
-        self._widen(columns * (0.6 + 0.07 * max(map(len, rows))))
+        self._widen(columns * (0.7 + 0.07 * max(map(len, rows))))
         options = {"frameon": False, "fontsize": "small", "ncols": columns}
-        if len(self.axes) > 1:
+        if self.is_own:
             self.figure.legend(handles, names, loc="outside right center", **options)
         else:
             self.axes[0].legend(
@@ -195,5 +195,5 @@ class Canvas:
 
 def note(ax: Axes, text: str) -> None:
     """Text in the upper left corner."""
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 2}
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 2}
     ax.text(0.03, 0.97, text, transform=ax.transAxes, va="top", fontsize="small", bbox=box)

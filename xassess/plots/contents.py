@@ -106,7 +106,7 @@ class Contents:
             yield caption, partial(series.series, subject, main, along)
         if (where := plan.pair.obs.horizontal) is not None:
             has_series = bool(subject.observed_but(where.dims))
-            single = ["bias"] if plan.kind == "numbers" else []
+            single = ["bias"] * ("bias" in names)
             for name in single + [main] * has_series:
                 yield f"Map of the {short(name)}", partial(maps.score_map, subject, name)
             if self.baseline is not None and has_series:

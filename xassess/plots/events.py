@@ -43,7 +43,9 @@ def _cut_everywhere(
     box = np.array([[0, 1], [np.min(ranges), np.max(ranges)]])
     cuts = edges_over(*box[1])
     # (observed, series, cut)
-    cells = np.array([dots.cells(box)[[0, edges_over(0, 1).searchsorted(1)]] for dots in clouds])
+    cells = np.array(
+        [dots.cells(box)[[0, int(edges_over(0, 1).searchsorted(1))]] for dots in clouds]
+    )
     cells = np.pad(cells.swapaxes(0, 1), [(0, 0), (0, 0), (1, 1)])
     below, above = cells.cumsum(axis=2)[..., :-1], cells[..., ::-1].cumsum(axis=2)[..., -2::-1]
     counts = np.array([[dots.fields[0]] * (BINS + 1) for dots in clouds])

@@ -14,7 +14,7 @@ from xassess.plots.text import with_units
 from xassess.states.tile import Array
 
 PLACE = "__place__"
-_MOST_DOTS_ACROSS = 70
+_MOST_DOTS_ACROSS = 50
 
 
 def as_points(places: Array, like: Horizontal) -> Horizontal:
@@ -64,16 +64,18 @@ class Ground:
     def fill(self, ax: Axes, values: Array, **options: Any) -> Any:
         values = values[self.order]
         if "transform" not in options:  # which is a projection's to decide
-            ax.set_facecolor("0.88" if self.is_mesh else "white")
+            ax.set_facecolor("0.75" if self.is_mesh else "white")
             ax.set_aspect(self.aspect if 0.2 < self.shape < 5 else "auto")
             ax.ticklabel_format(useOffset=False, style="plain")
-            ax.xaxis.set_major_locator(MaxNLocator(6 if self.horizontal.geographic else 3))
+            ax.xaxis.set_major_locator(
+                MaxNLocator(6) if self.horizontal.geographic else MaxNLocator(3, prune="both")
+            )
         if self.is_mesh:
             regular = self.order is not ...
             x, y = (self.x[0], self.y[:, 0]) if regular else (self.x, self.y)
             return ax.pcolormesh(x, y, values, shading="nearest", rasterized=True, **options)
         size = float(np.clip(8000 / values.size, 2, 70))
-        look = {"s": size, "edgecolors": "0.3", "linewidths": 0.4 * (size > 6)}
+        look: dict[str, Any] = {"s": size, "edgecolors": "0.3", "linewidths": 0.4 * (size > 6)}
         return ax.scatter(self.x, self.y, c=values, **look | options)
 
     def stipple(self, ax: Axes, marked: Array, **options: Any) -> None:
@@ -81,10 +83,9 @@ class Ground:
         steps = (-(-n // _MOST_DOTS_ACROSS) if self.is_mesh else 1 for n in self.x.shape)
         thin = tuple(slice(step // 2, None, step) for step in steps)
         marked = marked[self.order][thin]
-        size = 1.2 if marked.size > 400 else 8
+        size = 3.5 if marked.size > 400 else 8
         x, y = self.x[thin][marked], self.y[thin][marked]
-        edge = 0.4 * (size > 2)
-        ax.scatter(x, y, s=size, c="black", edgecolors="white", linewidths=edge, **options)
+        ax.scatter(x, y, s=size, c="black", edgecolors="white", linewidths=0.3, **options)
 
     def label(self, canvas: Canvas) -> None:
         own = self.horizontal

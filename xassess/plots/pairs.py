@@ -58,7 +58,8 @@ def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list
     if most <= MOST_POINTS:
         size, alpha = (14, 0.7) if most < 500 else (5, 0.4)
         for ax, dots in zip(canvas.axes, clouds, strict=True):
-            ax.scatter(*dots.points.T, s=size, alpha=alpha, color=COLOURS[0], linewidths=0)
+            x, y = dots.points.T
+            ax.scatter(x, y, s=size, alpha=alpha, color=COLOURS[0], linewidths=0)
     else:
         # Weights are scaled to a mean of 1, so that bins add up to the number of pairs.
         tables = [own.cells(box) * own.n_placed / (own.fields[1] or 1) for own in clouds]

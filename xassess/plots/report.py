@@ -1,6 +1,6 @@
 """The report: gather all its parts, compute them together, and write the page."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -44,8 +44,8 @@ def _table(
         yield page.tag("p", f"These are the first {_MOST_ROWS} of {n:,} rows.")
 
 
-def _interval(estimate: Any, lower: Any, upper: Any, sign: str = "") -> str:
-    return f"{number(estimate, sign)} [{number(lower, sign)}, {number(upper, sign)}]"
+def _interval(values: Iterable[float], sign: str = "") -> str:
+    return "{} [{}, {}]".format(*(number(value, sign) for value in values))
 
 
 def _score_cells(row: xr.Dataset) -> list[str]:
@@ -53,7 +53,7 @@ def _score_cells(row: xr.Dataset) -> list[str]:
         values = score.values.ravel()  # with intervals: estimate, lower, upper, se
         if name == "n":
             return f"{values[0]:,.0f}"
-        return _interval(*values[:3]) if score.ndim else number(values[0])
+        return _interval(values[:3]) if score.ndim else number(values[0])
 
     return [cell(*item) for item in row.items()]
 
@@ -63,7 +63,7 @@ def _comparison_cells(row: xr.Dataset) -> list[str]:
     chances = (
         "< 0.001" if x < 0.001 else number(x) for x in (row.p_value.item(), row.q_value.item())
     )
-    return [_interval(*limits, "+"), *chances, tables.VERDICTS[row.verdict.item() + 1]]
+    return [_interval(limits, "+"), *chances, tables.VERDICTS[row.verdict.item() + 1]]
 
 
 def _image(picture: Picture, caption: str) -> str:

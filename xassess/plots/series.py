@@ -33,7 +33,8 @@ def _line(ax: Axes, ruler: Ruler, score: xr.DataArray, style: dict[str, Any], sh
     if ruler.names:
         x, y, lower, upper = rows
         ax.vlines(x + shift, lower, upper, color=style["color"])
-        return ax.plot(x + shift, y, **style | {"linestyle": "none", "markersize": 5})[0]
+        style = style | {"linestyle": "none"}
+        return ax.plot(x + shift, y, markersize=5, **style)[0]
     rows = rows[:, np.argsort(ruler.x)]
     x, y, lower, upper = np.insert(rows, breaks(rows[0]), np.nan, 1) if ruler.is_dated else rows
     if "stat" in score.dims:
@@ -82,7 +83,8 @@ def natural_axis(subject: Subject) -> Hashable | None:
     plan, frame = subject.plan, subject.plan.pair.frame
     if plan.groupings:
         return plan.groupings[0].dim
-    if (lead := find_axis(frame, "lead")) is not None:
+    # Climate files often carry a forecast period along time, which is no lead.
+    if (lead := find_axis(frame, "lead")) is not None and lead in plan.sizes:
         return lead
     if plan.pair.forecast:
         starts, valid = plan.pair.forecast
@@ -134,7 +136,7 @@ def strategies(subject: Subject, metric: str | Metric, dim: Dims = None) -> Pict
             for i, (one, look) in enumerate(zip(slices(part, hue), looks, strict=True)):
                 x, n = ruler.x + _offset(i, len(looks)), data.sizes["repeat"]
                 spread = x[:, None] + half * np.linspace(-1, 1, n + 2)[1:-1]
-                dots = look | {"linestyle": "none", "markersize": 4, "alpha": 0.6}
+                dots: dict[str, Any] = look | {"linestyle": "none", "markersize": 4, "alpha": 0.6}
                 (handle,) = own.plot(spread.ravel(), one.score.values.ravel(), **dots)
                 own.hlines(one.score.mean("repeat"), x - half, x + half, color=look["color"])
                 entries.append((handle, position(one, hue)))

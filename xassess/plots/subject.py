@@ -1,5 +1,6 @@
 """What a figure is about: one variable of an Assessment."""
 
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from math import prod
@@ -74,6 +75,10 @@ class Subject:
     def recommended(self) -> list[Metric]:
         """The count, then the scores."""
         count, *scores = recommended(self.plan)
+        anomalies = self.plan.anomalies
+        if anomalies and anomalies.climatology is None and not self.plan.groupings:
+            # Each side has lost its own mean, so the bias is only rounding.
+            scores = [metric for metric in scores if metric.name != "bias"]
         is_plain = self.has_probabilities and not self.plan.consumed
         return [count, *(find_metrics(["brier", "auc"]) if is_plain else scores)]
 
@@ -107,6 +112,7 @@ class Subject:
         name = obs.attrs.get("long_name") or str(obs.attrs.get("standard_name", ""))
         name = name if obs.attrs.get("long_name") else name.replace("_", " ")
         name = name or (obs.name if obs.name not in (None, "obs") else "value")
+        name = re.sub(r"(?i)^observed\s+", "", str(name))
         return with_units(f"{role} {name}{' anomaly' * bool(self.plan.anomalies)}", obs.units)
 
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:

@@ -50,7 +50,7 @@ def confusion(subject: Subject, dim: Dims = None) -> Picture:
                 colour = "white" if shares[i, j] > 0.6 else "black"
                 text = f"{count:,}" if counts.dtype.kind == "i" else number(count)
                 own.text(j, i, text, ha="center", va="center", color=colour, size="small")
-            _name_sides(own, names["observed"], names["predicted"], side - 1)
+            _name_sides(own, names["observed"], names["predicted"], side)
         weighted = "" if table.weighting == "none" else f"; weights: {table.weighting}"
         canvas.colorbar(image, f"share of the observed class{weighted}")
         event = f" {subject.plan.event}" if subject.plan.event else ""
