@@ -23,7 +23,8 @@ _MOST_SHARES = 100
 
 def counting_state(plan: Plan) -> State:
     """The cheapest state that counts the plan's pairs."""
-    return Squares() if plan.kind != "classes" and plan.event is None else _table(plan, Confusion())
+    are_numbers = plan.kind != "classes" and not any(side.holds_classes for side in plan.sides)
+    return Squares() if are_numbers and plan.event is None else _table(plan, Confusion())
 
 
 def _table(plan: Plan, wanted: Confusion) -> State:

@@ -103,7 +103,10 @@ class Contents:
             yield f"{short(main)} of each repeat", partial(series.strategies, subject, main)
         if (along := self._course()) is not None:
             caption = f"{short(main)} by {str(along).rpartition('.')[2]}"
-            yield caption, partial(series.series, subject, main, along)
+            # A single step would be resampled through space, which the methods do not describe.
+            is_stepwise = along in plan.pair.observed_dims
+            own = subject.changed(subject.estimates) if is_stepwise else subject
+            yield caption, partial(series.series, own, main, along)
         if (where := plan.pair.obs.horizontal) is not None:
             has_series = bool(subject.observed_but(where.dims))
             single = ["bias"] * ("bias" in names)
@@ -115,11 +118,12 @@ class Contents:
 
 
 def thinned(picture: Picture) -> tuple[Picture, str]:
-    """With few enough panels for a page, and what to add to the caption. Models go last."""
+    """With few enough panels for a page, and what to add to the caption. Repeats go first."""
     data = labelled(picture.data)
     counts = {dim: data.sizes[dim] for dim in picture.panels}
     while prod(counts.values()) > _MOST_PANELS:
-        counts[max(counts, key=lambda d: (d != "model" and counts[d] > 1, counts[d]))] -= 1
+        several = [dim for dim, n in counts.items() if n > 1]
+        counts[max(several, key=lambda d: (d == "repeat", d != "model", counts[d]))] -= 1
     cut = {dim: n for dim, n in counts.items() if n < data.sizes[dim]}
     chosen = {d: np.linspace(0, data.sizes[d] - 1, n).round().astype(int) for d, n in cut.items()}
     remark = "".join(f"; {n} of {data.sizes[dim]} along {dim}" for dim, n in cut.items())

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import xarray as xr
 
 from xassess import __version__
+from xassess.pairing.report import some
 from xassess.plots.contents import Contents
 
 
-def _listed(items: Sequence[object]) -> str:
+def listed(items: Sequence[object]) -> str:
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
 
@@ -22,13 +23,15 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
     subject, plan = contents.subject, contents.subject.plan
     metrics, pair = subject.recommended[1:], plan.pair
     attrs, options = scores[metrics[0].name].attrs, pair.options
-    over = f" over {_listed(pair.observed_dims)}" if pair.observed_dims else ""
+    over = f" over {listed(pair.observed_dims)}" if pair.observed_dims else ""
     apart = [dim for dim in scores.n.dims if dim != "stat"]
     text = [
         f"Predictions were compared with the {subject.quantity('observed')} on {span(counts)} "
         f"pairs in which {'all models and the observation' if 'model' in apart else 'both'} had a "
-        f"value, pooled{over}" + (f" and separately for each {_listed(apart)}." if apart else ".")
+        f"value, pooled{over}" + (f" and separately for each {listed(apart)}." if apart else ".")
     ]
+    if (folds := subject.stated("folds")) and pair.given[0].name == "pred":
+        text += [f"Each prediction was held out in cross-validation ({folds})."]
     if options.time is not None:
         kind = "totals" if options.how == "sum" else "means"
         text += [
@@ -49,14 +52,19 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
             f"The ensemble has {plan.n_members} members; scores of a single value use their mean."
         ]
     if plan.event is not None:
-        text += [f"An event is a value {plan.event}."]
+        own = scores.get("threshold")
+        levels = "" if own is None else f", for each of {some(own.values.ravel(), 12)}"
+        text += [f"An event is a value {plan.event}{levels}."]
     if plan.kind == "classes":
-        text += [f"There are {len(plan.class_set.labels)} classes."]
+        labels = plan.class_set.labels
+        is_relative = plan.classes is not None and plan.classes.quantiles is not None
+        cut = ", cut at each side's own quantiles" * is_relative
+        text += [f"There are {len(labels)} classes ({some(labels, 12)}){cut}."]
     if attrs["weighting"] != "none":
         text += [f"Pairs were weighted by {attrs['weighting']}."]
     if options.min_count > 1:
         text += [f"Scores from fewer than {options.min_count} pairs were left out."]
-    text += [f"We report the {_listed([metric.long_name for metric in metrics])}."]
+    text += [f"We report the {listed([metric.long_name for metric in metrics])}."]
     text += ["Bias is prediction minus observation."] * ("bias" in scores)
     text += ["R² is 1 − MSE / observed variance, not a squared correlation."] * ("r2" in scores)
     if "confidence" in attrs:

@@ -16,17 +16,20 @@ h2 { font-size: 1.3rem; border-bottom: 2px solid #0072b2; margin-top: 2.5rem }
 h3 { font-size: 1.1rem; margin: 2rem 0 .5rem }
 p, ul { max-width: 48rem }
 .wide { overflow: auto }
-.wide:has(table) { max-height: 85vh }
+.wide:has(.scores) { max-height: 90vh }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums;
   overflow-wrap: normal }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #ddd; text-align: left }
 thead th { position: sticky; top: 0; background: #f2f2f2 }
-tbody th { font-weight: normal; min-width: 5rem }
+tbody th { font-weight: normal }
+.scores { width: max-content }
+.scores th { max-width: min(24rem, 40vw) }
 .scores td { white-space: nowrap }
 figure { margin: 1.5rem 0; break-inside: avoid }
 figcaption { font-weight: 600 }
 img { display: block; max-width: 100%; height: auto }
-@media print { .wide:has(table) { max-height: none } img { min-width: 0 !important } }
+@media (max-width: 40rem) { table { font-size: .8rem } th, td { padding: .25rem .4rem } }
+@media print { .wide:has(.scores) { max-height: none } img { min-width: 0 !important } }
 """
 
 
@@ -52,8 +55,8 @@ def wide(html: str) -> str:
 def image(figure: Figure, caption: str) -> str:
     figure.savefig(png := BytesIO(), format="png", dpi=_DPI)
     inches = figure.get_figwidth()
-    # Below about 48 pixels to the inch, labels cannot be read.
-    size = f'width="{inches * 96:.0f}" style="min-width:{inches * 48:.0f}px"'
+    # A figure that is too wide to be read on a phone scrolls instead.
+    size = f'width="{inches * 96:.0f}" style="min-width:{inches * 34:.0f}px"'
     source = f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
     picture = wide(f'<img alt="{escape(caption)}" {size} src="{source}">')
     return f"<figure>{tag('figcaption', caption)}{picture}</figure>"

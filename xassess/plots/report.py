@@ -114,7 +114,7 @@ class _Chapter:
         yield page.tag("h3", "What was paired")
         yield page.wide(plan.pair.report._repr_html_())
         matched = prod(plan.sizes[dim] for dim in plan.pair.observed_dims)
-        each = f", for each {' and '.join(map(str, counts.dims))}" * bool(counts.dims)
+        each = f", for each {methods.listed(counts.dims)}" if counts.dims else ""
         yield page.tag(
             "p",
             f"Of {matched:,} matched positions, {methods.span(counts)} were scored and "

@@ -67,8 +67,8 @@ class Subject:
     @property
     def has_probabilities(self) -> bool:
         """Of one event: the shares of an ensemble, or numbers against observed yes and no."""
-        plan = self.plan
-        is_plain = plan.event is None and plan.pair.pred.dtype.kind == "f"
+        plan, pred = self.plan, self.plan.pair.pred
+        is_plain = plan.event is None and pred.dtype.kind == "f" and not pred.holds_classes
         return plan.kind == "events" and (bool(plan.consumed) or is_plain)
 
     @property
@@ -106,12 +106,17 @@ class Subject:
     def observed_but(self, dims: Iterable[Hashable]) -> list[Hashable]:
         return [dim for dim in self.plan.pair.observed_dims if dim not in dims]
 
+    def stated(self, attr: str) -> Any:
+        """What `cross_validate` says of its result."""
+        source = self.plan.pair.given[1].source
+        return source.attrs.get(attr) if source is not None and "fold" in source else None
+
     def quantity(self, role: str) -> str:
         """Such as "observed air temperature (K)"."""
         obs = self.plan.pair.obs
         name = obs.attrs.get("long_name") or str(obs.attrs.get("standard_name", ""))
         name = name if obs.attrs.get("long_name") else name.replace("_", " ")
-        name = name or (obs.name if obs.name not in (None, "obs") else "value")
+        name = name or (self.stated("target") or "value" if obs.name in (None, "obs") else obs.name)
         name = re.sub(r"(?i)^observed\s+", "", str(name))
         return with_units(f"{role} {name}{' anomaly' * bool(self.plan.anomalies)}", obs.units)
 

@@ -11,7 +11,7 @@ import xarray as xr
 from xassess.pairing.report import shown
 
 _SYMBOLS = {"r2": "R²", "pearson_r": "r", "pearson_r2": "r²", "f1": "F1", "brier": "Brier score"}
-_ACRONYMS = {"rmse", "mse", "mae", "pss", "hss", "csi", "ets", "auc", "kge", "nse", "crps", "mcc"}
+_ACRONYMS = {"rmse", "mse", "mae", "pss", "hss", "csi", "ets", "auc", "kge", "nse", "crps", "rps"}
 
 
 def literal(text: object, width: int = 40, lines: int = 3) -> str:

@@ -1,0 +1,36 @@
+# From the root of the clone: mkdocs build -f docs/site/mkdocs.yml
+site_name: xassess
+docs_dir: ..
+site_dir: ../../build/docs
+use_directory_urls: false
+exclude_docs: |
+  /site/
+  *.py
+  __pycache__/
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions:
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [../..]
+          options:
+            docstring_style: numpy
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - tour.md
+  - Scores: [scoring.md, pairing.md, metrics.md, ensembles.md, intervals.md, comparing.md]
+  - Validation: [choosing-validation.md, folds.md, cross-validation.md]
+  - Working with it: [figures.md, dask.md, migrating.md]
+  - Reference: [api.md, performance.md, architecture.md]
