@@ -37,3 +37,13 @@ def no_compute():
             yield
 
     return context
+
+
+@pytest.fixture
+def figures():
+    """Figures are drawn without a screen, and closed afterwards."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")

@@ -23,7 +23,7 @@ def blocks(page, language):
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
+def in_scratch_folder(tmp_path, monkeypatch, figures):
     monkeypatch.chdir(tmp_path)
 
 
