@@ -29,10 +29,12 @@ pattern = xa.assess(means[0], obs=means[1]).metrics(["bias", "centered_rmse", "p
 print(f"Mean fields, weighted by area\n{pattern.compute().to_pandas().round(3).to_string()}")
 
 # The correction is fitted on the first half of the years and judged on the second.
-half = reference.sizes["time"] // 2
-offset = (simulated - reference).isel(time=slice(half)).mean("time")
-models = {"raw": simulated, "bias-corrected": (simulated - offset).assign_attrs(simulated.attrs)}
-a = xa.assess(models, obs=reference.isel(time=slice(half, None)))
+middle = str(reference.time.dt.year.values[reference.sizes["time"] // 2])
+raw, later = (side.sel(time=slice(middle, None)) for side in (simulated, reference))
+first = [side.drop_sel(time=own.time) for side, own in [(simulated, raw), (reference, later)]]
+offset = xa.assess(first[0], obs=first[1]).bias(dim="time")
+models = {"raw": raw, "bias-corrected": (raw - offset).assign_attrs(raw.attrs)}
+a = xa.assess(models, obs=later)
 scores = a.summary().compute()
 print(f"\nThe second half, step by step\n{scores.reset_coords(drop=True).to_pandas().round(3)}")
 

@@ -29,7 +29,7 @@ def main():
 
 if __name__ == "__main__":  # each worker process imports this file
     local = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
     with local as cluster, Client(cluster):
         scores = main()

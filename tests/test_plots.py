@@ -17,7 +17,7 @@ rng = np.random.default_rng(0)
 COORDS = {"time": pd.date_range("2020", periods=200), "lat": [20, 10, 0], "lon": [0, 10, 340, 350]}
 OBS = xr.DataArray(rng.normal(0, 2, (200, 3, 4)), COORDS, attrs={"units": "K"})
 PRED = OBS + rng.normal(0.5, 1, OBS.shape)
-ROUGH = OBS + rng.normal(0.5, 1, OBS.shape) * xr.where(OBS.lon > 180, 5, 1)
+ROUGH = OBS + rng.normal(0.5, 1, OBS.shape) * 5
 ROUGH = ROUGH.where(OBS.lon > 180, PRED)
 A = xa.assess(PRED, obs=OBS).weighted(None)
 BOTH = xa.assess({"fine": PRED, "rough": ROUGH}, obs=OBS).weighted(None)

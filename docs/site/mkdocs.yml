@@ -20,6 +20,7 @@ plugins:
           paths: [../..]
           options:
             docstring_style: numpy
+            docstring_options: {warnings: false}
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

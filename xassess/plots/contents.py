@@ -91,11 +91,11 @@ class Contents:
                 yield "Rank histogram; flat is best", partial(events.rank_histogram, subject)
             elif plan.groupings or set(plan.sizes) - set(plan.pair.observed_dims):
                 yield "Taylor diagram", partial(taylor.taylor, subject)
-        elif subject.has_probabilities:
+        elif not subject.has_probabilities:
+            yield "Confusion table", partial(tables.confusion, subject)
+        if subject.has_probabilities or subject.has_probabilities_beside:
             yield "Reliability; the diagonal is best", partial(events.reliability, subject)
             yield "ROC curve", partial(events.roc, subject)
-        else:
-            yield "Confusion table", partial(tables.confusion, subject)
         if subject.cuts_numbers or "threshold" in plan.sizes:
             score = main if "threshold" in plan.sizes else "pss"
             yield f"{short(score)} against the cut", partial(events.threshold, subject, score)

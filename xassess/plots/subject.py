@@ -72,6 +72,14 @@ class Subject:
         return plan.kind == "events" and (bool(plan.consumed) or is_plain)
 
     @property
+    def has_probabilities_beside(self) -> bool:
+        """Whether a classifier of two classes left them next to its predictions."""
+        plan = self.plan
+        source = plan.pair.given[0].source
+        is_there = self.stated("target") is not None and source and "probability" in source
+        return bool(is_there) and (plan.kind == "events" or len(plan.class_set.labels) == 2)
+
+    @property
     def recommended(self) -> list[Metric]:
         """The count, then the scores."""
         count, *scores = recommended(self.plan)
