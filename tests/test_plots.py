@@ -74,7 +74,8 @@ def test_stations_of_real_files(shared):
 def test_a_series_has_a_line_and_a_band_per_model():
     ax = BOTH.bootstrap(100).plot.series("mse", "time.month")
     limits = BOTH.bootstrap(100).groupby("time.month").mse().sel(stat=["lower", "upper"])
-    for line, band, pred, own in zip(ax.lines, ax.collections, [PRED, ROUGH], limits, strict=True):
+    bands = ax.collections[::2]
+    for line, band, pred, own in zip(ax.lines, bands, [PRED, ROUGH], limits, strict=True):
         expected = ((pred - OBS) ** 2).groupby("time.month").mean(...)
         np.testing.assert_allclose(line.get_xydata(), np.c_[expected.month, expected])
         assert set(band.get_paths()[0].vertices[:, 1]) == set(own.values.ravel())
