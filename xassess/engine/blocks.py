@@ -76,7 +76,13 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     arrays = [_as_dask(leaf) for leaf in job.leaves]
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
-    return chunks, [
-        Stored(array.data.rechunk([chunks.get(dim, -1) for dim in array.axes]), array.axes)
-        for array in arrays
-    ]
+
+    def cut(array: Stored, leaf: Stored) -> Stored:
+        own = tuple(chunks.get(dim, -1) for dim in array.axes)
+        if leaf.is_lazy or array.data.size > _BLOCK_SIZE:
+            return Stored(array.data.rechunk(own), array.axes)
+        # Tasks that cut up group codes would come late in dask's order. Every chunk that another
+        # score in the same compute has loaded would wait for them in memory.
+        return Stored(da.from_array(leaf.gathered({}), chunks=own), array.axes)
+
+    return chunks, list(map(cut, arrays, job.leaves))
