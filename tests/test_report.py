@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from html.parser import HTMLParser
 
+import dask
+import dask.array as da
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from sklearn.linear_model import LogisticRegression
 
 import xassess as xa
@@ -86,6 +89,24 @@ def test_numbers_comparison_and_methods_from_one_read(report):
     for fact in ("weighted by cell area", "90% confidence", "200 resamples", "rate of 10%"):
         assert fact in page.prose
     assert page.tags.count("img") == len(page.captions) == 8
+
+
+def test_chunks_do_not_pile_up_and_progress_shows(report, monkeypatch, capsys):
+    held = []
+
+    def count(key, result, graph, state, worker):
+        held.append(sum(np.shape(own) == (40,) for own in state["cache"].values() if is_data(own)))
+
+    def is_data(own):
+        return isinstance(own, np.ndarray) and own.dtype == np.float32
+
+    monkeypatch.setattr("xassess.plots.report._QUIET_SECONDS", 0)
+    values = da.random.default_rng(0).random(2400, "float32", chunks=40)
+    obs = xr.DataArray(values, {"time": pd.date_range("2000", periods=2400)})
+    with dask.config.set(scheduler="synchronous"), Callback(posttask=count):
+        report(xa.assess(obs + 1, obs=obs))
+    assert 0 < max(held) < 20  # of 120
+    assert "computing" in capsys.readouterr().err
 
 
 def test_names_stay_text_and_nothing_is_fetched(report):

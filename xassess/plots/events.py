@@ -98,7 +98,9 @@ def _unit_square(
         ]
         own.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     if len(canvas.axes) == 1 and "auc" in data:  # one legend holds both names and areas
-        entries = [(line, f"{name} {line.get_label()}") for line, name in entries]
+        entries = [
+            (line, f"{line.get_label()}: {name}".removesuffix(": ")) for line, name in entries
+        ]
     canvas.legend(entries)
     return canvas
 

@@ -67,6 +67,7 @@ class Ground:
             ax.set_facecolor("0.75" if self.is_mesh else "white")
             ax.set_aspect(self.aspect if 0.2 < self.shape < 5 else "auto")
             ax.ticklabel_format(useOffset=False, style="plain")
+            ax.tick_params(labelsize="medium" if self.horizontal.geographic else "x-small")
             ax.xaxis.set_major_locator(
                 MaxNLocator(6) if self.horizontal.geographic else MaxNLocator(3, prune="both")
             )
