@@ -117,7 +117,7 @@ class Canvas:
         if len(self.parts) == 1:
             self.size = (1.25 * size[0], 1.25 * size[1])
             figsize = self.size[0], self.size[1] + 0.3
-            self.drawn = ax or plt.subplots(figsize=figsize, layout="constrained")[1]
+            self.drawn = ax or plt.subplots(figsize=figsize, layout="compressed")[1]
             self.axes = [self.drawn]
         else:
             self.drawn = self._grid(data, [dim for dim in dims if data.sizes[dim] > 1])

@@ -89,7 +89,7 @@ def _unit_square(
     ax: Axes | None,
     curve: Callable[[Axes, xr.Dataset, dict[str, Any]], Any],
 ) -> Canvas:
-    canvas, hue = Canvas(data, dims[1:], ax, (3.3, 3.2)), dims[:1]
+    canvas, hue = Canvas(data, dims[1:], ax, (3.6, 3.1)), dims[:1]
     for own, part in canvas:
         own.plot([0, 1], [0, 1], **GUIDE)
         entries = [
@@ -151,7 +151,7 @@ def reliability(subject: Subject, dim: Dims = None, bins: Any = None) -> Picture
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         canvas = _unit_square(data, dims, ax, curve)
-        canvas.label("predicted probability (marker area: share of cases)", "observed frequency")
+        canvas.label("predicted probability (area: share of cases)", "observed frequency")
         return canvas.drawn
 
     return Picture(data, draw, dims[1:])

@@ -48,8 +48,9 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
     if plan.anomalies is not None:
         text += [f"Scores are of anomalies ({plan.anomalies})."]
     if plan.member is not None:
+        single = "majority" if pair.pred.holds_classes or pair.pred.dtype.kind == "b" else "mean"
         text += [
-            f"The ensemble has {plan.n_members} members; scores of a single value use their mean."
+            f"The ensemble has {plan.n_members} members; scores of one value use their {single}."
         ]
     if plan.event is not None:
         own = scores.get("threshold")

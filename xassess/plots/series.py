@@ -47,7 +47,8 @@ def _line(ax: Axes, ruler: Ruler, score: xr.DataArray, style: dict[str, Any], sh
 
 
 def _score_label(score: xr.DataArray) -> str:
-    level = f", with {100 * score.confidence:g}% intervals" if "stat" in score.dims else ""
+    has_limits = np.isfinite(_stat(score, "lower")).any()
+    level = f", with {100 * score.confidence:g}% intervals" if has_limits else ""
     return described(score) + level
 
 
