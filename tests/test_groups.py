@@ -94,3 +94,11 @@ def test_groups_along_kept_dims_are_refused():
         cube().assess.groupby("time.season").rmse("x")
     with pytest.raises(xa.InputError, match="no part of dates"):
         cube().assess.groupby("time.seson")
+
+
+def test_folds_refuse_to_group_renumbered_rows():
+    table = cube((60, 1, 1)).to_dataframe().reset_index(drop=True)
+    folds = xa.KFold(3).split(table)
+    assert xa.assess(table).groupby(folds).count().sum() == len(table.dropna())
+    with pytest.raises(xa.InputError):
+        xa.assess(table.sort_values("obs", ignore_index=True)).groupby(folds)

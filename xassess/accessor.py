@@ -10,6 +10,7 @@ from xassess.crossval import cross_validate, prediction_intervals
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
 from xassess.folds.source import Dims
+from xassess.folds.splitter import no_splitter
 from xassess.pairing.options import PairingOptions
 from xassess.request import Request
 
@@ -39,7 +40,7 @@ class AssessAccessor(Assessment[Any]):
         With `target`, only the samples where that variable has a value count as valid.
         """
         if not isinstance(splitter, Splitter):
-            raise InputError(f"folds takes a splitter such as xa.TimeBlocks(5), not {splitter!r}.")
+            raise no_splitter(splitter, "folds takes a splitter such as xa.TimeBlocks(5)")
         return splitter.split(self._obj, target)
 
     def cross_validate(

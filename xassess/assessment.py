@@ -3,14 +3,16 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from html import escape
-from typing import Any, Literal, Unpack, overload
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import xarray as xr
 
 from xassess.engine import groups
 from xassess.engine.anomalies import BY_MONTH, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
-from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.plan import Plan
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
@@ -24,32 +26,10 @@ from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.request import Request
+from xassess.summaries import recommended
 
-_OF_TABLES = ["bias_ratio", "accuracy", "pss", "hss", "f1"]
-#: By the kind of data, and whether the prediction is a distribution.
-_SUMMARIES = {
-    ("numbers", False): ["bias", "rmse", "r2"],
-    ("events", False): _OF_TABLES,
-    ("classes", False): _OF_TABLES,
-    ("numbers", True): ["bias", "rmse", "crps", "spread", "spread_skill_ratio"],
-    ("events", True): ["brier", "auc", "pss"],
-    ("classes", True): ["brier", "accuracy", "pss"],
-}
-
-
-def _recommended(plan: Plan) -> list[Metric]:
-    names = _SUMMARIES[plan.kind, bool(plan.consumed)]
-    if (
-        plan.kind == "numbers"
-        and QUANTILE in plan.pair.pred.sizes
-        and plan.pair.sizes[QUANTILE] > 1
-    ):
-        names = ["pinball", "coverage", "interval_score"]
-    is_ordered = plan.kind == "classes" and plan.consumed and plan.class_set.is_ordered
-    return [
-        replace(catalogue.count(), name="n"),
-        *find_metrics(["rps", *names[1:]] if is_ordered else names),
-    ]
+if TYPE_CHECKING:
+    from xassess.plots.figures import Figures
 
 
 class Assessment(AllScores[Result]):
@@ -202,7 +182,7 @@ class Assessment(AllScores[Result]):
         hss and f1; for ensembles bias, rmse, crps, spread and spread_skill_ratio, or of their
         events and classes the scores of probabilities.
         """
-        return self._table(_recommended, dim)
+        return self._table(recommended, dim)
 
     def best_threshold(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
         """The cut of the prediction that scores best, as `threshold`, and that `score`.
@@ -321,6 +301,30 @@ class Assessment(AllScores[Result]):
             ),
             dim,
         )
+
+    @property
+    def plot(self) -> "Figures":
+        """The standard figures, such as ``a.plot.scatter()`` and ``a.plot.map("bias")``."""
+        from xassess.plots.figures import Figures
+
+        return Figures(self._request)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        baseline: Any = None,
+        title: str | None = None,
+        progress: bool = True,
+    ) -> Path:
+        """Write one self-contained HTML page: pairing, scores, figures and a paragraph of methods.
+
+        Models are compared with `baseline`, by default the first of several. Intervals follow a
+        preceding `.bootstrap`, or its defaults.
+        """
+        from xassess.plots.report import write_report
+
+        return write_report(self._request, path, baseline, title, progress)
 
     @property
     def pairing(self) -> Pairing | dict[Hashable, Pairing]:

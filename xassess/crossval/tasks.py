@@ -3,11 +3,14 @@
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from itertools import count
 from typing import Any
 
 # More tasks than this cost more to schedule than they balance.
 _MOST_TASKS = 1_000
 _QUIET_SECONDS = 3
+_MOST_LOSSES = 3
 
 
 class Runner:
@@ -15,10 +18,8 @@ class Runner:
 
     def __init__(self, shared: Any, progress: bool) -> None:
         self._client, self._progress = _client(), progress
-        if self._client is None:
-            self._shared = shared
-        else:
-            self._shared = self._client.scatter(_Opaque(shared), hash=False)
+        self._shared = _Opaque(shared)
+        self._sent: Any = None
 
     def map(self, func: Callable[[Any, Any], Any], jobs: Sequence[Any], title: str) -> list[Any]:
         if not jobs:
@@ -38,7 +39,7 @@ class Runner:
         import dask
         from tqdm.dask import TqdmCallback
 
-        shared = dask.delayed(_itself, pure=False)(_Opaque(self._shared))
+        shared = dask.delayed(_itself, pure=False)(self._shared)
         tasks = [dask.delayed(_batch, pure=False)(func, shared, batch) for batch in batches]
         # Estimators that swap the warning filters in several threads can leave them changed.
         with warnings.catch_warnings(), TqdmCallback(**bar):
@@ -48,15 +49,29 @@ class Runner:
         from distributed import as_completed
         from tqdm.auto import tqdm
 
-        submit = self._client.submit
-        futures = [submit(_batch, func, self._shared, batch, pure=False) for batch in batches]
-        try:
-            for future in tqdm(as_completed(futures), total=len(futures), **bar):
-                if future.status != "finished":
-                    future.result()  # raises, without waiting for the other fits
-            return self._client.gather(futures)
-        finally:
-            self._client.cancel(futures)
+        results: dict[int, Any] = {}
+        with tqdm(total=len(batches), **bar) as progress:
+            for losses in count():
+                if self._sent is None:
+                    self._sent = self._client.scatter(self._shared, hash=False)
+                futures = {
+                    self._client.submit(_batch, func, self._sent, batch, pure=False): i
+                    for i, batch in enumerate(batches)
+                    if i not in results
+                }
+                try:
+                    for future in as_completed(futures):
+                        results[futures[future]] = future.result()  # a failed fit raises at once
+                        progress.update()
+                    break
+                except CancelledError:
+                    # Sent data cannot be recomputed, so they die with the only worker that has them.
+                    if losses == _MOST_LOSSES:
+                        raise
+                    self._sent = None
+                finally:
+                    self._client.cancel(list(futures))
+        return [results[i] for i in range(len(batches))]
 
 
 class _Opaque:

@@ -78,13 +78,16 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
     # Unless told otherwise, pass pieces as tasks, which spill: P2P's buffers overrun small workers.
-    options = {
-        "method": dask.config.get("array.rechunk.method", None) or "tasks",
-        "block_size_limit": 4 * _BLOCK_SIZE,
-    }
-    return chunks, [
-        Stored(
-            array.data.rechunk([chunks.get(dim, -1) for dim in array.axes], **options), array.axes
-        )
-        for array in arrays
-    ]
+    method = dask.config.get("array.rechunk.method", None) or "tasks"
+
+    def cut(array: Stored, leaf: Stored) -> Stored:
+        own = tuple(chunks.get(dim, -1) for dim in array.axes)
+        if leaf.is_lazy or array.data.size > _BLOCK_SIZE:
+            return Stored(
+                array.data.rechunk(own, method=method, block_size_limit=4 * _BLOCK_SIZE), array.axes
+            )
+        # Tasks that cut up group codes would come late in dask's order. Every chunk that another
+        # score in the same compute has loaded would wait for them in memory.
+        return Stored(da.from_array(leaf.gathered({}), chunks=own), array.axes)
+
+    return chunks, list(map(cut, arrays, job.leaves))

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.errors import InputError
+from xassess.fields import Stored
 from xassess.geo.axes import bounds_name, find_axis, find_time, role_of
 from xassess.geo.calendars import (
     DAY,
@@ -116,9 +117,15 @@ class Pair:
         )
 
     def placeholder(self) -> xr.DataArray:
-        """An array with the pair's dims and coordinates, and no data of its own."""
+        """An array with the pair's dims and coordinates, to hold against folds.
+
+        A table's column keeps its name and values, by which folds tell renumbered rows.
+        """
         sizes = self.sizes
         coords = self.frame.drop_dims([dim for dim in self.frame.dims if dim not in sizes]).coords
+        field = self.obs.field
+        if len(sizes) == 1 and isinstance(field, Stored) and not field.is_lazy and field.sizes:
+            return xr.DataArray(field.gathered({}), coords, tuple(sizes), self.obs.name)
         return xr.DataArray(np.broadcast_to(0.0, tuple(sizes.values())), coords, tuple(sizes))
 
 
