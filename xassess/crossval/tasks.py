@@ -65,7 +65,7 @@ class Runner:
                         progress.update()
                     break
                 except CancelledError:
-                    # Sent data cannot be recomputed, so they die with the only worker that has them.
+                    # Sent data cannot be recomputed: they die with the only worker holding them.
                     if losses == _MOST_LOSSES:
                         raise
                     self._sent = None
