@@ -61,6 +61,7 @@ def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
         if count > 1:
             chunks[dim] = _joined(chunks[dim], count)
             extents[dim] = max(chunks[dim])
+            size = job.depth * prod(extents.values())  # what is joined is not cut again
     excess = job.depth * prod(extents.values()) / max(size, _BLOCK_SIZE)
     shrink(extents, {dim: 1 for dim in (*job.kept, *job.reduced) if dim not in job.whole}, excess)
     return {

@@ -54,7 +54,11 @@ def _extreme(func: np.ufunc, values: Any) -> Any:
         return np.float64(func.reduce(values, axis=None))
     import dask.array as da
 
-    return da.reduction(values, func.reduce, func.reduce, dtype=values.dtype).astype(np.float64)
+    # Dask reads the signature, which a ufunc's method has only in recent NumPy.
+    def reduce(block: Any, axis: Any, keepdims: bool) -> Any:
+        return func.reduce(block, axis=axis, keepdims=keepdims)
+
+    return da.reduction(values, reduce, reduce, dtype=values.dtype).astype(np.float64)
 
 
 def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -> Weights:
