@@ -34,8 +34,11 @@ def _where_all_present(obs: Array, *preds: Array) -> Array:
     present: Any = np.True_
     for pred in preds:
         own = is_present(pred)
+        is_like_obs = obs.dtype.kind == "f" and own.shape[own.ndim - obs.ndim :] == obs.shape
+        if is_like_obs and own.all():  # the usual case, which needs no copy
+            continue
         present = present & (own.all(axis=0) if own.ndim > obs.ndim else own)
-    return blank(obs, present)
+    return obs if present is np.True_ else blank(obs, present)
 
 
 def on_common_pairs(obs: Field, *preds: Field) -> Field:
