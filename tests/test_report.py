@@ -163,6 +163,13 @@ def test_a_doubtful_dim_gives_scores_without_intervals(report):
     assert "block=1" in page.prose and "confidence" not in page.prose
 
 
+def test_members_scored_one_by_one_point_to_the_ensemble(report):
+    obs = OBS.sel(**SERIES)
+    a = xa.assess(xr.concat([PRED.sel(**SERIES), obs + rng.normal(size=200)], "member"), obs=obs)
+    assert ".ensemble('member')" in report(a).prose
+    assert ".ensemble(" not in report(a.ensemble("member")).prose
+
+
 def test_two_real_files(report, shared):
     pred, obs = (
         xr.open_dataset(shared(f"fvg_aq_{name}.nc"), chunks={})

@@ -180,6 +180,7 @@ def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Un
     if series.kind == "rows":
         return _independent(reduction, series.steps, None, most_units, "rows")
     runs = cut_runs(reduction, series, MOST_RUNS)
-    return Units(
-        runs, True, None, f"circular blocks of {isqrt(runs.n)} of {runs.n} runs along {series.kind}"
+    description = (
+        f"circular blocks along {series.kind}, each {isqrt(runs.n)}/{runs.n} of the series"
     )
+    return Units(runs, True, None, description)

@@ -195,5 +195,5 @@ class Canvas:
 
 def note(ax: Axes, text: str) -> None:
     """Text in the upper left corner."""
-    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 2}
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 2}
     ax.text(0.03, 0.97, text, transform=ax.transAxes, va="top", fontsize="small", bbox=box)

@@ -15,6 +15,7 @@ from xassess.geo import calendars
 from xassess.geo.axes import find_time
 from xassess.inference.settings import MOST_UNITS, Bootstrap
 from xassess.inference.units import find_units
+from xassess.pairing.models import MEMBER_NAMES
 from xassess.plots import events, maps, pairs, series, tables, taylor
 from xassess.plots.canvas import Picture, labelled
 from xassess.plots.subject import Subject
@@ -55,6 +56,13 @@ class Contents:
         if isinstance(given, xr.DataArray):
             return str(given.attrs.get("baseline") or "the given baseline")
         return label("model", given) if isinstance(given, Hashable) else "the given baseline"
+
+    @property
+    def loose_members(self) -> Hashable | None:
+        """A dim that looks like an ensemble's, but whose members are scored one by one."""
+        plan = self.subject.plan
+        own = (dim for dim in plan.sizes if dim not in plan.pair.observed_dims)
+        return next((dim for dim in own if str(dim).lower() in MEMBER_NAMES), None)
 
     def counts(self) -> xr.Dataset:
         """The valid pairs, whether or not a group holds them."""
@@ -102,7 +110,8 @@ class Contents:
         if {"strategy", "repeat"} & set(plan.sizes):
             yield f"{short(main)} of each repeat", partial(series.strategies, subject, main)
         if (along := self._course()) is not None:
-            caption = f"{short(main)} by {str(along).rpartition('.')[2]}"
+            period = str(along).rpartition(".")[2]
+            caption = f"{short(main)} by {'calendar month' if period == 'month' else period}"
             # A single step would be resampled through space, which the methods do not describe.
             is_stepwise = along in plan.pair.observed_dims
             own = subject.changed(subject.estimates) if is_stepwise else subject

@@ -130,6 +130,8 @@ def residuals(subject: Subject, dim: Dims = None, against: str = "pred") -> Pict
             if dots.n_placed:
                 own.plot(*_smoothed(dots), label="running mean", **_LINE)
             note(own, _corner(part, dots, ["bias", "rmse"]))
+        if canvas.axes[0].get_legend_handles_labels()[0]:
+            canvas.axes[0].legend(loc="lower right", frameon=False, fontsize="small")
         x = subject.quantity("predicted" if against == "pred" else "observed")
         canvas.label(x, subject.quantity("predicted − observed"))
         return canvas.drawn

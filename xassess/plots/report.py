@@ -127,6 +127,9 @@ class _Chapter:
         level = 100 * scores.n.attrs.get("confidence", 0)
         intervals = f"In brackets: {level:g}% confidence intervals; – where the data give none."
         yield page.tag("p", self.contents.doubt or intervals)
+        if (dim := self.contents.loose_members) is not None:
+            hint = f"Each member is scored alone. For the ensemble, add .ensemble({dim!r})."
+            yield page.tag("p", hint)
         by_class = [name for name, score in scores.items() if set(score.dims) - set(scores.n.dims)]
         for names in filter(None, [[name for name in scores if name not in by_class], by_class]):
             head = [with_units(short(name), scores[name].attrs.get("units")) for name in names]

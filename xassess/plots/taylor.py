@@ -63,7 +63,7 @@ def taylor(subject: Subject, dim: Dims = None) -> Picture:
             name = position(part, dims) or "predicted"
             entries.append((handle, name + " (undefined)" * bool(np.isnan(ratio * r).all())))
         canvas.legend(entries)
-        canvas.label("standard deviation over the observed one; dotted: centred RMSE, likewise", "")
+        canvas.label("standard deviation / observed; dotted arcs: centred RMSE / observed σ", "")
         return canvas.drawn
 
     return Picture(subject.estimates.metrics(["std_ratio", "pearson_r"], dim), draw)
