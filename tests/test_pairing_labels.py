@@ -30,7 +30,9 @@ RESPELLINGS = {
     "upcast": lambda x: x.assign_coords({d: x[d].astype("f4").astype("f8") for d in x.dims[1:]}),
     "renamed": lambda x: x.rename(dict(zip(x.dims, ["Date", "Latitude", "LON"], strict=True))),
     "kelvin": lambda x: x.assign_attrs(units="kelvin"),
-    "noleap": lambda x: x.convert_calendar("noleap", dim=x.dims[0]),
+    "noleap": lambda x: (
+        x.rename({x.dims[0]: "time"}).convert_calendar("noleap").rename(time=x.dims[0])
+    ),
     "chunked": lambda x: x.chunk(3),
 }
 
