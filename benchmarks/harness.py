@@ -80,7 +80,7 @@ def cube(shape=(730, 170, 350), gaps=0.03, dtype="f4"):
     return xr.Dataset({name: (list(coords), x) for name, x in arrays.items()}, coords)
 
 
-def _duration(seconds):
+def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
@@ -95,7 +95,7 @@ def _timed(row):
     ratio, reads = peers[name] / ours, ours / read_time(row.inputs) if row.inputs else None
     met = ratio >= row.target or (reads is not None and reads <= 1.25)
     return ratio, (
-        f"| {row.job} | {_duration(ours)} | {name}, {_duration(peers[name])} | {ratio:.1f} "
+        f"| {row.job} | {duration(ours)} | {name}, {duration(peers[name])} | {ratio:.1f} "
         f"| {row.target:g}{'' if met else ', missed'} | {f'{reads:.2f}' if reads else ''} |"
     )
 
