@@ -224,3 +224,10 @@ def test_shares_near_one_are_covered_like_wilsons_interval(block):
         wilson,
         atol=0.05,
     )
+
+
+@pytest.mark.parametrize(("n", "share"), [(6, "1/6"), (29, "1/29"), (30, "5/30"), (500, "12/144")])
+def test_the_stated_blocks_are_those_used(n, share):
+    obs = xr.DataArray(np.zeros(n), {"time": xr.date_range("2000", periods=n)})
+    a = xa.assess(obs + np.random.default_rng(0).normal(size=n), obs=obs)
+    assert f"each {share} of the series" in a.bootstrap().bias().bootstrap_blocks

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isqrt, prod
+from math import prod
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from xassess.fields import Array
 from xassess.inference.draws import Draws, in_batches
 from xassess.inference.influence import RunSums
 from xassess.inference.percentile import percentile_interval
-from xassess.inference.settings import FEWEST_FOR_BLOCKS
+from xassess.inference.settings import block_length
 from xassess.inference.studentized import Studentizer, centred
 from xassess.metrics.metric import Metric
 from xassess.metrics.scales import Scale
@@ -120,7 +120,7 @@ class Intervals(Resampling):
         rows = np.full((3 + (self.null is not None), *estimate.shape), np.nan)
         influence = sums.influence(metric) if self.method == "bca" else None
         for series, m, replicates in self._replicates(metric, sums):
-            freedom = (m // isqrt(m) if self.draws.is_serial and m >= FEWEST_FOR_BLOCKS else m) - 1
+            freedom = (m // block_length(m) if self.draws.is_serial else m) - 1
             for own in np.ndindex(estimate.shape[:-1]):
                 u = (
                     None

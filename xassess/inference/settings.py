@@ -1,6 +1,7 @@
 """The arguments of `.bootstrap`, and the constants of its method."""
 
 from dataclasses import dataclass
+from math import isqrt
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +17,11 @@ MOST_UNITS = 2**14
 FEWEST_UNITS = 5
 #: With fewer, there are too few to draw from, and Student's t takes over.
 FEWEST_FOR_BLOCKS = 30
+
+
+def block_length(n_runs: int) -> int:
+    """The runs in one circular block."""
+    return isqrt(n_runs) if n_runs >= FEWEST_FOR_BLOCKS else 1
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from xassess.fields import Array
 from xassess.inference.draws import AT_ONCE, Draws, in_batches
-from xassess.inference.settings import FEWEST_FOR_BLOCKS
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, block_length
 from xassess.inference.tails import Sorted
 
 # Independent draws are made again for each batch of series, so these are larger.
@@ -63,7 +62,7 @@ class Studentizer:
         )
         for m in np.unique(runs[se > 0]).tolist():
             series = np.flatnonzero((runs == m) & (se > 0))
-            freedom = (m if m < FEWEST_FOR_BLOCKS else m // isqrt(m)) - 1
+            freedom = m // block_length(m) - 1
             if m < FEWEST_FOR_BLOCKS or self.is_symmetric:
                 yield _Batch(series, se[series], freedom, None)
                 continue

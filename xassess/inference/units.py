@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import timedelta
-from math import isqrt
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,7 +18,7 @@ from xassess.folds import Folds, SpaceBlocks
 from xassess.geo import calendars
 from xassess.inference.runs import Runs, cut_runs, shared_runs
 from xassess.inference.series import Series, as_rows, doubtful_dim, find_series, in_order
-from xassess.inference.settings import MOST_RUNS, Bootstrap
+from xassess.inference.settings import MOST_RUNS, Bootstrap, block_length
 from xassess.pairing.pair import Pair
 from xassess.units import conversion
 
@@ -181,6 +180,6 @@ def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Un
         return _independent(reduction, series.steps, None, most_units, "rows")
     runs = cut_runs(reduction, series, MOST_RUNS)
     description = (
-        f"circular blocks along {series.kind}, each {isqrt(runs.n)}/{runs.n} of the series"
+        f"circular blocks along {series.kind}, each {block_length(runs.n)}/{runs.n} of the series"
     )
     return Units(runs, True, None, description)
