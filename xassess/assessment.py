@@ -67,7 +67,7 @@ class Assessment(AllScores[Result]):
         """
         if isinstance(by, Mapping):
             by, groupers = None, {**by, **groupers}
-        each = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
+        each = groups.each_of(by)
         if not each and not groupers:
             raise InputError("groupby needs something to group by, such as 'time.season'.")
 

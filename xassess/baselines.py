@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.engine.anomalies import BY_MONTH
-from xassess.engine.groups import by_labels, joint_codes
+from xassess.engine.groups import by_labels, each_of, joint_codes
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.folds import Folds
@@ -203,9 +203,8 @@ def climatology(
     if pair.obs.holds_classes:
         raise InputError(f"{pair.obs.label} holds classes, which have no mean.")
     by = None if isinstance(by, str) and by == BY_MONTH and not calendars.holds_dates(times) else by
-    each = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
     groups = xr.Variable(times.dims, np.zeros(times.shape, int)) + joint_codes(
-        [by_labels(pair, item) for item in each]
+        [by_labels(pair, item) for item in each_of(by)]
     )
     values, dims, repeats = pair.obs.variable(), list(groups.dims), []
     if values.chunks is not None and member is None:

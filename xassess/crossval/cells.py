@@ -1,8 +1,6 @@
 """One linear model in each cell of the dims that folds do not split."""
 
-import os
 from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 
 from xassess.crossval.features import Features
 from xassess.crossval.target import Floats, Target
+from xassess.engine import tiles
 from xassess.errors import InputError
 from xassess.folds.rows import RowSplits
 
@@ -49,7 +48,7 @@ def predict_cells(
     dims = (*cells, *sizes)
     arrays = [variable.set_dims(dims).data for variable in variables]
     if not any(variable.chunks for variable in variables):
-        values = _block(len(cells), repeats, os.cpu_count() or 1, splits, *arrays)
+        values = _block(len(cells), repeats, tiles.n_threads(), splits, *arrays)
     else:
         values = _lazily(len(cells), repeats, splits, arrays)
     return xr.Variable(("repeat", *dims), values).transpose("repeat", *target.sizes)
@@ -103,8 +102,7 @@ def _block(
                 repeat = split // splits.partition.n_folds
                 fit_and_predict(data, complete, *splits.at(split), False, own[repeat])
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(tile, range(0, prod(grid), per_tile)))
+    list(tiles.each(tile, range(0, prod(grid), per_tile), threads))
     return out.reshape(repeats, *shape)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xassess.engine.formulas import Formulas
-from xassess.engine.groups import Grouping, by_labels, joint_codes
+from xassess.engine.groups import Grouping, by_labels, each_of, joint_codes
 from xassess.engine.job import Codes, Job
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
@@ -49,8 +49,7 @@ class Climate:
         is_default = isinstance(by, str) and by == BY_MONTH
         if is_default and (times is None or not holds_dates(times)):
             by = None  # years have no months
-        each = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
-        groupings = tuple(by_labels(pair, item) for item in each)
+        groupings = tuple(by_labels(pair, item) for item in each_of(by))
         dims = {dim for grouping in groupings for dim in grouping.codes.field.sizes}
         if times is not None and (not dims or set(times.dims) & dims):
             _require_one_series(times, groupings)

@@ -196,6 +196,10 @@ class ClassSet:
                 "Give it with .classes(labels=[lowest, ..., highest])."
             )
 
+    def require_two(self) -> None:
+        if len(self.labels) != 2:
+            raise InputError("This score is of one event: choose a class with .event('==', label).")
+
     def number_of(self, label: Any, sides: Sequence[Side]) -> int:
         """The class that a label of probabilities stands for, be it a flag's value or meaning."""
         flags = {value: name for side in sides for value, name in side.flags.items()}

@@ -162,8 +162,8 @@ class Distribution:
     def probability(self) -> Field:
         """Of the event; of two classes, of the second."""
         plan, side = self.plan, self.side
-        if plan.kind == "classes" and len(plan.class_set.labels) != 2:
-            raise InputError("This score is of one event: choose a class with .event('==', label).")
+        if plan.kind == "classes":
+            plan.class_set.require_two()
         if plan.member is not None or (plan.kind == "classes" and self.is_probabilistic):
             return Derived(itemgetter(1), (self.shares(),))
         if (given := self._given_shares()) is not None:

@@ -66,6 +66,11 @@ def _codes(codes: xr.Variable, n: int, name: Hashable) -> Codes:
     return Codes(Stored.of(codes), n)
 
 
+def each_of(by: Any) -> list[Any]:
+    """What to group by, given as one thing, several or None."""
+    return list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
+
+
 def by_labels(pair: Pair, by: Any) -> Grouping:
     """One group per distinct label. Chunked labels are read, since they shape the result."""
     side, guards = conform(pair, by, "group labels", may_lack=True, may_add_dims=True)

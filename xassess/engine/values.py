@@ -83,8 +83,7 @@ class Values:
         plan = self.plan
         if plan.kind != "classes":
             return self.event.happens(side)
-        if len(plan.class_set.labels) != 2:
-            raise InputError("This score is of one event: choose a class with .event('==', label).")
+        plan.class_set.require_two()
         return plan.class_set.numbers(side, self.whole)
 
     def _of_side(self, form: str, side: Side) -> Field:
