@@ -22,13 +22,13 @@ from xassess.pairing.models import on_common_pairs
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.side import Side
-from xassess.states.moments import MOMENTS
+from xassess.states.moments import COMOMENTS
 
 BY_MONTH = "time.month"
 _FEWEST_VALUES = 3
 _SIDE = "__side__"
 MEAN_OBS, MEAN_PRED = (
-    Metric(name, name, attrgetter(name), MOMENTS, 1, None) for name in ("mean_obs", "mean_pred")
+    Metric(name, name, attrgetter(name), COMOMENTS, 1, None) for name in ("mean_obs", "mean_pred")
 )
 
 

@@ -11,6 +11,7 @@ from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.metrics.metric import Metric
 from xassess.states.base import State
+from xassess.states.moments import in_one_pass
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Formulas:
 
     @cached_property
     def states(self) -> tuple[State, ...]:
-        wanted = list(dict.fromkeys(s for metric in self.metrics for s in metric.states))
+        wanted = list(dict.fromkeys(in_one_pass([s for m in self.metrics for s in m.states])))
         covered = [s for s in wanted if any(o != s and o.covers(s) for o in wanted)]
         return tuple(state for state in wanted if state not in covered)
 

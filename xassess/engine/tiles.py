@@ -18,7 +18,7 @@ from xassess.states.rows import SHORT_ROW, is_native
 # Values in a tile that is read in place: some milliseconds, so that Ctrl-C is felt.
 _LARGE_TILE = 2**25
 # Values in a tile that is copied or transformed, so that the copies stay in the cache.
-_SMALL_TILE = 2**19
+_SMALL_TILE = 2**20
 # Less work than this is not worth handing to a thread.
 _THREAD_WORK = 2**18
 # Memory is read at full speed only in stretches about this long.
@@ -100,9 +100,6 @@ def _is_read_in_place(job: Job, order: Sequence[Hashable]) -> bool:
             continue
         if not isinstance(field, Stored) or field.is_gathered or not is_native(field.data.dtype):
             return False
-        strides = dict(zip(field.axes, field.data.strides, strict=True))
-        if strides.get(order[-1], 0) not in (0, field.data.itemsize):
-            return False
     return job.sizes[order[-1]] >= SHORT_ROW and all(s.in_place for s in job.states)
 
 
@@ -128,7 +125,7 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     shrink(extents, dict.fromkeys(all_kept, 1), by_cells)
 
     largest = _LARGE_TILE if order and _is_read_in_place(job, order) else _SMALL_TILE
-    largest *= 4 if job.depth > 4 else 1  # members are read in place, and only cases are copied
+    largest *= 2 if job.depth > 4 else 1  # members are read in place, and only cases are copied
     excess = job.depth * prod(extents.values()) / min(largest, ceil(size / tasks) * 1.1)
     if any(state.needs_series for state in job.states):
         shrink(extents, dict.fromkeys(all_kept, 1), excess)

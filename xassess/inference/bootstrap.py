@@ -20,7 +20,7 @@ from xassess.inference.settings import MOST_UNITS, Bootstrap
 from xassess.inference.units import Units, find_units
 from xassess.metrics.metric import Metric
 from xassess.states.series import Series
-from xassess.states.terms import Largest
+from xassess.states.terms import Extremes
 
 
 def _resampled(metric: Metric, n_runs: int, draws: Draws | None) -> Metric:
@@ -39,7 +39,8 @@ class Bootstrapped:
             state for metric in metrics for state in metric.states if isinstance(state, Series)
         ]
         if any(
-            metric.scale is None and not isinstance(metric.states[0], Largest) for metric in metrics
+            metric.scale is None and not isinstance(metric.states[0], Extremes)
+            for metric in metrics
         ):
             raise InputError(
                 "Tests and chosen cuts have no interval: ask for them without .bootstrap."

@@ -18,10 +18,15 @@ from xassess.metrics.metric import (
     renamed,
 )
 from xassess.metrics.scales import FISHER, LOG, SHORTFALL
-from xassess.states.moments import MOMENTS, Agreement, AgreementSums, MomentSums
+from xassess.states.moments import (
+    COMOMENTS,
+    MOMENTS,
+    Agreement,
+    AgreementSums,
+    ComomentSums,
+    MomentSums,
+)
 from xassess.states.tile import Array
-
-TWO_PASSES = (*MOMENTS, Agreement())
 
 
 class AgreementScores(Family[Result]):
@@ -35,11 +40,11 @@ class AgreementScores(Family[Result]):
         Also called: `nse`, model efficiency, MEC, Q².
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return 1 - ratio(s.mse, s.var_obs)
 
         name = "coefficient of determination"
-        return self._score(Metric("r2", name, formula, MOMENTS, 0, 1, UP_TO_ONE, SHORTFALL), dim)
+        return self._score(Metric("r2", name, formula, COMOMENTS, 0, 1, UP_TO_ONE, SHORTFALL), dim)
 
     def nse(self, dim: Dims = None) -> Result:
         """The Nash-Sutcliffe efficiency: another name for `r2`."""
@@ -53,7 +58,7 @@ class AgreementScores(Family[Result]):
         """
         name = "Pearson correlation"
         metric = Metric(
-            "pearson_r", name, lambda s: s.correlation, MOMENTS, 0, 1, SIGNED_SHARE, FISHER
+            "pearson_r", name, lambda s: s.correlation, COMOMENTS, 0, 1, SIGNED_SHARE, FISHER
         )
         return self._score(metric, dim)
 
@@ -65,7 +70,7 @@ class AgreementScores(Family[Result]):
         """
         name = "squared Pearson correlation"
         metric = Metric(
-            "pearson_r2", name, lambda s: s.correlation**2, MOMENTS, 0, 1, SHARE, SHORTFALL
+            "pearson_r2", name, lambda s: s.correlation**2, COMOMENTS, 0, 1, SHARE, SHORTFALL
         )
         return self._score(metric, dim)
 
@@ -76,11 +81,18 @@ class AgreementScores(Family[Result]):
         Also called: `index_of_agreement`, IOA.
         """
 
-        def formula(s: MomentSums, around: AgreementSums) -> Array:
+        def formula(s: ComomentSums, around: AgreementSums) -> Array:
             return 1 - ratio(s.mse, around.potential_error(s))
 
         metric = Metric(
-            "willmott_d", "index of agreement", formula, TWO_PASSES, 0, 1, SHARE, SHORTFALL
+            "willmott_d",
+            "index of agreement",
+            formula,
+            (*COMOMENTS, Agreement()),
+            0,
+            1,
+            SHARE,
+            SHORTFALL,
         )
         return self._score(metric, dim)
 
@@ -101,7 +113,10 @@ class AgreementScores(Family[Result]):
 
         name = "refined index of agreement"
         return self._score(
-            Metric("willmott_dr", name, formula, TWO_PASSES, 0, 1, SIGNED_SHARE, SHORTFALL), dim
+            Metric(
+                "willmott_dr", name, formula, (*MOMENTS, Agreement()), 0, 1, SIGNED_SHARE, SHORTFALL
+            ),
+            dim,
         )
 
     def kge(self, dim: Dims = None, *, version: Literal[2009, 2012] = 2009) -> Result:
@@ -113,7 +128,7 @@ class AgreementScores(Family[Result]):
         """
         one_of(version, (2009, 2012), "version")
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             means, spreads = ratio(s.mean_pred, s.mean_obs), ratio(s.sd_pred, s.sd_obs)
             spreads = ratio(spreads, means) if version == 2012 else spreads
             return 1 - np.sqrt((s.correlation - 1) ** 2 + (spreads - 1) ** 2 + (means - 1) ** 2)
@@ -123,7 +138,7 @@ class AgreementScores(Family[Result]):
             "kge",
             name,
             formula,
-            MOMENTS,
+            COMOMENTS,
             0,
             1,
             UP_TO_ONE,
@@ -140,12 +155,12 @@ class AgreementScores(Family[Result]):
         Also called: Lin's coefficient, CCC.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return ratio(2 * s.covariance, s.var_pred + s.var_obs + s.bias**2)
 
         name = "concordance correlation"
         return self._score(
-            Metric("concordance", name, formula, MOMENTS, 0, 1, SIGNED_SHARE, FISHER), dim
+            Metric("concordance", name, formula, COMOMENTS, 0, 1, SIGNED_SHARE, FISHER), dim
         )
 
     def slope(self, dim: Dims = None) -> Result:
@@ -154,10 +169,10 @@ class AgreementScores(Family[Result]):
         Any value; best 1. Source: Willmott 1981.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return ratio(s.covariance, s.var_obs)
 
-        return self._score(Metric("slope", "regression slope", formula, MOMENTS, 0, 1), dim)
+        return self._score(Metric("slope", "regression slope", formula, COMOMENTS, 0, 1), dim)
 
     def intercept(self, dim: Dims = None) -> Result:
         """mean p − slope · mean o, of the same line.
@@ -165,10 +180,12 @@ class AgreementScores(Family[Result]):
         Any value; best 0. Source: Willmott 1981.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return s.bias - ratio(s.cov_error_obs, s.var_obs) * s.mean_obs
 
-        return self._score(Metric("intercept", "regression intercept", formula, MOMENTS, 1, 0), dim)
+        return self._score(
+            Metric("intercept", "regression intercept", formula, COMOMENTS, 1, 0), dim
+        )
 
     def std_ratio(self, dim: Dims = None) -> Result:
         """sd p / sd o.
@@ -177,8 +194,8 @@ class AgreementScores(Family[Result]):
         Also called: KGE's α, normalised standard deviation.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return ratio(s.sd_pred, s.sd_obs)
 
         name = "ratio of standard deviations"
-        return self._score(Metric("std_ratio", name, formula, MOMENTS, 0, 1, POSITIVE, LOG), dim)
+        return self._score(Metric("std_ratio", name, formula, COMOMENTS, 0, 1, POSITIVE, LOG), dim)

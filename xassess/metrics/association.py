@@ -8,7 +8,7 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result
 from xassess.states.base import State
-from xassess.states.moments import MOMENTS, MomentSums
+from xassess.states.moments import COMOMENTS, ComomentSums
 from xassess.states.series import Evaluate, Series, SeriesValues
 from xassess.states.terms import SquaredWeights, WeightSums
 from xassess.states.tile import Array
@@ -57,12 +57,12 @@ def _independent_share(obs: Array, pred: Array, times: Array, places: Array) -> 
 LAGS = Series(_independent_share, ("obs", "pred", "time", "place"))
 
 
-def _effective_n(s: MomentSums, weights: WeightSums, lags: SeriesValues | None = None) -> Array:
+def _effective_n(s: ComomentSums, weights: WeightSums, lags: SeriesValues | None = None) -> Array:
     return weights.effective_count * (1 if lags is None else lags.value)
 
 
 def _test(name: str, long_name: str, independent: bool, **formulas: Callable[..., Any]) -> Metric:
-    states: tuple[State, ...] = (*MOMENTS, SquaredWeights(), *[LAGS] * (not independent))
+    states: tuple[State, ...] = (*COMOMENTS, SquaredWeights(), *[LAGS] * (not independent))
     described = {
         "statistic": (f"statistic of the {long_name}", (-np.inf, np.inf)),
         "p_value": (f"p-value of the {long_name}", SHARE),
@@ -75,7 +75,7 @@ def _test(name: str, long_name: str, independent: bool, **formulas: Callable[...
     return Metric(name, long_name, formulas["statistic"], states, 0, None, scale=None, parts=parts)
 
 
-def _f_statistic(k: int, s: MomentSums, *others: Any) -> tuple[Array, Array]:
+def _f_statistic(k: int, s: ComomentSums, *others: Any) -> tuple[Array, Array]:
     """F for k predictors, and the residual degrees of freedom."""
     freedom = _effective_n(s, *others) - k - 1
     freedom = np.where(freedom > 0, freedom, np.nan)

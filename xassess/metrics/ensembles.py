@@ -7,7 +7,7 @@ from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result
 from xassess.metrics.scales import LOG, LOGIT, SQUARE
 from xassess.states.base import Sums
 from xassess.states.bins import Ranks
-from xassess.states.moments import SQUARES, ErrorSums
+from xassess.states.moments import SQUARES, SquareSums
 from xassess.states.terms import Mean, TermSums
 from xassess.states.tile import Array
 
@@ -68,7 +68,7 @@ class EnsembleScores(Family[Result]):
         Source: Fortin and others 2014.
         """
 
-        def formula(errors: ErrorSums, expected: TermSums) -> Array:
+        def formula(errors: SquareSums, expected: TermSums) -> Array:
             return np.sqrt(ratio(expected.term, errors.mse))
 
         states = (*SQUARES, Mean("obs_number", "expected_square_error"))

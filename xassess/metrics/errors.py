@@ -6,24 +6,11 @@ import numpy as np
 
 from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
 from xassess.metrics.scales import LOGIT, SQUARE
-from xassess.states.moments import ERRORS, MOMENTS, SQUARES, MomentSums
-from xassess.states.terms import Largest, LargestValue, Ratios
+from xassess.states.moments import COMOMENTS, ERRORS, MOMENTS, SQUARES, ComomentSums, MomentSums
+from xassess.states.terms import Extremes, ExtremeValues, Ratios
 from xassess.states.tile import Array
 
 RATIOS = (Ratios(),)
-
-
-def absolute_error(obs: Array, pred: Array) -> Array:
-    errors = np.asarray(np.subtract(pred, obs, dtype=np.float64))
-    return np.abs(errors, out=errors)
-
-
-def _observed(obs: Array, pred: Array) -> Array:
-    return np.where(pred == pred, obs, np.float64(np.nan))
-
-
-def _observed_negated(obs: Array, pred: Array) -> Array:
-    return -_observed(obs, pred)
 
 
 def _unsystematic_mse(s: MomentSums) -> Array:
@@ -142,14 +129,14 @@ class ErrorScores(Family[Result]):
         """
         one_of(by, ("mean", "sd", "range"), "nrmse's by")
 
-        def formula(s: MomentSums, *ends: LargestValue) -> Array:
+        def formula(s: ComomentSums, *ends: ExtremeValues) -> Array:
             if ends:
-                return ratio(np.sqrt(s.mse), ends[0].largest + ends[1].largest)
+                return ratio(np.sqrt(s.mse), ends[0].range_obs)
             return ratio(
                 np.sqrt(s.mse), s.mean_obs * np.sign(s.mean_obs.real) if by == "mean" else s.sd_obs
             )
 
-        states = MOMENTS + (Largest(_observed), Largest(_observed_negated)) * (by == "range")
+        states = COMOMENTS + (Extremes(),) * (by == "range")
         name = f"RMSE over the observed {by}"
         return self._score(
             Metric(
@@ -173,9 +160,16 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. No resample exceeds the sample's maximum, so it has no
         interval. Source: Janssen and Heuberger 1995.
         """
-        states = (Largest(absolute_error),)
+        states = (Extremes(),)
         metric = Metric(
-            "max_error", "largest absolute error", lambda s: s.largest, states, 1, 0, POSITIVE, None
+            "max_error",
+            "largest absolute error",
+            lambda s: s.largest_error,
+            states,
+            1,
+            0,
+            POSITIVE,
+            None,
         )
         return self._score(metric, dim)
 
@@ -199,11 +193,13 @@ class ErrorScores(Family[Result]):
         Also called: PBIAS, normalised mean bias, NMB.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return 100 * ratio(s.bias, s.mean_obs)
 
         return self._score(
-            Metric("percent_bias", "percent bias", formula, MOMENTS, "%", 0, divides_by_mean=True),
+            Metric(
+                "percent_bias", "percent bias", formula, COMOMENTS, "%", 0, divides_by_mean=True
+            ),
             dim,
         )
 
@@ -214,7 +210,7 @@ class ErrorScores(Family[Result]):
         Also called: KGE's β.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return ratio(s.mean_pred, s.mean_obs)
 
         return self._score(
@@ -222,7 +218,7 @@ class ErrorScores(Family[Result]):
                 "multiplicative_bias",
                 "multiplicative bias",
                 formula,
-                MOMENTS,
+                COMOMENTS,
                 0,
                 1,
                 divides_by_mean=True,
@@ -238,12 +234,12 @@ class ErrorScores(Family[Result]):
         Also called: FB.
         """
 
-        def formula(s: MomentSums) -> Array:
+        def formula(s: ComomentSums) -> Array:
             return 2 * ratio(s.bias, s.mean_pred + s.mean_obs)
 
         return self._score(
             Metric(
-                "fractional_bias", "fractional bias", formula, MOMENTS, 0, 0, divides_by_mean=True
+                "fractional_bias", "fractional bias", formula, COMOMENTS, 0, 0, divides_by_mean=True
             ),
             dim,
         )

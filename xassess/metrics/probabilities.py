@@ -11,7 +11,7 @@ from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result
 from xassess.metrics.scales import LINEAR, LOGIT
 from xassess.states.bins import Bins, BinSums
 from xassess.states.fractions import Fractions
-from xassess.states.moments import MomentSums
+from xassess.states.moments import ComomentSums
 from xassess.states.terms import Mean
 from xassess.states.tile import Array
 
@@ -214,7 +214,7 @@ class ProbabilityScores(Family[Result]):
                 f"fss needs a window: a number of cells from 1, or a list of them, not {window!r}."
             )
 
-        def formula(*views: MomentSums) -> Array:
+        def formula(*views: ComomentSums) -> Array:
             scores = [
                 1 - ratio(s.mse, s.var_obs + s.mean_obs**2 + s.var_pred + s.mean_pred**2)
                 for s in views

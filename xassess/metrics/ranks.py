@@ -4,11 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from xassess.metrics.errors import absolute_error
 from xassess.metrics.metric import POSITIVE, SHARE, SIGNED_SHARE, Dims, Family, Metric, Result
 from xassess.metrics.scales import FISHER, LOGIT
 from xassess.states.series import Evaluate, Series, SeriesValues
 from xassess.states.tile import Array
+
+
+def _absolute_error(obs: Array, pred: Array) -> Array:
+    errors = np.asarray(np.subtract(pred, obs, dtype=np.float64))
+    return np.abs(errors, out=errors)
 
 
 def in_order(series: Array) -> tuple[Array, Array]:
@@ -26,7 +30,7 @@ def _spearman(obs: Array, pred: Array) -> Evaluate:
 def _median_error(obs: Array, pred: Array) -> Evaluate:
     from xassess.states.order_kernels import quantile
 
-    return partial(quantile, absolute_error(obs, pred), shares=np.full(len(obs), 0.5))
+    return partial(quantile, _absolute_error(obs, pred), shares=np.full(len(obs), 0.5))
 
 
 def _share_below(series: Array) -> Evaluate:
@@ -83,7 +87,7 @@ def _median_influence(obs: Array, pred: Array) -> Evaluate:
     """The side of the median that a pair is on, over the density there."""
     from xassess.states.order_kernels import quantile
 
-    sizes = absolute_error(obs, pred)
+    sizes = _absolute_error(obs, pred)
 
     def evaluate(weights: Array) -> Array:
         reach = np.minimum(np.count_nonzero(weights, axis=1) ** (-1 / 3), 0.4)

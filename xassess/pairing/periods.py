@@ -18,7 +18,7 @@ from xassess.pairing.dates import period_name
 from xassess.pairing.options import Options
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
-from xassess.states.moments import E, Errors
+from xassess.states.moments import Errors, ErrorSums
 from xassess.states.tile import Tile
 from xassess.units import as_amount, months_in_rate
 
@@ -136,7 +136,7 @@ def _combine(values: Array, numbers: Array, weights: Array, needed: Array, how: 
         slots=((numbers - numbers.min()).reshape(along),),
         n_slots=len(needed),
     )
-    count, weight, total = Errors().summarise(tile)[[0, 1, E]]
+    count, weight, total = Errors().summarise(tile)[[0, 1, ErrorSums.errors]]
     with np.errstate(invalid="ignore"):
         return np.where(
             count >= needed.reshape(along), total / weight if how == "mean" else total, np.nan

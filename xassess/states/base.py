@@ -37,7 +37,7 @@ class State:
     n_estimates: ClassVar[int] = 0
     #: Whether its fields count cases, of which a few may decide a score.
     is_table: ClassVar[bool] = False
-    #: States whose fields are the first of its own.
+    #: States whose formulas can read its summary.
     includes: ClassVar[tuple[type, ...]] = ()
     #: Which prediction it summarises.
     side: str = field(default="pred", kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xassess.states.moments import Moments
+from xassess.states.moments import Comoments
 from xassess.states.rows import Rows, sum_terms
 from xassess.states.tile import Array, Tile
 
@@ -19,7 +19,7 @@ class GridAxis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fractions(Moments):
+class Fractions(Comoments):
     """Each window counts at its middle cell, if it lies inside the grid and has a valid pair."""
 
     window: int = 1
@@ -48,4 +48,4 @@ class Fractions(Moments):
             np.ascontiguousarray(obs), np.ascontiguousarray(pred), self.window, *layout
         )
         obs, pred = (np.moveaxis(own.reshape(shape), (-2, -1), axes) for own in means)
-        return sum_terms("Moments", self.n_fields, Rows(tile, obs, pred))
+        return sum_terms("Comoments", self.n_fields, Rows(tile, obs, pred))

@@ -1,370 +1,244 @@
-"""The loops that sum terms over rows of memory, and the terms themselves.
+"""The loops that sum a recipe's terms over rows of memory.
 
-Two skeletons serve every state: `sum_across` where the contiguous axis is kept, `sum_along` where
-it is reduced. The type of `recipe` picks the terms at compile time, which keeps numba's disk cache
-working; passing a function would not.
-
-The five operands are obs, pred, weight and two extras. Each is flat memory read at offsets: 1-D if
-it varies along a row, one column if it is constant along it, None if it is absent.
+Two serve every recipe: `sum_across` where the axis of the rows is kept, `sum_along` where it is
+reduced. Both read up to 8 values of a row at a time, so a shorter row needs padding.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic, overload
 
-from xassess.compiled import FASTMATH, kernel
+from xassess.compiled import INLINE, by_type, inlined, kernel_using
+from xassess.states import cursors, lanes, recipes
+from xassess.states.cursors import expect, is_present, memories, read, row_at
+from xassess.states.lanes import Lanes, address, anywhere, load_each, spread, store_each, where
 
-# Cells summed at a time: long enough to stream, while their accumulators stay in the cache.
-WIDTH = 32768
-# Accumulator rows lie a cache line further apart, or they would all share a cache set.
-PITCH = WIDTH + 8
-
-_INLINE: Any = {"fastmath": FASTMATH, "error_model": "numpy", "forceinline": True}
-_inline = njit(**_INLINE)
-# An intrinsic is declared with a first argument that its callers do not pass.
-_intrinsic: Any = intrinsic
-
-
-class Squares(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 3
+kernel = kernel_using(cursors, lanes, recipes)
+# Cells summed at a time: their sums, and the rows fetched for the next pass, stay in the cache.
+WIDTH = 1024
+# Prefetching this much further along keeps the next rows out of the cache sets of the present ones.
+_SKEW = 64
+_AHEAD = 512
 
 
-class Errors(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 5
+def _starts_of(recipe: Any) -> tuple[float, ...]:
+    return recipe.instance_class().starts
 
 
-class Moments(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 11
+def _constants(context: Any, builder: Any, kind: Any, values: Any) -> Any:
+    return context.make_tuple(builder, kind, [kind.dtype.vector(list(own)) for own in values])
 
 
-class Agreement(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 6
+def _lanes_for(recipe: Any) -> Lanes:
+    """As many as leave the sums room in 16 registers of four."""
+    return Lanes(8 if len(_starts_of(recipe)) <= 5 else 4)
 
 
-class Ratios(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 5
+@lanes.intrinsic
+def _empty(context: Any, recipe: Any) -> Any:
+    """The fields of no pairs, as a tuple of lanes."""
+    own, starts = _lanes_for(recipe), _starts_of(recipe)
+    kind, values = types.UniTuple(own, len(starts)), [[start] * own.n for start in starts]
+    return kind(recipe), lambda context, builder, *_: _constants(context, builder, kind, values)
 
 
-class Events(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 6
+@lanes.intrinsic
+def _numbered(context: Any, recipe: Any) -> Any:
+    """How many lanes the recipe takes, and each one's number."""
+    own = _lanes_for(recipe)
+    kind, values = types.Tuple([types.intp, own]), list(map(float, range(own.n)))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        n = context.get_constant(types.intp, own.n)
+        return context.make_tuple(builder, kind, [n, own.vector(values)])
+
+    return kind(recipe), generate
 
 
-class Given(NamedTuple):
-    zeros: tuple[float, ...] = (0.0,) * 3
+def _merge(builder: Any, start: float, a: Any, b: Any) -> Any:
+    if not start:
+        return builder.fadd(a, b, flags=["contract"])
+    keeps = builder.or_(builder.fcmp_ordered(">", a, b), builder.fcmp_unordered("!=", a, a))
+    return builder.select(keeps, a, b)  # a NaN stays, as it does in a sum
 
 
-# Terms take obs, pred, weight and the extras. The count and the weight come before their own.
+@lanes.intrinsic
+def _merged(context: Any, recipe: Any, total: Any, terms: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        fields = [
+            _merge(builder, start, *(builder.extract_value(own, k) for own in args[1:]))
+            for k, start in enumerate(_starts_of(recipe))
+        ]
+        return context.make_tuple(builder, total, fields)
+
+    return total(recipe, total, terms), generate
 
 
-def _squares(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    e = p - o if used else 0.0
-    return (w * e * e,)
+@lanes.intrinsic
+def _merge_into(context: Any, recipe: Any, total: Any, memory: Any, index: Any, pitch: Any) -> Any:
+    """Merge all lanes of each field into one number. Those lie `pitch` apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.gep(args[2], [args[3]])
+        for k, start in enumerate(_starts_of(recipe)):
+            field = builder.extract_value(args[1], k)
+            while half := field.type.count // 2:
+                picks = ir.VectorType(ir.IntType(32), half)
+                ends = [picks(list(range(first, first + half))) for first in (0, half)]
+                field = _merge(
+                    builder, start, *(builder.shuffle_vector(field, field, e) for e in ends)
+                )
+            value = builder.extract_element(field, ir.IntType(32)(0))
+            builder.store(_merge(builder, start, builder.load(place), value), place)
+            place = builder.gep(place, [args[4]])
+        return context.get_dummy_value()
+
+    return types.void(recipe, total, memory, types.intp, types.intp), generate
 
 
-def _errors(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    e = p - o if used else 0.0
-    return w * e * e, w * e, abs(w * e)
+@by_type
+def _own_terms(recipe: Any, values: Any) -> Any:
+    terms = njit(**INLINE)(recipe.instance_class.terms)
+    return lambda recipe, values: terms(*values)
 
 
-def _moments(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    e = p - o if used else 0.0
-    a = o - x if used else 0.0
-    b = p - y if used else 0.0
-    wa, wb, d = w * a, w * b, b - a
-    return w * e * e, w * e, abs(w * e), wa, wb, wa * a, wb * b, wa * b, w * d * d
-
-
-def _agreement(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    a = o - x if used else 0.0
-    b = p - x if used else 0.0
-    reach = abs(a) + abs(b)
-    side = (1.0 if a > 0 else 0.0) - (1.0 if a < 0 else 0.0)
-    both_sides = side + (1.0 if b > 0 else 0.0) - (1.0 if b < 0 else 0.0)
-    return w * reach * reach, w * reach * both_sides, w * abs(a), w * side
-
-
-def _ratios(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    wrong = used & (p != o)  # an exact 0 has no relative error
-    relative = abs((p - o) / o) if wrong else 0.0
-    fractional = 2 * (p - o) / (p + o) if wrong else 0.0
-    within = used & (min(0.5 * o, 2 * o) <= p) & (p <= max(0.5 * o, 2 * o))
-    return w * relative, w * fractional, w if within else 0.0
-
-
-def _events(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    observed, predicted = o >= x, p >= y
-    return (
-        w if used & (not predicted) & (not observed) else 0.0,
-        w if used & (not predicted) & observed else 0.0,
-        w if used & predicted & (not observed) else 0.0,
-        w if used & predicted & observed else 0.0,
-    )
-
-
-def _given(recipe: Any, o: float, p: float, w: float, x: float, y: float, used: bool) -> Any:
-    return (w * x if used else 0.0,)
-
-
-_TERMS = {
-    Squares: _squares,
-    Errors: _errors,
-    Moments: _moments,
-    Agreement: _agreement,
-    Ratios: _ratios,
-    Events: _events,
-    Given: _given,
-}
-
-
-def _by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
-    """A function for kernels, whose body `choose` picks from the types of its arguments."""
-
-    def compiled_only(*args: Any) -> Any:
-        raise TypeError(f"{choose.__name__} exists only inside kernels")
-
-    overload(compiled_only, jit_options=_INLINE, strict=False)(choose)
-    return compiled_only
-
-
-@_by_type
-def _own_terms(recipe: Any, o: Any, p: Any, w: Any, x: Any, y: Any, used: Any) -> Any:
-    return _TERMS[recipe.instance_class]
-
-
-@_by_type
+@by_type
 def _is_shifted(recipe: Any) -> Any:
-    """Whether the extras are the first pair of each series, stored after the sums."""
-    shifted = recipe.instance_class is Moments
+    shifted = recipe.instance_class in recipes.SHIFTED
     return lambda recipe: shifted
 
 
-@_intrinsic
-def _address(context: Any, array: Any) -> Any:
-    """An array's memory. Its reference counts and negative indices would stop vectorisation."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_array(array)(context, builder, args[0]).data
-
-    return types.CPointer(array.dtype)(array), generate
-
-
-@_by_type
-def _memory(operand: Any) -> Any:
-    if isinstance(operand, types.NoneType):
-        return lambda operand: None
-    if operand.ndim == 2:
-        return lambda operand: (_address(operand),)
-    return lambda operand: _address(operand)
-
-
-@_inline
-def _memories(operands: Any) -> Any:
-    o, p, w, x, y = operands
-    return _memory(o), _memory(p), _memory(w), _memory(x), _memory(y)
-
-
-@_by_type
-def _cursor(operand: Any, offset: Any) -> Any:
-    """An operand in one row: its memory and offset, or its value if that is constant there."""
-    if isinstance(operand, types.NoneType):
-        return lambda operand, offset: 1.0
-    if isinstance(operand, types.BaseTuple):
-        return lambda operand, offset: operand[0][offset]
-    return lambda operand, offset: (operand, offset)
-
-
-@_by_type
-def _at(cursor: Any, j: Any) -> Any:
-    if isinstance(cursor, types.BaseTuple):
-        return lambda cursor, j: cursor[0][cursor[1] + j]
-    return lambda cursor, j: cursor
-
-
-@_by_type
-def _is_weighted(weight: Any) -> Any:
-    weighted = not isinstance(weight, types.NoneType)
-    return lambda weight: weighted
-
-
-def _tuple_addition(*flags: str) -> Any:
-    @_intrinsic
-    def add(context: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            total = args[0]
-            for i in range(len(left)):
-                pair = [builder.extract_value(arg, i) for arg in args]
-                total = builder.insert_value(total, builder.fadd(*pair, flags=flags), i)
-            return total
-
-        return left(left, right), generate
-
-    return add
-
-
-# A sum along a row vectorises only if it may be reordered. Across rows that spills registers.
-_add, _add_in_any_order = _tuple_addition("contract"), _tuple_addition("contract", "reassoc")
-
-
-@_inline
-def _row(operands: Any, cells: Any, cell: int, rows: Any, row: int) -> Any:
-    return (
-        _cursor(operands[0], cells[cell, 0] + rows[row, 0]),
-        _cursor(operands[1], cells[cell, 1] + rows[row, 1]),
-        _cursor(operands[2], cells[cell, 2] + rows[row, 2]),
-        _cursor(operands[3], cells[cell, 3] + rows[row, 3]),
-        _cursor(operands[4], cells[cell, 4] + rows[row, 4]),
-    )
-
-
-@_inline
-def _pair(row: Any, j: int) -> Any:
-    o, p = _at(row[0], j), _at(row[1], j)
-    w = np.float64(_at(row[2], j))
+@inlined
+def _pair(like: Any, row: Any, j: int) -> Any:
+    o, p, w = read(like, row[0], j), read(like, row[1], j), read(like, row[2], j)
     valid = (o == o) & (p == p)
     return o, p, w, valid, valid & (w > 0)
 
 
-@_inline
-def _terms(recipe: Any, operands: Any, row: Any, j: int, x: float, y: float) -> Any:
-    o, p, w, valid, used = _pair(row, j)
-    if not _is_shifted(recipe):
-        x, y = np.float64(_at(row[3], j)), np.float64(_at(row[4], j))
-    w = w if used or not _is_weighted(operands[2]) else 0.0
-    own = _own_terms(recipe, np.float64(o), np.float64(p), w, x, y, used)
-    return (1.0 if valid else 0.0, w if used else 0.0) + own  # noqa: RUF005
+@inlined
+def _added(recipe: Any, total: Any, weighted: bool, row: Any, j: int, inside: Any, xy: Any) -> Any:
+    """`total` with the pairs from j on, in the lanes that are `inside`. `xy` are any shifts."""
+    like = total[0]
+    o, p, w, valid, used = _pair(like, row, j)
+    valid, used = valid & inside, used & inside
+    x, y = xy if _is_shifted(recipe) else (read(like, row[3], j), read(like, row[4], j))
+    counted = where(used, w, 0)
+    # A weight that is seen to be 1 costs no multiplication, and the count stands in for its sum.
+    own = _own_terms(recipe, (o, p, counted if weighted else w, x, y, used))
+    total = _merged(recipe, total, (where(valid, 1, 0), counted) + own)  # noqa: RUF005
+    return (total[0], total[1] if weighted else total[0]) + total[2:]  # noqa: RUF005
 
 
-@_inline
-def _finite(value: float) -> float:
-    return value if abs(value) < np.inf else 0.0
-
-
-@_inline
-def _four_rows(operands: Any, cells: Any, cell: int, rows: Any, r: int) -> Any:
-    a, b = _row(operands, cells, cell, rows, r), _row(operands, cells, cell, rows, r + 1)
-    return a, b, _row(operands, cells, cell, rows, r + 2), _row(operands, cells, cell, rows, r + 3)
-
-
-@_inline
-def _add_three(
-    total: Any, recipe: Any, operands: Any, rows: Any, j: int, x: float, y: float
-) -> Any:
-    total = _add(total, _terms(recipe, operands, rows[1], j, x, y))
-    total = _add(total, _terms(recipe, operands, rows[2], j, x, y))
-    return _add(total, _terms(recipe, operands, rows[3], j, x, y))
-
-
-@_inline
-def _accumulate(sums: Any, j: int, terms: Any, weighted: bool) -> None:
-    for field in range(len(terms)):
-        if weighted or field != 1:  # the count stands in for unit weights
-            sums[field * PITCH + j] += terms[field]
-
-
-@_inline
-def _seed(row: Any, first: int, sums: Any, shifts: int, waiting: Any, width: int) -> bool:
-    """Give the cells that still wait for a shift this row's pair. Returns whether any waits on."""
-    found = np.int32(0)
-    for j in range(width):
-        o, p, _, _, used = _pair(row, first + j)
-        found = np.int32(found | (waiting[j] & np.int32(used)))
-    if found:
-        left = np.int32(0)
-        for j in range(width):
-            o, p, _, _, used = _pair(row, first + j)
-            take = (waiting[j] & np.int32(used)) != 0
-            x, y = sums[shifts + j], sums[shifts + PITCH + j]
-            sums[shifts + j] = _finite(np.float64(o)) if take else x
-            sums[shifts + PITCH + j] = _finite(np.float64(p)) if take else y
-            waiting[j] &= np.int32(not used)
-            left |= waiting[j]
-        return left != 0
-    return True
+@inlined
+def _seed(sums: Any, held: int, pitch: int, empty: Any, waiting: Any, row: Any, j: int) -> Any:
+    """Store this row's pairs as the shifts of the lanes that wait for one. Which wait on?"""
+    x, y = load_each(empty[:2], sums, held, pitch)
+    o, p, _, _, used = _pair(x, row, j)
+    x = where(waiting & used & (abs(o) < np.inf), o, x)
+    y = where(waiting & used & (abs(p) < np.inf), p, y)
+    store_each((x, y), sums, held, pitch)
+    return waiting & ~used
 
 
 @kernel
 def sum_across(
-    recipe: Any, arrays: Any, cells: Any, rows: Any, ends: Any, scratch: Any, out: Any
+    recipe: Any, arrays: Any, cells: Any, rows: Any, ends: Any, batch: int, room: Any, out: Any
 ) -> None:
-    """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :]`."""
-    operands, length = _memories(arrays), out.shape[3]
-    weighted, shifts = _is_weighted(operands[2]), len(recipe.zeros) * PITCH
-    sums, waiting, results = _address(scratch[0]), _address(scratch[1]), _address(out)
-    for cell in range(len(cells)):
+    """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :]`.
+
+    A pass adds `batch` rows to some columns' sums, which `room` holds, with any shifts after them.
+    """
+    operands, results, empty = memories(arrays), address(out), _empty(recipe)
+    weighted, (n, numbers), length = is_present(operands[2]), _numbered(recipe), out.shape[3]
+    sums, depth, shifts = address(room), len(empty) + 2, len(empty) * n
+    blocks, one = -(-length // WIDTH), min(batch, 1)  # a step of a known 1 is unrolled, and spills
+    for block in range(len(cells) * blocks):
+        cell, first, r = block // blocks, block % blocks * WIDTH, 0
+        columns = range(0, min(WIDTH, length - first), n)
         for slot in range(len(ends)):
-            for first in range(0, length, WIDTH):
-                r, width = ends[slot - 1] if slot else 0, min(WIDTH, length - first)
-                for field in range(len(out)):
-                    for j in range(width):
-                        sums[field * PITCH + j] = 0.0
-                any_waits = _is_shifted(recipe)
-                for j in range(width * any_waits):
-                    waiting[j] = 1
-                while r < ends[slot]:
-                    # Eight rows a pass cut the traffic on the accumulators to an eighth.
-                    batch = 8 if r + 8 <= ends[slot] else 1
-                    for k in range(r, r + batch):
-                        if _is_shifted(recipe) and any_waits:
-                            row = _row(operands, cells, cell, rows, k)
-                            any_waits = _seed(row, first, sums, shifts, waiting, width)
-                    if batch == 8:
-                        a, b = (
-                            _four_rows(operands, cells, cell, rows, r),
-                            _four_rows(operands, cells, cell, rows, r + 4),
-                        )
-                        for j in range(width):
-                            x, y = sums[shifts + j], sums[shifts + PITCH + j]
-                            terms = _terms(recipe, operands, a[0], first + j, x, y)
-                            terms = _add_three(terms, recipe, operands, a, first + j, x, y)
-                            terms = _add(terms, _terms(recipe, operands, b[0], first + j, x, y))
-                            terms = _add_three(terms, recipe, operands, b, first + j, x, y)
-                            _accumulate(sums, j, terms, weighted)
-                    else:
-                        row = _row(operands, cells, cell, rows, r)
-                        for j in range(width):
-                            x, y = sums[shifts + j], sums[shifts + PITCH + j]
-                            terms = _terms(recipe, operands, row, first + j, x, y)
-                            _accumulate(sums, j, terms, weighted)
-                    r += batch
-                for field in range(len(out)):
-                    source = field * PITCH if weighted or field != 1 else 0
-                    target = ((field * len(ends) + slot) * len(cells) + cell) * length + first
-                    for j in range(width):
-                        results[target + j] = sums[source + j]
+            for column in columns:
+                store_each(empty + empty[:2], sums, column * depth, n)
+            any_waits = True
+            while r < ends[slot]:
+                stop = ends[slot] if ends[slot] - r <= 1.5 * batch else r + batch
+                if _is_shifted(recipe) and any_waits:
+                    any_waits = False
+                    for column in columns:
+                        j, held = min(first + column, length - n), column * depth
+                        waiting, k = load_each(empty, sums, held, n)[1] == 0, r
+                        while k < stop and anywhere(waiting):
+                            row, k = row_at(operands, cells, cell, rows, k), k + 1
+                            waiting = _seed(sums, held + shifts, n, empty, waiting, row, j)
+                        any_waits |= anywhere(waiting)
+                # The next pass is taken to lie as far from this one as its first row does.
+                after = min(block + (stop == len(rows)), len(cells) * blocks - 1)
+                next_cell, next_row = after // blocks, stop % len(rows)
+                ahead_o = cells[next_cell, 0] + rows[next_row, 0] - cells[cell, 0] - rows[r, 0]
+                ahead_p = cells[next_cell, 1] + rows[next_row, 1] - cells[cell, 1] - rows[r, 1]
+                moved = after % blocks * WIDTH - first + _SKEW * (blocks > 1)
+                for column in columns:
+                    j = min(first + column, length - n)  # the last lanes overlap those before
+                    total, k = load_each(empty, sums, column * depth, n), r
+                    xy = load_each(empty[:2], sums, column * depth + shifts, n)
+                    while k < stop:
+                        row, k = row_at(operands, cells, cell, rows, k), k + one
+                        expect(row[0], j + moved, ahead_o)
+                        expect(row[1], j + moved, ahead_p)
+                        total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
+                    store_each(total, sums, column * depth, n)
+                r = stop
+            for field in range(len(out)):
+                target = ((field * len(ends) + slot) * len(cells) + cell) * length
+                for column in columns:
+                    done = load_each(empty[:1], sums, column * depth + field * n, n)
+                    store_each(done, results, target + min(first + column, length - n), n)
 
 
 @kernel
-def sum_along(recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
-    """Add the spans of rows, as `Rows.with_spans` gives them, to `out[field, slot, cell]`."""
-    operands, fields = _memories(arrays), len(recipe.zeros)
+def sum_along(
+    recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, length: int, out: Any
+) -> None:
+    """Sum the spans of rows, as `Rows.with_spans` gives them, into `out[field, slot, cell]`."""
+    operands, results, empty = memories(arrays), address(out), _empty(recipe)
+    weighted, (n, numbers), pitch = is_present(operands[2]), _numbered(recipe), out.size // len(out)
+    step = n * min(length, 1)  # a known step is unrolled, and spills
+    for field in range(len(out)):
+        start = recipe.starts[field] if field < len(empty) else 0.0
+        for j in range(pitch):
+            results[field * pitch + j] = start
     for cell in range(len(cells)):
         for r in range(len(rows)):
-            row = _row(operands, cells, cell, rows, r)
+            row = row_at(operands, cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
-                start, stop, slot = spans[span, 0], spans[span, 1], spans[span, 2] + rows[r, 7]
-                x = y = 0.0
+                j, stop, total = spans[span, 0], spans[span, 1], empty
+                target = x = y = (spans[span, 2] + rows[r, 7]) * len(cells) + cell
                 if _is_shifted(recipe):
-                    x, y = out[fields, slot, cell], out[fields + 1, slot, cell]
-                    if out[1, slot, cell] == 0:
-                        for j in range(start, stop):
-                            o, p, _, _, used = _pair(row, j)
-                            if used:
-                                x, y = _finite(np.float64(o)), _finite(np.float64(p))
-                                break
-                        out[fields, slot, cell], out[fields + 1, slot, cell] = x, y
-                total = recipe.zeros
-                for j in range(start, stop):
-                    total = _add_in_any_order(total, _terms(recipe, operands, row, j, x, y))
-                for field in range(fields):
-                    out[field, slot, cell] += total[field]
+                    x, y = target + len(empty) * pitch, target + (len(empty) + 1) * pitch
+                    for k in range(j, stop if results[pitch + target] == 0 else j):
+                        o, p, _, _, used = _pair(0.0, row, k)
+                        if used:
+                            results[x] = o if abs(o) < np.inf else 0
+                            results[y] = p if abs(p) < np.inf else 0
+                            break
+                while j + n <= stop:
+                    expect(row[0], j + _AHEAD, 0)
+                    expect(row[1], j + _AHEAD, 0)
+                    xy = spread(numbers, results[x]), spread(numbers, results[y])
+                    total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
+                    j += step
+                if j < stop:
+                    first = max(min(j, length - n), 0)
+                    inside = (numbers >= j - first) & (numbers < stop - first)
+                    xy = spread(numbers, results[x]), spread(numbers, results[y])
+                    total = _added(recipe, total, weighted, row, first, inside, xy)
+                _merge_into(recipe, total, results, target, pitch)
 
 
-@_inline
+@inlined
 def _count(classes: int, row: Any, j: int, results: Any, first: int, per_field: int) -> bool:
-    o, p, w, valid, used = _pair(row, j)
+    o, p, w, valid, used = _pair(0.0, row, j)
     if used:
         results[first + (2 + np.int64(p) * classes + np.int64(o)) * per_field] += w
     return valid
@@ -373,12 +247,12 @@ def _count(classes: int, row: Any, j: int, results: Any, first: int, per_field: 
 @kernel
 def tally(classes: int, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
     """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`."""
-    operands, results = _memories(arrays), _address(out)
+    operands, results = memories(arrays), address(out)
     _, n_slots, n_cells, length = out.shape
     per_field = n_slots * n_cells * length
     for cell in range(n_cells):
         for r in range(len(rows)):
-            row = _row(operands, cells, cell, rows, r)
+            row = row_at(operands, cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
                 first = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length
                 start, stop = spans[span, 0], spans[span, 1]

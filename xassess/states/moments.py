@@ -1,38 +1,45 @@
 """States of numbers: sums of errors, moments of both sides, and Willmott's second pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from xassess.states.base import KernelState, Sums
+from xassess.states.base import KernelState, State, Sums
 from xassess.states.tile import Array
 
 # Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
-# the weighted sums of e², e, |e|, a, b, a², b², ab and (b - a)².
-EE, E, ABS_E, A, B, AA, BB, AB, DD, SHIFT_O, SHIFT_P = range(2, 13)
+# the weighted sums of e², a, b, a², b² and ab, and in `Moments` those of e, |e| and (b - a)².
+EE, A, B, AA, BB, AB, E, ABS_E, DD = range(2, 11)
+SHIFT_O, SHIFT_P = -2, -1
 
 
-class ErrorSums(Sums):
-    @cached_property
-    def bias(self) -> Array:
-        return self.mean(E)
-
+class SquareSums(Sums):
     @cached_property
     def mse(self) -> Array:
         return self.mean(EE)
-
-    @property
-    def mae(self) -> Array:
-        return self.mean(ABS_E)
 
     @property
     def sse(self) -> Array:
         return np.where(self.weight.real > 0, self.fields[EE], np.nan)
 
 
-class MomentSums(ErrorSums):
+class ErrorSums(SquareSums):
+    #: The field of the sum of e, which that of |e| follows.
+    errors = EE + 1
+
+    @cached_property
+    def bias(self) -> Array:
+        return self.mean(self.errors)
+
+    @property
+    def mae(self) -> Array:
+        return self.mean(self.errors + 1)
+
+
+class ComomentSums(SquareSums):
     @cached_property
     def _a(self) -> Array:
         return self.mean(A)
@@ -62,8 +69,8 @@ class MomentSums(ErrorSums):
         return self._variance(BB, self._b)
 
     @cached_property
-    def var_error(self) -> Array:
-        return self._variance(DD, self._b - self._a)
+    def bias(self) -> Array:
+        return (self.fields[SHIFT_P] - self.fields[SHIFT_O]) + (self._b - self._a)
 
     @cached_property
     def covariance(self) -> Array:
@@ -88,16 +95,24 @@ class MomentSums(ErrorSums):
         return np.where(abs(r.real) > 1, np.sign(r.real), r)
 
 
+class MomentSums(ErrorSums, ComomentSums):
+    errors = E
+
+    @cached_property
+    def var_error(self) -> Array:
+        return self._variance(DD, self._b - self._a)
+
+
 @dataclass(frozen=True)
 class Squares(KernelState):
     """The sum of the squared errors alone, which takes no longer than reading them."""
 
     @property
     def n_fields(self) -> int:
-        return E
+        return 3
 
-    def read(self, fields: Array) -> ErrorSums:
-        return ErrorSums(fields)
+    def read(self, fields: Array) -> SquareSums:
+        return SquareSums(fields)
 
 
 @dataclass(frozen=True)
@@ -108,29 +123,29 @@ class Errors(KernelState):
 
     @property
     def n_fields(self) -> int:
-        return A
+        return 5
 
     def read(self, fields: Array) -> ErrorSums:
         return ErrorSums(fields)
 
 
 @dataclass(frozen=True)
-class Moments(KernelState):
-    """`Errors`, and both sides' moments around a pair from the series itself.
+class Comoments(KernelState):
+    """`Squares`, and both sides' moments around a pair from the series itself.
 
     That shift keeps float64 sums accurate far from zero, and a constant series' variance at
-    exactly 0. The error's own sums are kept: rebuilt from the sides', small errors would vanish.
+    exactly 0.
     """
 
-    includes: ClassVar[tuple[type, ...]] = (Squares, Errors)
+    includes: ClassVar[tuple[type, ...]] = (Squares,)
     n_estimates = 5
 
     @property
     def n_fields(self) -> int:
-        return SHIFT_P + 1
+        return E + 2
 
-    def read(self, fields: Array) -> MomentSums:
-        return MomentSums(fields)
+    def read(self, fields: Array) -> ComomentSums:
+        return ComomentSums(fields)
 
     def merge(self, total: Array, part: Array) -> None:
         np.copyto(total[SHIFT_O:], part[SHIFT_O:], where=total[1] == 0)
@@ -145,6 +160,30 @@ class Moments(KernelState):
         return np.concatenate([aligned.sum(axis=1), shifts[:, 0]]), aligned
 
 
+@dataclass(frozen=True)
+class Moments(Comoments):
+    """`Comoments`, and the error's own: rebuilt from the sides', small errors would vanish."""
+
+    includes = (Squares, Errors, Comoments)
+
+    @property
+    def n_fields(self) -> int:
+        return DD + 3
+
+    def read(self, fields: Array) -> MomentSums:
+        return MomentSums(fields)
+
+
+def in_one_pass(states: Sequence[State]) -> list[State]:
+    """The states, with `Moments` where two others would each read the data for a part of it."""
+    return [
+        Moments(side=state.side)
+        if type(state) is Comoments and Errors(side=state.side) in states
+        else state
+        for state in states
+    ]
+
+
 def _add_change_of_shift(out: Array, part: Array, shifts: Array) -> None:
     """Add to `out` what the sums of `part` gain when they are taken around `shifts`."""
     da, db = part[SHIFT_O:] - shifts
@@ -156,10 +195,11 @@ def _add_change_of_shift(out: Array, part: Array, shifts: Array) -> None:
     out[AA] += da * both_a
     out[BB] += db * both_b
     out[AB] += da * moved_b + db * part[A]
-    out[DD] += (db - da) * (both_b - both_a)
+    if len(part) > DD + 2:
+        out[DD] += (db - da) * (both_b - both_a)
 
 
-SQUARES, ERRORS, MOMENTS = (Squares(),), (Errors(),), (Moments(),)
+SQUARES, ERRORS, COMOMENTS, MOMENTS = (Squares(),), (Errors(),), (Comoments(),), (Moments(),)
 
 
 class AgreementSums(Sums):
@@ -168,11 +208,11 @@ class AgreementSums(Sums):
     Each has a term that is zero at the estimate and carries its dependence on c to the bootstrap.
     """
 
-    def potential_error(self, moments: MomentSums) -> Array:
+    def potential_error(self, moments: ComomentSums) -> Array:
         """The mean of (|pred - c| + |obs - c|)²."""
         return self.mean(2) - 2 * self.mean(3) * (moments.mean_obs - moments.mean_obs.real)
 
-    def mean_deviation(self, moments: MomentSums) -> Array:
+    def mean_deviation(self, moments: ComomentSums) -> Array:
         """The mean of |obs - c|."""
         return self.mean(4) - self.mean(5) * (moments.mean_obs - moments.mean_obs.real)
 

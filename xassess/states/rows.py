@@ -1,4 +1,4 @@
-"""Seeing a tile of any layout as rows of contiguous memory, copying only where it has none."""
+"""Seeing a tile of any layout as rows of evenly spaced values, copying only where it has none."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -10,10 +10,14 @@ from numpy.lib.stride_tricks import as_strided
 
 from xassess.states.tile import Array, Tile
 
-# Shorter rows cost more in loop overhead than a transposing copy does.
+# Kernels read up to this many values of a row at a time.
+MOST_LANES = 8
+# Shorter rows cost more in loop overhead than reading across them does.
 SHORT_ROW = 24
 # Rows this long gain nothing from being joined by copying a small operand.
 _LONG_ROW = 256
+# Copying these is quicker than compiling a kernel for their step.
+_FEW_VALUES = 2**14
 _OPERANDS = 5
 
 
@@ -38,14 +42,14 @@ def _steps(array: Array) -> list[int]:
 
 
 def _row_step(array: Array, shape: Sequence[int], inner: Sequence[int]) -> int | None:
-    """1 if the array is contiguous along a row, 0 if it is constant there, else None."""
+    """How far apart the values of a row lie, if they are evenly spaced."""
     steps = _steps(array)
     step = expected = steps[inner[-1]] if inner else 1
     for axis in reversed(inner):
         if steps[axis] != expected:
             return None
         expected *= shape[axis]
-    return step if step in (0, 1) else None
+    return step
 
 
 def _choose_row(arrays: list[Array], shape: Sequence[int], summed: Sequence[bool]) -> list[int]:
@@ -73,7 +77,8 @@ def _choose_row(arrays: list[Array], shape: Sequence[int], summed: Sequence[bool
     inner = grown([axis for axis in order if summed[axis] == summed[order[-1]]])
     if prod(shape[axis] for axis in inner) < SHORT_ROW:
         other = grown([axis for axis in order if summed[axis] != summed[order[-1]]])
-        if prod(shape[axis] for axis in other) >= 4 * SHORT_ROW:
+        fills_no_lanes = not summed[order[-1]] and prod(shape[i] for i in inner) < MOST_LANES
+        if fills_no_lanes or prod(shape[axis] for axis in other) >= 4 * SHORT_ROW:
             return other
     return inner
 
@@ -87,22 +92,24 @@ def _in_row_order(array: Array, shape: Sequence[int], inner: Sequence[int]) -> A
     return full.transpose(order).copy().transpose(np.argsort(order))
 
 
-def _flat(array: Array, shape: Sequence[int], inner: Sequence[int]) -> tuple[Array, int, list[int]]:
+def _flat(array: Array, shape: Sequence[int], inner: Sequence[int]) -> tuple[Any, int, list[int]]:
     """An operand as a kernel takes it, with its first offset and its step on each axis."""
     array = as_native(array)
     step = _row_step(array, shape, inner)
-    if step is None:
-        array = _in_row_order(array, shape, inner)
+    is_short = step != 0 and prod(shape[axis] for axis in inner) < MOST_LANES
+    if step is None or is_short or (step not in (0, 1) and array.size < _FEW_VALUES):
+        array, step = _in_row_order(array, shape, inner), 1
     steps, first = _steps(array), 0
-    if array.flags.c_contiguous:
-        flat = array.reshape(-1).view()
+    if is_short or array.flags.c_contiguous:
+        flat = array.ravel("K")
+        flat = np.append(flat, np.zeros(MOST_LANES, flat.dtype)) if is_short else flat.view()
         flat.flags.writeable = False  # one signature for read-only and writable inputs
     else:
         reach = [s * (n - 1) for s, n in zip(steps, array.shape, strict=True)]
         first = -sum(r for r in reach if r < 0)
         lowest = array[tuple(slice(None, None, -1 if s < 0 else 1) for s in steps)]
         flat = as_strided(lowest, (sum(map(abs, reach)) + 1,), (array.itemsize,), writeable=False)
-    return (flat[:, None] if step == 0 else flat), first, steps
+    return (flat[:, None] if step == 0 else flat if step == 1 else (flat, step)), first, steps
 
 
 def _offsets(steps: Array, shape: Sequence[int], axes: Sequence[int], first: Any) -> Array:
@@ -148,6 +155,7 @@ class Rows:
         self.outer = [axis for axis in axes if summed[axis] and axis not in inner]
         self.stored = folded + self.kept + inner * self.is_across
 
+        self.itemsize = pred.itemsize
         absent = (None, 0, [0] * len(shape))
         flats = [absent if array is None else _flat(array, shape, inner) for array in given]
         self.operands, firsts, steps = zip(*flats, strict=True)
@@ -170,6 +178,11 @@ class Rows:
             return self.rows, np.array([len(self.rows)])
         order = np.argsort(self.slots, kind="stable")[np.count_nonzero(self.slots < 0) :]
         return self.rows[order], np.bincount(self.slots[order], minlength=self.n_slots).cumsum()
+
+    @property
+    def batch(self) -> int:
+        """How many rows to read side by side. Those a whole page apart share a set of the cache."""
+        return 8 if (self.rows[1:2, 1] * self.itemsize % 4096).any() else 4
 
     def with_spans(self) -> tuple[Array, Array]:
         """The rows, and the stretches of a row that share a slot, as (start, stop, slot).
@@ -204,15 +217,18 @@ class Rows:
 
 
 def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
-    """The sums of the terms of one of the recipes in `kernels`."""
-    from xassess.states import kernels  # numba is slow to import
+    """The sums of the terms of one of the `recipes`."""
+    from xassess.states import kernels, recipes  # numba is slow to import
 
-    recipe = getattr(kernels, recipe_name)()
+    given, out = (
+        (getattr(recipes, recipe_name)(), rows.operands, rows.cells),
+        np.empty(rows.out_shape(fields)),
+    )
     if rows.is_across:
-        out = np.empty(rows.out_shape(fields))
-        scratch = np.empty((len(recipe.zeros) + 2) * kernels.PITCH), np.empty(rows.length, np.int32)
-        kernels.sum_across(recipe, rows.operands, rows.cells, *rows.by_slot(), scratch, out)
+        room = np.empty((fields + 2) * kernels.WIDTH + MOST_LANES)
+        kernels.sum_across(
+            *given, *rows.by_slot(), rows.batch, room[-room.ctypes.data // 8 % 8 :], out
+        )
     else:
-        out = np.zeros(rows.out_shape(fields)[:3])
-        kernels.sum_along(recipe, rows.operands, rows.cells, *rows.with_spans(), out)
+        kernels.sum_along(*given, *rows.with_spans(), rows.length, out)
     return rows.as_summary(out)

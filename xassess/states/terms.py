@@ -121,49 +121,34 @@ class SquaredWeights(State):
         return WeightSums(fields)
 
 
-def _largest(terms: Array, tile: Tile) -> Array:
-    if not tile.slots:
-        return np.fmax.reduce(terms, axis=tuple(np.flatnonzero(tile.reduced).tolist()))
-    largest = np.full((1, tile.n_slots + 1, *tile.kept_shape), np.nan)
-    np.fmax.at(largest.ravel(), tile.places(0), terms.ravel())
-    return largest[0, 1:]
+class ExtremeValues(Sums):
+    def _largest(self, field: int) -> Array:
+        return np.where(self.weight.real > 0, self.fields[field], np.nan)
 
-
-class LargestValue(Sums):
     @property
-    def largest(self) -> Array:
-        return np.where(self.weight.real > 0, self.fields[2], np.nan)
+    def largest_error(self) -> Array:
+        return self._largest(2)
+
+    @property
+    def range_obs(self) -> Array:
+        return self._largest(3) + self._largest(4)
 
 
 @dataclass(frozen=True)
-class Largest(State):
-    """The greatest `func(obs, pred)`, which is NaN for gaps, of the pairs that have weight."""
-
-    func: Callable[[Array, Array], Array]
-    in_place = False
+class Extremes(KernelState):
+    """The greatest |e|, obs and -obs of the pairs that have weight."""
 
     @property
     def n_fields(self) -> int:
-        return 3
+        return 5
 
-    def summarise(self, tile: Tile) -> Array:
-        obs, pred = self.operands(tile)
-        summary = sum_terms("Squares", 3, Rows(tile, obs, pred))
-        terms = self.func(obs, pred)
-        terms = np.broadcast_to(
-            terms if tile.weight is None else np.where(tile.weight > 0, terms, np.nan), tile.shape
-        )
-        # fmax passes over gaps. An error of inf - inf is none, and shows in the sum of squares.
-        summary[2] = np.where(np.isnan(summary[2]), np.nan, _largest(terms, tile))
-        return summary
-
-    def read(self, fields: Array) -> LargestValue:
-        return LargestValue(fields)
+    def read(self, fields: Array) -> ExtremeValues:
+        return ExtremeValues(fields)
 
     def merge(self, total: Array, part: Array) -> None:
-        total[2] = np.maximum(*(np.where(own[1] > 0, own[2], -np.inf) for own in (total, part)))
+        total[2:] = np.maximum(*(np.where(own[1] > 0, own[2:], -np.inf) for own in (total, part)))
         total[:2] += part[:2]
 
     def pool(self, parts: Array) -> tuple[Array, Array]:
-        largest = np.where(parts[1] > 0, parts[2], -np.inf).max(axis=0)
-        return np.concatenate([parts[:2].sum(axis=1), largest[None]]), parts[:2]
+        largest = np.where(parts[1] > 0, parts[2:], -np.inf).max(axis=1)
+        return np.concatenate([parts[:2].sum(axis=1), largest]), parts[:2]

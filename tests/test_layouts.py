@@ -1,0 +1,50 @@
+"""The kernels read any layout of memory, several values at a time, and nothing beside it."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import xassess as xa
+
+
+def expected(obs, pred, axis):
+    o, p = (np.where(np.isnan(obs + pred), np.nan, side.astype(float)) for side in (obs, pred))
+    a, b = (side - np.nanmean(side, axis, keepdims=True) for side in (o, p))
+    return {
+        "count": (o == o).sum(axis),
+        "rmse": np.sqrt(np.nanmean((p - o) ** 2, axis)),
+        "mae": np.nanmean(abs(p - o), axis),
+        "pearson_r": np.nansum(a * b, axis)
+        / np.sqrt(np.nansum(a * a, axis) * np.nansum(b * b, axis)),
+        "centered_rmse": np.nanstd(p - o, axis),
+        "max_error": np.nanmax(abs(p - o), axis),
+    }
+
+
+def among_infinities(values, rng):
+    """The same values as a view of other memory, in any order of the axes and with any steps."""
+    order, steps = rng.permutation(values.ndim), rng.choice([1, 1, 1, -1, 2, -3], values.ndim)
+    shape = np.array(values.shape) * abs(steps) + 2 * (margins := rng.integers(0, 2, values.ndim))
+    memory = np.full(shape[order], np.inf, values.dtype).transpose(np.argsort(order))
+    view = memory[tuple(slice(m, n - m) for m, n in zip(margins, shape, strict=True))]
+    view = view[tuple(slice(None, None, step) for step in steps)]
+    view[...] = values
+    return view
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "shape", [(3, 7, 5), (9, 2, 31), (21, 1, 1027), (13, 2, 2048), (2, 3001, 12)]
+)
+def test_any_layout_gives_the_plain_formulas(shape):
+    rng = np.random.default_rng(shape)
+    for axis in [0, 1, 2, (0, 2), (0, 1, 2)] * 2:
+        obs, pred = rng.normal(300, 1, (2, *shape)).astype("f4")
+        obs[rng.random(shape) < 0.2] = obs[:10, :, :3] = np.nan
+        sides = (xr.DataArray(among_infinities(own, rng), dims=list("abc")) for own in (obs, pred))
+        a = xa.assess(obs=next(sides), pred=next(sides))
+        dims = np.array(list("abc"))[np.atleast_1d(axis)].tolist()
+        for name, values in expected(obs, pred, axis).items():
+            np.testing.assert_allclose(
+                a.metrics(name, dims)[name], values, 1e-9, 1e-12, err_msg=name
+            )
