@@ -165,7 +165,10 @@ Field = Stored | Derived
 def blank(values: Array, keep: Array) -> Array:
     """The values, missing where `keep` is false."""
     if values.dtype.kind in "biuf":
-        return np.where(keep, values, np.result_type(values.dtype, np.float32).type(np.nan))
+        dtype = np.result_type(values.dtype, np.float32)
+        if keep.all() and np.broadcast_shapes(keep.shape, values.shape) == values.shape:
+            return values.astype(dtype, copy=False)
+        return np.where(keep, values, dtype.type(np.nan))
     if values.dtype.kind in "mM":
         return np.where(keep, values, values.dtype.type("NaT"))
     return np.where(keep, values.astype(object), np.nan)

@@ -17,8 +17,11 @@ from xassess.states.bins import Bins, Ranks
 from xassess.states.fractions import Fractions, GridAxis
 from xassess.states.moments import Squares
 from xassess.states.tables import Classes, Confusion, Events
+from xassess.states.terms import Mean
 
 _MOST_SHARES = 100
+# The recipes that score the probability of one event as they read it.
+_OF_ONE_EVENT = {"brier": "Squares", "log_loss": "LogLoss"}
 
 
 def counting_state(plan: Plan) -> State:
@@ -90,6 +93,8 @@ def _bound_state(plan: Plan, state: State) -> State:
         return replace(state, edges=_default_edges(plan, state))
     if isinstance(state, Bins) and not state.of_probabilities and plan.scores_are_negated:
         return replace(state, edges=tuple(-edge for edge in reversed(state.edges or ())))
+    if isinstance(state, Mean) and state.form in _OF_ONE_EVENT and not plan.has_several_classes:
+        return replace(state, form="probability", recipe=_OF_ONE_EVENT[state.form])
     if isinstance(state, Ranks):
         return replace(state, n_members=plan.n_members)
     return _fractions(plan, state) if isinstance(state, Fractions) else state

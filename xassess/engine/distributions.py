@@ -23,22 +23,8 @@ from xassess.states.labels import as_label
 _ANY_CASE = Stored(np.zeros(()), ())
 
 
-def _pinball(level: Array, obs: Array, pred: Array) -> Array:
-    errors = np.subtract(obs, pred, dtype=np.float64)
-    return errors * (level - (errors < 0))
-
-
 def _coverage(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
     return blank((lower <= obs) & (obs <= upper), (lower == lower) & (upper == upper))
-
-
-def _interval_score(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
-    obs = obs.astype(np.float64)
-    return (
-        np.subtract(upper, lower, dtype=np.float64)
-        + np.maximum(lower - obs, 0) / low
-        + np.maximum(obs - upper, 0) / (1 - high)
-    )
 
 
 def _arranged(positions: Sequence[int], shares: Array) -> Array:
@@ -193,13 +179,12 @@ class Distribution:
         counts = self._counts() if fair else None
         if fair:
             self._require_ensemble("fair=True")
-        is_classes = self.plan.kind == "classes"
-        if name == "rps" and is_classes:
+        if name == "rps" and self.plan.kind == "classes":
             self.plan.class_set.require_order()
-        if name == "rps" or (is_classes and len(self.plan.class_set.labels) > 2):
+        if name == "rps" or self.plan.has_several_classes:
             func, shares = getattr(cases, name), self.shares()
         else:
-            func, shares = getattr(cases, f"{name}_of_event"), self.probability()
+            func, shares = cases.brier_of_event, self.probability()
         return Derived(func, (outcome, shares, *filter(None, [counts])))
 
     def _levels(self) -> Array:
@@ -216,9 +201,11 @@ class Distribution:
             )
         return levels.values
 
-    def pinball(self) -> Field:
-        levels = Stored(self._levels().astype(float), self.side.frame[QUANTILE].dims)
-        return Derived(_pinball, (levels, self.obs.field, self.side.field))
+    def quantile(self) -> Field:
+        return self.side.field
+
+    def quantile_level(self) -> Field:
+        return Stored(self._levels().astype(float), self.side.frame[QUANTILE].dims)
 
     def of_interval(self, name: str, level: str) -> Field:
         levels = np.atleast_1d(self._levels())
@@ -236,7 +223,7 @@ class Distribution:
         limits = (
             self.side.field.take(QUANTILE, xr.Variable((), position)) for position in positions
         )
-        func = _coverage if name == "coverage" else _interval_score
+        func = _coverage if name == "coverage" else cases.interval_score
         return Derived(partial(func, *wanted), (self.obs.field, *limits))
 
     def single(self) -> Side:

@@ -98,6 +98,11 @@ class Plan:
         """Kept, since finding it may take a pass over the data."""
         return ClassSet.of(self.classes or ClassRule(), self.sides)
 
+    @property
+    def has_several_classes(self) -> bool:
+        """More than two, which would be one event."""
+        return self.kind == "classes" and len(self.class_set.labels) > 2
+
     @cached_property
     def sizes(self) -> dict[Hashable, int]:
         """The dims of the pair, and those that modifiers broadcast it along."""

@@ -125,6 +125,9 @@ class Labeller:
             if name in self.coords and name not in self.coords.dims
         ]
         coords = self.coords.to_dataset().drop_vars(taken).coords if taken else self.coords
+        if len(variables) == 1 and not coords and not labels:  # a third of the time of a merge
+            ((name, variable),) = variables.items()
+            return xr.DataArray(variable, coords, variable.dims, name, variable.attrs).to_dataset()
         return xr.Dataset(variables, coords.assign(labels) if labels else coords)
 
     def labels(self, metrics: Sequence[Metric]) -> dict[Hashable, Any]:

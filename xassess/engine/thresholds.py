@@ -59,7 +59,7 @@ def _where_known(values: Array, thresholds: Array) -> Array:
 
 
 def _happens(below: bool, level: Array, cut: Array) -> Array:
-    return blank((level >= cut) != below, (level == level) & (cut == cut))
+    return _where_known(blank(level < cut if below else level >= cut, level == level), cut)
 
 
 @dataclass(frozen=True)

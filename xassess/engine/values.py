@@ -123,7 +123,7 @@ class Values:
                 return own.of_moments(cases.expected_square_error)
             case "coverage" | "interval_score":
                 return own.of_interval(name, level)
-            case "probability" | "pinball" | "ranks":
+            case "probability" | "quantile" | "quantile_level" | "ranks":
                 return getattr(own, name)()
             case "share":
                 return own.probability() if own.is_probabilistic else self._happens(self.sides[i])

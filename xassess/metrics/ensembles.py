@@ -110,7 +110,7 @@ class EnsembleScores(Family[Result]):
         From 0, the best, upwards. Source: Koenker and Bassett 1978.
         Also called: quantile score.
         """
-        states = (Mean("obs_number", "pinball"),)
+        states = (Mean("obs_number", "quantile", "Pinball", "quantile_level"),)
         return self._score(
             Metric("pinball", "pinball loss", mean_term, states, 1, 0, POSITIVE), dim
         )

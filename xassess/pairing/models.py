@@ -33,10 +33,10 @@ _EVERY_MODEL = "__every_model__"
 def _where_all_present(obs: Array, *preds: Array) -> Array:
     present: Any = np.True_
     for pred in preds:
+        is_like_obs = obs.dtype.kind == "f" and pred.shape[pred.ndim - obs.ndim :] == obs.shape
+        if is_like_obs and pred.dtype.kind in "biuf" and not np.isnan(pred.max()):
+            continue  # the usual case, which needs no copy
         own = is_present(pred)
-        is_like_obs = obs.dtype.kind == "f" and own.shape[own.ndim - obs.ndim :] == obs.shape
-        if is_like_obs and own.all():  # the usual case, which needs no copy
-            continue
         present = present & (own.all(axis=0) if own.ndim > obs.ndim else own)
     return obs if present is np.True_ else blank(obs, present)
 

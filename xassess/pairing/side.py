@@ -131,7 +131,7 @@ class Side:
         return find_layout(self.frame)
 
     def index(self, dim: Hashable) -> pd.Index | None:
-        return self.frame.indexes.get(dim)
+        return self.frame.indexes.get(dim) if dim in self.frame.variables else None
 
     def rename(self, names: Mapping[Hashable, Hashable]) -> "Side":
         """With other names for dims and their labels. Coordinates in the way are dropped."""

@@ -1,6 +1,5 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -49,7 +48,7 @@ class State:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(re.sub("^pred", self.side, name) for name in self.reads)
+        return tuple(name.replace("pred", self.side, 1) for name in self.reads)
 
     @property
     def whole_dims(self) -> tuple[Hashable, ...]:

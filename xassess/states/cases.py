@@ -1,16 +1,24 @@
 """What one case scores, from its members or probabilities, which run along a first axis."""
 
+from math import prod
+
 import numpy as np
 
 from xassess.errors import InputError
-from xassess.states.rows import as_native
+from xassess.states.rows import SHORT_ROW, as_native, row_step
 from xassess.states.tile import Array
 
 
 def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Array]]:
-    """The cases' shape, then the members as (member, case) and the others as (case,)."""
+    """The cases' shape, then the members as (member, row, case) and the others as (case,)."""
     shape = np.broadcast_shapes(members.shape[1:], *(other.shape for other in others))
-    members = np.broadcast_to(as_native(members), (len(members), *shape)).reshape(len(members), -1)
+    members = np.broadcast_to(as_native(members), (len(members), *shape))
+    # The longest rows that need no copy, unless those are short.
+    axes = [axis for axis, n in enumerate(members.shape) if axis and n > 1]
+    while row_step(members, members.shape, axes) is None:
+        axes = axes[1:]
+    length = prod(members.shape[axis] for axis in axes)
+    members = members.reshape(len(members), -1, length if length >= SHORT_ROW else prod(shape))
     members.flags.writeable = False  # one signature, whether that made a copy or not
     return shape, [members, *(np.broadcast_to(other, shape).ravel() for other in others)]
 
@@ -32,12 +40,7 @@ def member_mean(moments: Array) -> Array:
 
 
 def member_variance(moments: Array) -> Array:
-    """Divided by m - 1. It is infinite, not a gap, where a member is."""
-    return np.where(
-        moments[0] > 1,
-        np.nan_to_num(moments[2], nan=np.inf, posinf=np.inf) / (moments[0] - 1),
-        np.nan,
-    )
+    return moments[2]
 
 
 def expected_square_error(moments: Array) -> Array:
@@ -49,8 +52,8 @@ def crps(fair: bool, obs: Array, members: Array) -> Array:
     from xassess.states import member_kernels as kernels
 
     shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
-    lanes, network = kernels.scratch(by_case), kernels.sorting_network(len(by_case))
-    return kernels.crps(by_case, flat.astype(np.float64), fair, lanes, network).reshape(shape)
+    block, network = kernels.scratch(by_case), kernels.sorting_network(len(by_case))
+    return kernels.crps(by_case, flat.astype(np.float64), fair, block, network).reshape(shape)
 
 
 def _reaching(members: Array, *cuts: Array) -> Array:
@@ -58,14 +61,17 @@ def _reaching(members: Array, *cuts: Array) -> Array:
     from xassess.states import member_kernels as kernels
 
     shape, (by_case, *flat) = _by_case(with_members(cuts[0].ndim, members), *cuts)
-    rows = np.full((1 + len(cuts), by_case.shape[1]), -np.inf, np.result_type(np.float32, *cuts))
+    rows = np.full((1 + len(cuts), prod(shape)), -np.inf, np.result_type(np.float32, *cuts))
     rows[1:] = flat
     return kernels.reaching(by_case, rows, kernels.scratch(by_case)).reshape(-1, *shape)
 
 
 def counts_between(members: Array, cuts: Array) -> Array:
     """How many members are below, between and above the cuts; none if a cut is NaN."""
-    return -np.diff(_reaching(members, *cuts), axis=0, append=0) * ~np.isnan(cuts).any(axis=0)
+    counts = _reaching(members, *cuts)
+    for k in range(len(cuts)):
+        counts[k] -= counts[k + 1]
+    return counts * ~np.isnan(cuts).any(axis=0) if np.isnan(cuts).any() else counts
 
 
 def event_counts(below: bool, levels: Array, cut: Array) -> Array:
@@ -112,7 +118,7 @@ def _noise(shares: Array, counts: Array | None) -> Array | float:
 
 
 def shares_of(counts: Array) -> Array:
-    return counts / counts.sum(axis=0)
+    return counts / counts.sum(axis=0, dtype=counts.dtype)
 
 
 def _outcomes(obs: Array, shares: Array) -> Array:
@@ -127,8 +133,7 @@ def brier(obs: Array, shares: Array, counts: Array | None = None) -> Array:
 
 
 def brier_of_event(obs: Array, share: Array, counts: Array | None = None) -> Array:
-    errors = np.subtract(share, obs, dtype=np.float64)
-    return np.square(errors, out=errors) if counts is None else errors**2 - _noise(share, counts)
+    return np.subtract(share, obs, dtype=np.float64) ** 2 - _noise(share, counts)
 
 
 def rps(obs: Array, shares: Array, counts: Array | None = None) -> Array:
@@ -141,5 +146,9 @@ def log_loss(obs: Array, shares: Array) -> Array:
     return -np.log((shares * _outcomes(obs, shares)).sum(axis=0, dtype=np.float64))
 
 
-def log_loss_of_event(obs: Array, share: Array) -> Array:
-    return -np.log(np.abs(np.add(share, obs - 1.0, dtype=np.float64)))
+def interval_score(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
+    """Of the quantiles at the levels `low` and `high`."""
+    from xassess.states.member_kernels import interval_scores
+
+    arrays = np.broadcast_arrays(*map(as_native, (obs, lower, upper)))
+    return interval_scores(low, high, *(own.flatten() for own in arrays)).reshape(arrays[0].shape)

@@ -44,17 +44,11 @@ def _empty(context: Any, recipe: Any) -> Any:
     return kind(recipe), lambda context, builder, *_: _constants(context, builder, kind, values)
 
 
-@lanes.intrinsic
-def _numbered(context: Any, recipe: Any) -> Any:
+@by_type
+def _numbered(recipe: Any) -> Any:
     """How many lanes the recipe takes, and each one's number."""
-    own = _lanes_for(recipe)
-    kind, values = types.Tuple([types.intp, own]), list(map(float, range(own.n)))
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        n = context.get_constant(types.intp, own.n)
-        return context.make_tuple(builder, kind, [n, own.vector(values)])
-
-    return kind(recipe), generate
+    n = _lanes_for(recipe).n
+    return lambda recipe: (n, lanes.numbered(n))
 
 
 def _merge(builder: Any, start: float, a: Any, b: Any) -> Any:

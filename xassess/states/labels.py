@@ -96,4 +96,4 @@ def number_bins(values: Array, edges: Array) -> Array:
     reached = np.zeros(np.broadcast_shapes(values.shape, edges.shape[1:]), np.int16)
     for edge in edges:
         reached += values >= edge
-    return np.where((values == values) & ~np.isnan(edges).any(axis=0), reached, np.float32(np.nan))
+    return blank(blank(reached, values == values), ~np.isnan(edges).any(axis=0))

@@ -60,7 +60,7 @@ def _define(func: Any, arity: int, emit: Callable[..., Any], gives_mask: bool = 
     # numba reads the number of arguments from the signature.
     typers = (lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c))
     extending.type_callable(func)(lambda context: typers[arity - 1])
-    for kinds in product((Lanes, types.Number), repeat=arity):
+    for kinds in product((Lanes, types.Number, types.Boolean), repeat=arity):
         if Lanes in kinds:
             extending.lower_builtin(func, *kinds)(lower)
 
@@ -86,6 +86,7 @@ def where(mask: Any, chosen: Any, otherwise: Any) -> Any:
 
 for _func, _name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _func), 2, _arithmetic(_name))
+    _define(getattr(operator, f"i{_func}"), 2, _arithmetic(_name))
 for _func, _name in {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
     _define(getattr(operator, _func), 2, _comparison(_name), gives_mask=True)
 _define(operator.and_, 2, ir.IRBuilder.and_, gives_mask=True)
@@ -110,6 +111,13 @@ def spread(context: Any, like: Lanes, value: Any) -> Any:
     return like(like, types.float64), lambda _, builder, __, args: _joined(
         builder, [args[1]] * like.n
     )
+
+
+@intrinsic(prefer_literal=True)
+def numbered(context: Any, n: Any) -> Any:
+    """0, 1 and so on, in a constant number of lanes."""
+    lanes = Lanes(n.literal_value)
+    return lanes(n), lambda *_: lanes.vector(list(map(float, range(lanes.n))))
 
 
 @intrinsic

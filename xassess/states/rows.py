@@ -41,7 +41,7 @@ def _steps(array: Array) -> list[int]:
     return [stride // array.itemsize if n > 1 else 0 for n, stride in sizes]
 
 
-def _row_step(array: Array, shape: Sequence[int], inner: Sequence[int]) -> int | None:
+def row_step(array: Array, shape: Sequence[int], inner: Sequence[int]) -> int | None:
     """How far apart the values of a row lie, if they are evenly spaced."""
     steps = _steps(array)
     step = expected = steps[inner[-1]] if inner else 1
@@ -63,7 +63,7 @@ def _choose_row(arrays: list[Array], shape: Sequence[int], summed: Sequence[bool
     def is_cheap(array: Array, inner: list[int]) -> bool:
         copied = prod(shape[i] if i in inner else n for i, n in enumerate(array.shape))
         is_worth_it = copied * 8 <= prod(shape) and prod(shape[i] for i in inner[1:]) < _LONG_ROW
-        return is_worth_it or _row_step(array, shape, inner) is not None
+        return is_worth_it or row_step(array, shape, inner) is not None
 
     def grown(axes: list[int]) -> list[int]:
         inner = axes[-1:]
@@ -95,7 +95,7 @@ def _in_row_order(array: Array, shape: Sequence[int], inner: Sequence[int]) -> A
 def _flat(array: Array, shape: Sequence[int], inner: Sequence[int]) -> tuple[Any, int, list[int]]:
     """An operand as a kernel takes it, with its first offset and its step on each axis."""
     array = as_native(array)
-    step = _row_step(array, shape, inner)
+    step = row_step(array, shape, inner)
     is_short = step != 0 and prod(shape[axis] for axis in inner) < MOST_LANES
     if step is None or is_short or (step not in (0, 1) and array.size < _FEW_VALUES):
         array, step = _in_row_order(array, shape, inner), 1

@@ -79,22 +79,27 @@ class Term(State):
 
 @dataclass(frozen=True)
 class Mean(State):
-    """The sum of a form of the prediction that is each case's score, or NaN if it has none."""
+    """The sum of each case's score, which a recipe makes of a form of each side.
+
+    By default the prediction's form is that score itself, or NaN if the case has none.
+    """
 
     obs: str
     form: str
+    recipe: str = "Given"
+    #: The form of the prediction that the recipe takes as its extra.
+    extra: str | None = None
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return self.obs, f"pred_{self.form}"
+        return self.obs, f"pred_{self.form}", f"pred_{self.extra or self.form}"
 
     @property
     def n_fields(self) -> int:
         return 3
 
     def summarise(self, tile: Tile) -> Array:
-        obs, terms = self.operands(tile)
-        return sum_terms("Given", 3, Rows(tile, obs, terms, terms))
+        return sum_terms(self.recipe, 3, Rows(tile, *self.operands(tile)))
 
     def read(self, fields: Array) -> TermSums:
         return TermSums(fields)
