@@ -1,6 +1,6 @@
 """A job as a dask graph: summarise each block, merge in a tree, finish tiles of cells."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from itertools import count, product
@@ -29,6 +29,21 @@ class _Node(NamedTuple):
 
     key: Any
     slots: Array
+
+
+class _Last(NamedTuple):
+    """A step that gives the list of a block's results, and the keys that it takes."""
+
+    func: Callable[..., list[Array]]
+    inputs: list[Any]
+
+    def only(self, key: Any) -> Task:
+        """The task for a job with one result. Dask would fuse two, at more than the cost of one."""
+        return Task(key, partial(_only, self.func), *map(TaskRef, self.inputs))
+
+
+def _only(func: Callable[..., list[Array]], *inputs: Any) -> Array:
+    return func(*inputs)[0]
 
 
 @dataclass(frozen=True)
@@ -126,13 +141,13 @@ class _Builder:
         slots = [node.slots for node in batch]
         return _Node(key, reduce(np.union1d, slots) if self.job.codes else slots[0])
 
-    def finished(self) -> tuple[Chunks, dict[tuple[int, ...], Any]]:
-        """The results' chunks on the kept dims, and for each the task that gives them."""
+    def finished(self) -> tuple[Chunks, dict[tuple[int, ...], _Last]]:
+        """The results' chunks on the kept dims, and for each the step that gives them."""
         job, chunks = self.job, {dim: self.chunks[dim] for dim in self.job.kept}
         stretches = list(self.blocks(job.reduced))
         if len(stretches) == 1:
             return chunks, {
-                tuple(block.values()): self.add("score", self.steps.score, *self.inputs(block))
+                tuple(block.values()): _Last(self.steps.score, self.inputs(block))
                 for block in self.blocks(job.kept)
             }
         extents = {dim: max(sizes) for dim, sizes in chunks.items()}
@@ -147,7 +162,7 @@ class _Builder:
         tiles.shrink(extents, dict.fromkeys(job.kept, 1), held / max(most_slots, 1))
         parts = {dim: [even_chunks(n, extents[dim]) for n in chunks[dim]] for dim in job.kept}
         firsts = {dim: np.cumsum([0, *map(len, parts[dim])]).tolist() for dim in job.kept}
-        keys = {}
+        lasts = {}
         for index, nodes in partials.items():
             block = dict(zip(job.kept, index, strict=True))
             regions = tiles.split({dim: chunks[dim][i] for dim, i in block.items()}, extents)
@@ -157,26 +172,29 @@ class _Builder:
                     cut = partial(_cut, tuple(region.values()))
                     inputs = [self.add("cut", cut, key) for key in inputs]
                 place = (firsts[d][i] + region[d].start // extents[d] for d, i in block.items())
-                keys[tuple(place)] = self.add("finish", self.steps.finish, *inputs)
-        return {dim: tuple(n for part in parts[dim] for n in part) for dim in job.kept}, keys
+                lasts[tuple(place)] = _Last(self.steps.finish, inputs)
+        return {dim: tuple(n for part in parts[dim] for n in part) for dim in job.kept}, lasts
 
 
 def score_lazily(job: Job) -> list[da.Array]:
     """The job's results as dask arrays, which share one read of the data."""
     builder = _Builder(job, *onto_blocks(job))
-    chunks, keys = builder.finished()
+    (chunks, lasts), outputs = builder.finished(), job.finish.outputs
+    keys = {}
+    if len(outputs) > 1:
+        keys = {at: builder.add("finish", last.func, *last.inputs) for at, last in lasts.items()}
     shared = f"assess-{builder.token}"
     inputs = [array.data for array in builder.arrays]
     graph = HighLevelGraph.from_collections(shared, builder.tasks, dependencies=inputs)
     results = []
-    for i, output in enumerate(job.finish.outputs):
-        name = f"result-{tokenize(builder.token, i)}"
-        own = {(name, *(0,) * len(output.shape), *index): key for index, key in keys.items()}
-        layer: dict[Any, Task] = {
-            key: Task(key, getitem, TaskRef(source), i) for key, source in own.items()
-        }
+    for i, output in enumerate(outputs):
+        name, layer = f"result-{tokenize(builder.token, i)}", {}
+        for at, last in lasts.items():
+            key = (name, *(0,) * len(output.shape), *at)
+            layer[key] = Task(key, getitem, TaskRef(keys[at]), i) if keys else last.only(key)
         layers = HighLevelGraph(
-            {**graph.layers, name: layer}, {**graph.dependencies, name: {shared}}
+            {**graph.layers, name: layer},
+            {**graph.dependencies, name: {shared, *graph.dependencies[shared]}},
         )
         shape = (*((n,) for n in output.shape), *chunks.values())
         results.append(

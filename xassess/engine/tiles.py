@@ -13,7 +13,8 @@ import numpy as np
 
 from xassess.engine.job import Job, Partial, absorb, empty, finish, merge, summarise
 from xassess.fields import Array, Region, Stored
-from xassess.states.rows import SHORT_ROW, is_native
+from xassess.states.layout import SHORT_ROW
+from xassess.states.rows import is_native
 
 # Values in a tile that is read in place: some milliseconds, so that Ctrl-C is felt.
 _LARGE_TILE = 2**25
@@ -110,7 +111,8 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     size *= job.depth
     finishing = cells * job.finish.cost
     summary_bytes = cells * n_slots * job.slot_bytes
-    if size + finishing <= _THREAD_WORK and summary_bytes <= _SUMMARY_BYTES:
+    is_one_task = size <= _SMALL_TILE if threads == 1 else size + finishing <= _THREAD_WORK
+    if is_one_task and summary_bytes <= _SUMMARY_BYTES:
         return extents
     order = _memory_order(job, max(job.leaves, key=lambda leaf: leaf.data.size))
     # Where the observations are broadcast, cutting last lets one tile of them serve all.
@@ -143,6 +145,8 @@ def _by_tiles(
 ) -> list[Array]:
     """`step` of each tile of cells' summaries, put together."""
     extents = _extents(job, len(slots), threads)
+    if extents == job.sizes:
+        return step(merge(job.states, summarise(job, {}), slots=slots))
     regions = split({dim: job.sizes[dim] for dim in job.kept}, extents)
     stretches = split({dim: job.sizes[dim] for dim in job.reduced}, extents)
     # Threads share out the cells, or if those are too few, the stretches of each series.

@@ -5,7 +5,8 @@ from math import prod
 import numpy as np
 
 from xassess.errors import InputError
-from xassess.states.rows import SHORT_ROW, as_native, row_step
+from xassess.states.layout import SHORT_ROW, Spacing
+from xassess.states.rows import as_native
 from xassess.states.tile import Array
 
 
@@ -15,7 +16,7 @@ def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Arra
     members = np.broadcast_to(as_native(members), (len(members), *shape))
     # The longest rows that need no copy, unless those are short.
     axes = [axis for axis, n in enumerate(members.shape) if axis and n > 1]
-    while row_step(members, members.shape, axes) is None:
+    while Spacing.of(members).along(axes, members.shape) is None:
         axes = axes[1:]
     length = prod(members.shape[axis] for axis in axes)
     members = members.reshape(len(members), -1, length if length >= SHORT_ROW else prod(shape))

@@ -1,7 +1,7 @@
 """How kernels read their five operands: obs, pred, weight and two extras.
 
-Each is flat memory, read at offsets. It is 1-D if it is contiguous along a row, 1-D beside its step
-if it is strided, one column if it is constant there, and None if it is absent.
+Each is a view of its first value, from which the others lie at offsets. That is 1-D if a row is
+contiguous, 1-D beside its step if it is strided, 2-D if it is constant, and None if it is absent.
 """
 
 from typing import Any

@@ -146,7 +146,8 @@ def sum_across(
     """
     operands, results, empty = memories(arrays), address(out), _empty(recipe)
     weighted, (n, numbers), length = is_present(operands[2]), _numbered(recipe), out.shape[3]
-    sums, depth, shifts = address(room), len(empty) + 2, len(empty) * n
+    aligned = room[-np.int64(room.ctypes.data) // 8 % 8 :]  # to a line of the cache
+    sums, depth, shifts = address(aligned), len(empty) + 2, len(empty) * n
     blocks, one = -(-length // WIDTH), min(batch, 1)  # a step of a known 1 is unrolled, and spills
     for block in range(len(cells) * blocks):
         cell, first, r = block // blocks, block % blocks * WIDTH, 0

@@ -118,7 +118,7 @@ def crps(members: Any, obs: Any, fair: bool, block: Any, network: Any) -> Any:
 
 @kernel
 def moments(members: Any, block: Any) -> Any:
-    """Each case's count, mean and variance, by m - 1. That is infinite, not a gap, if a member is."""
+    """Each case's count, mean and variance by m - 1, which an infinite member makes infinite."""
     cases = members.shape[1] * members.shape[2]
     out, values, zero, first = np.empty((3, cases + _CASES)), address(block), 0 * numbered(8), 0
     while first < cases:

@@ -1,4 +1,4 @@
-"""Seeing a tile of any layout as rows of evenly spaced values, copying only where it has none."""
+"""A tile of any layout as kernels read it: rows of memory, copied only where it has none."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -6,16 +6,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
+from xassess.states.layout import MOST_LANES, Axes, Spacing, choose_row
 from xassess.states.tile import Array, Tile
 
-# Kernels read up to this many values of a row at a time.
-MOST_LANES = 8
-# Shorter rows cost more in loop overhead than reading across them does.
-SHORT_ROW = 24
-# Rows this long gain nothing from being joined by copying a small operand.
-_LONG_ROW = 256
 # Copying these is quicker than compiling a kernel for their step.
 _FEW_VALUES = 2**14
 _OPERANDS = 5
@@ -36,53 +30,6 @@ def as_native(array: Array) -> Array:
     return array.astype(np.float32 if array.itemsize <= 4 else np.float64)
 
 
-def _steps(array: Array) -> list[int]:
-    sizes = zip(array.shape, array.strides, strict=True)
-    return [stride // array.itemsize if n > 1 else 0 for n, stride in sizes]
-
-
-def row_step(array: Array, shape: Sequence[int], inner: Sequence[int]) -> int | None:
-    """How far apart the values of a row lie, if they are evenly spaced."""
-    steps = _steps(array)
-    step = expected = steps[inner[-1]] if inner else 1
-    for axis in reversed(inner):
-        if steps[axis] != expected:
-            return None
-        expected *= shape[axis]
-    return step
-
-
-def _choose_row(arrays: list[Array], shape: Sequence[int], summed: Sequence[bool]) -> list[int]:
-    """The axes that make up a row, outermost first: all kept or all summed."""
-    steps = _steps(max(arrays[:2], key=np.size))
-    order = [axis for axis, n in enumerate(shape) if n > 1]
-    if not order:
-        return []
-    order.sort(key=lambda axis: -abs(steps[axis]) if steps[axis] else -np.inf)
-
-    def is_cheap(array: Array, inner: list[int]) -> bool:
-        copied = prod(shape[i] if i in inner else n for i, n in enumerate(array.shape))
-        is_worth_it = copied * 8 <= prod(shape) and prod(shape[i] for i in inner[1:]) < _LONG_ROW
-        return is_worth_it or row_step(array, shape, inner) is not None
-
-    def grown(axes: list[int]) -> list[int]:
-        inner = axes[-1:]
-        for axis in reversed(axes[:-1]):
-            short = prod(shape[i] for i in inner) < SHORT_ROW
-            if not short and not all(is_cheap(array, [axis, *inner]) for array in arrays):
-                break
-            inner.insert(0, axis)
-        return inner
-
-    inner = grown([axis for axis in order if summed[axis] == summed[order[-1]]])
-    if prod(shape[axis] for axis in inner) < SHORT_ROW:
-        other = grown([axis for axis in order if summed[axis] != summed[order[-1]]])
-        fills_no_lanes = not summed[order[-1]] and prod(shape[i] for i in inner) < MOST_LANES
-        if fills_no_lanes or prod(shape[axis] for axis in other) >= 4 * SHORT_ROW:
-            return other
-    return inner
-
-
 def _in_row_order(array: Array, shape: Sequence[int], inner: Sequence[int]) -> Array:
     """A copy that is contiguous along rows."""
     order = [axis for axis in range(array.ndim) if axis not in inner] + list(inner)
@@ -92,33 +39,26 @@ def _in_row_order(array: Array, shape: Sequence[int], inner: Sequence[int]) -> A
     return full.transpose(order).copy().transpose(np.argsort(order))
 
 
-def _flat(array: Array, shape: Sequence[int], inner: Sequence[int]) -> tuple[Any, int, list[int]]:
-    """An operand as a kernel takes it, with its first offset and its step on each axis."""
-    array = as_native(array)
-    step = row_step(array, shape, inner)
-    is_short = step != 0 and prod(shape[axis] for axis in inner) < MOST_LANES
+def _flat(array: Array, own: Spacing, shape: Axes, inner: Axes) -> tuple[Any, Axes]:
+    """An operand as `cursors` take it, and its step on each axis."""
+    step = own.along(inner, shape)
+    is_short = step != 0 and prod([shape[axis] for axis in inner]) < MOST_LANES
     if step is None or is_short or (step not in (0, 1) and array.size < _FEW_VALUES):
         array, step = _in_row_order(array, shape, inner), 1
-    steps, first = _steps(array), 0
-    if is_short or array.flags.c_contiguous:
-        flat = array.ravel("K")
-        flat = np.append(flat, np.zeros(MOST_LANES, flat.dtype)) if is_short else flat.view()
-        flat.flags.writeable = False  # one signature for read-only and writable inputs
-    else:
-        reach = [s * (n - 1) for s, n in zip(steps, array.shape, strict=True)]
-        first = -sum(r for r in reach if r < 0)
-        lowest = array[tuple(slice(None, None, -1 if s < 0 else 1) for s in steps)]
-        flat = as_strided(lowest, (sum(map(abs, reach)) + 1,), (array.itemsize,), writeable=False)
-    return (flat[:, None] if step == 0 else flat if step == 1 else (flat, step)), first, steps
+        own = Spacing.of(array)
+    if is_short:
+        array = np.append(array.ravel("K"), np.zeros(MOST_LANES, array.dtype))
+    first = array[(0,) * array.ndim + (None,) * (1 if step else 2)]
+    first.flags.writeable = False  # one signature for read-only and writable inputs
+    return first if step in (0, 1) else (first, step), own.steps
 
 
-def _offsets(steps: Array, shape: Sequence[int], axes: Sequence[int], first: Any) -> Array:
+def _offsets(steps: Array, shape: Axes, axes: Sequence[int]) -> Array:
     """One line per position on `axes`, in C order, with each operand's offset there."""
-    table = np.array([first], np.int64)
-    for axis in axes:
-        table = table[:, None] + np.arange(shape[axis])[:, None] * steps[axis]
-        table = table.reshape(-1, len(first))
-    return table
+    lines = [np.arange(shape[axis])[:, None] * steps[axis] for axis in axes]
+    if not lines:
+        return np.zeros((1, _OPERANDS), np.int64)
+    return reduce(lambda table, line: (table[:, None] + line).reshape(-1, _OPERANDS), lines)
 
 
 def _spans(slots: Array) -> tuple[Array, Array]:
@@ -145,22 +85,29 @@ class Rows:
             n = prod(shape[axis] for axis in folded)
             within = np.arange(n).reshape([shape[axis] if axis in folded else 1 for axis in axes])
             slots, self.n_slots = [*(s * n for s in slots), within], self.n_slots * n
-        summed = [tile.reduced[axis] or axis in folded for axis in axes]
+        summed = tuple([tile.reduced[axis] or axis in folded for axis in axes])
 
         given = [obs, pred, tile.weight, *extras, None, None][:_OPERANDS]
-        self.inner = inner = _choose_row([a for a in given if a is not None] + slots, shape, summed)
-        self.length = prod(shape[axis] for axis in inner)
+        arrays = {i: as_native(array) for i, array in enumerate(given) if array is not None}
+        spacings = tuple(map(Spacing.of, (*arrays.values(), *slots)))
+        self.inner = inner = choose_row(spacings, shape, summed)
+        self.length = prod([shape[axis] for axis in inner])
         self.is_across = bool(inner) and not summed[inner[-1]]
         self.kept = [axis for axis in axes if not summed[axis] and axis not in inner]
         self.outer = [axis for axis in axes if summed[axis] and axis not in inner]
-        self.stored = folded + self.kept + inner * self.is_across
+        self.stored = [*folded, *self.kept, *inner * self.is_across]
 
-        self.itemsize = pred.itemsize
-        absent = (None, 0, [0] * len(shape))
-        flats = [absent if array is None else _flat(array, shape, inner) for array in given]
-        self.operands, firsts, steps = zip(*flats, strict=True)
-        self.cells = _offsets(np.array(steps, np.int64).T, shape, self.kept, firsts)
-        self.rows = _offsets(np.array(steps, np.int64).T, shape, self.outer, [0] * _OPERANDS)
+        flats: list[tuple[Any, Axes]] = [(None, (0,) * len(shape))] * _OPERANDS
+        for (i, array), own in zip(arrays.items(), spacings, strict=False):
+            flats[i] = _flat(array, own, shape, inner)
+        self.operands, steps = zip(*flats, strict=True)
+        by_axis = np.array(steps, np.int64).T
+        self.cells, self.rows = (
+            _offsets(by_axis, shape, self.kept),
+            _offsets(by_axis, shape, self.outer),
+        )
+        # Rows that lie whole pages apart share a set of the cache, so fewer fit side by side.
+        self.batch = 8 if self.outer and steps[1][self.outer[-1]] * pred.itemsize % 4096 else 4
 
         self.varying = [s for s in slots if any(s.shape[axis] > 1 for axis in inner)]
         constant = [s for s in slots if all(s.shape[axis] == 1 for axis in inner)]
@@ -179,11 +126,6 @@ class Rows:
         order = np.argsort(self.slots, kind="stable")[np.count_nonzero(self.slots < 0) :]
         return self.rows[order], np.bincount(self.slots[order], minlength=self.n_slots).cumsum()
 
-    @property
-    def batch(self) -> int:
-        """How many rows to read side by side. Those a whole page apart share a set of the cache."""
-        return 8 if (self.rows[1:2, 1] * self.itemsize % 4096).any() else 4
-
     def with_spans(self) -> tuple[Array, Array]:
         """The rows, and the stretches of a row that share a slot, as (start, stop, slot).
 
@@ -194,7 +136,7 @@ class Rows:
         spans = np.array([[0, self.length, 0]])
         if self.varying:
             lines = _in_row_order(reduce(np.add, self.varying), self.tile.shape, self.inner)
-            in_order = lines.transpose(self.kept + self.outer + self.inner)
+            in_order = lines.transpose(*self.kept, *self.outer, *self.inner)
             spans, begins = _spans(in_order.reshape(-1, self.length))
             line = self._by_row(
                 np.arange(len(begins) - 1).reshape(self._on_outer_axes(lines.shape))
@@ -226,9 +168,7 @@ def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
     )
     if rows.is_across:
         room = np.empty((fields + 2) * kernels.WIDTH + MOST_LANES)
-        kernels.sum_across(
-            *given, *rows.by_slot(), rows.batch, room[-room.ctypes.data // 8 % 8 :], out
-        )
+        kernels.sum_across(*given, *rows.by_slot(), rows.batch, room, out)
     else:
         kernels.sum_along(*given, *rows.with_spans(), rows.length, out)
     return rows.as_summary(out)
