@@ -50,6 +50,8 @@ def shape_rows():
     for name, shape in [("a short series", (100, 1, 1)), ("a long series", (20_000_000, 1, 1))]:
         ds = cube(shape[::-1]).isel(time=0, lat=0, drop=True).drop_vars("lon").rename(lon="time")
         yield from both_scores(name, ds, "time", small=shape[0] == 100)
+    dated = cube((100, 1, 1)).squeeze(drop=True)
+    yield from both_scores("a short series with dates", dated, "time", small=True)
     many = cube((12, 1000, 1700))
     yield from both_scores("many short series", many, "time")
     last = many.transpose(..., "time").map(lambda side: side.copy(data=np.ascontiguousarray(side)))

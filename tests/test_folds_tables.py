@@ -1,5 +1,7 @@
 """Folds and cross-validation on tables, as they come from a CSV file and as users rework them."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,3 +193,23 @@ def test_a_missing_date_is_in_no_group(sites, by):
     days = pd.date_range("2020", periods=120, freq="10D").strftime("%Y-%m-%d")
     folds = xa.Groups(by).split(sites.assign(date=days.where(sites.index != 3)))
     assert (len(folds), int(folds.labels[3])) == (4, -1)
+
+
+def test_fingerprints_are_as_the_format_states():
+    table = pd.DataFrame(
+        {
+            "depth": [1.5, np.nan, -0.0],
+            "site": ["Göttingen", None, "b"],
+            "seen": pd.to_datetime(["2001-02-03", None, "1969-12-31"]),
+        }
+    )
+    words = [
+        [0x3FC00000, None, 0],
+        [zlib.crc32("Göttingen".encode()), None, zlib.crc32(b"b")],
+        [981_158_400 * 10**6, None, -86_400 * 10**6],
+    ]
+    expected = [
+        [0 if word is None else max(word * 0x9E3779B97F4A7C15 % 2**64 >> 33, 1) for word in column]
+        for column in words
+    ]
+    assert xa.KFold(2).split(table).to_dataset().fold_fingerprint.values.tolist() == expected

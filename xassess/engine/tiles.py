@@ -24,7 +24,7 @@ _SMALL_TILE = 2**20
 _THREAD_WORK = 2**18
 # Memory is read at full speed only in stretches about this long.
 _STRETCH = 2**11
-_SUMMARY_BYTES = 2**22
+_SUMMARY_BYTES = 2**23
 
 
 def n_threads() -> int:

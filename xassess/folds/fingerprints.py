@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from xassess.geo.inputs import decoded
 
 # One number for each row of a column; 0 where it has no value.
 Fingerprint = NDArray[np.int32]
+_AT_ONCE = 2**16  # the steps of so many stay in the cache
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 def is_numbered(obj: Labelled, dim: Hashable) -> bool:
@@ -48,16 +51,23 @@ def fingerprints(columns: Mapping[str, xr.Variable]) -> dict[str, Fingerprint]:
 
 
 def _hashed(values: NDArray[Any]) -> Fingerprint:
-    known = is_present(values)
+    """Part of the stored format, so it rests on no library's own hash."""
+    if len(values) > _AT_ONCE:
+        return np.concatenate(
+            [_hashed(values[i : i + _AT_ONCE]) for i in range(0, len(values), _AT_ONCE)]
+        )
     if values.dtype.kind in "biuf":
         # In single precision, which survives a trip through text or a narrower dtype.
         with np.errstate(over="ignore"):
-            values = values.astype(np.float32) + np.float32(0)
+            words = np.add(values, 0, dtype=np.float32).view(np.uint32).astype(np.uint64)
     elif values.dtype.kind in "mM":
-        values = values.astype(f"{values.dtype.kind}8[us]")
+        words = values.astype(f"{values.dtype.kind}8[us]").view(np.uint64)
     else:
-        values = np.array([str(value) for value in values.tolist()], object)
-    return np.where(known, pd.util.hash_array(values) % (2**31 - 1) + 1, 0).astype(np.int32)
+        texts = (str(value).encode(errors="replace") for value in values.tolist())
+        words = np.fromiter(map(crc32, texts), np.uint64, len(values))
+    words *= _GOLDEN_RATIO
+    words >>= 33
+    return np.maximum(words.astype(np.int32), 1) * is_present(values)
 
 
 def compare(

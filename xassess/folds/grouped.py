@@ -61,11 +61,14 @@ class Groups(BlockSplitter, _By):
         known = np.logical_and.reduce([is_present(labels) for labels in values])
         if not known.any():
             raise InputError("All labels of by= are missing. Name another variable.")
-        group = np.zeros(np.count_nonzero(known), np.intp)
+        rows, group = slice(None) if known.all() else known, np.zeros(0, np.intp)
         for labels in values:
-            codes, distinct = pd.factorize(labels[known], sort=True)
-            group = compact(group * len(distinct) + codes)[1]
-        weights = np.bincount(group, samples.valid[known]).astype(np.int64)
+            codes, distinct = pd.factorize(labels[rows])
+            codes = pd.factorize(distinct, sort=True)[0][codes]  # four times quicker than at once
+            group = compact(group * len(distinct) + codes)[1] if group.size else codes
+        weights = np.bincount(group, None if samples.valid.all() else samples.valid[rows]).astype(
+            np.int64
+        )
         blocks = Blocks(group, weights, "group(s)", "Use fewer folds, or a finer by=.")
         return self._partition(samples, known, blocks, None)
 

@@ -72,8 +72,10 @@ class KFold(_Random):
         )
         strata = _strata(source, samples, self.stratify)
         labels, rng = untested(self.repeats, len(samples)), np.random.default_rng(self.seed)
+        in_turn = np.tile(np.arange(self.n_folds, dtype=np.int32), len(valid) // self.n_folds + 1)
         for own in labels:
-            own[valid[_shuffled(len(valid), strata, rng)]] = np.arange(len(valid)) % self.n_folds
+            order = _shuffled(len(valid), strata, rng)
+            own[order if len(valid) == len(own) else valid[order]] = in_turn[: len(valid)]
         return samples, Partition.build(self.n_folds, labels), f"{len(valid):,} samples"
 
 

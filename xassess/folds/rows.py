@@ -19,10 +19,16 @@ class RowSplits:
         self.sample_of_row = sample_of_row
 
     @cached_property
+    def _rows(self) -> Numbers | slice:
+        """`sample_of_row`, as a slice where that spares a copy."""
+        rows = self.sample_of_row
+        return slice(len(rows)) if (rows == np.arange(len(rows))).all() else rows
+
+    @cached_property
     def numbers(self) -> list[int]:
         """The splits that test any row: scikit-learn cannot score the others."""
         present = np.zeros_like(self.partition.usable)
-        present[self.sample_of_row] = True
+        present[self._rows] = True
         return np.flatnonzero(self.partition.sizes(present)[0]).tolist()
 
     @property
@@ -36,10 +42,8 @@ class RowSplits:
 
     def at(self, split: int) -> tuple[Numbers, Numbers]:
         """The training rows, each as often as it was drawn, and the test rows."""
-        return (
-            positions(self.partition.copies(split)[self.sample_of_row]),
-            positions(self.partition.test(split)[self.sample_of_row]),
-        )
+        train, test = self.partition.copies(split), self.partition.test(split)
+        return positions(train[self._rows]), positions(test[self._rows])
 
     def __len__(self) -> int:
         return len(self.numbers)

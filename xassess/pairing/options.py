@@ -1,7 +1,7 @@
 """The arguments of `assess` that settle how two sides are paired."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -44,7 +44,7 @@ class Options:
 
     @classmethod
     def of(cls, given: PairingOptions) -> "Options":
-        known = [field.name for field in fields(cls)]
+        known = PairingOptions.__optional_keys__
         for name in given.keys() - known:
             raise TypeError(f"assess has no argument {name!r}.{did_you_mean(name, known)}")
         return cls(**given)

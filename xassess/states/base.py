@@ -1,11 +1,23 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from xassess.states.rows import Rows, sum_terms
 from xassess.states.tile import Array, Tile
+
+Value = TypeVar("Value")
+
+
+class kept(Generic[Value]):
+    """`cached_property`, without the lock that in Python 3.11 lets only one thread compute."""
+
+    def __init__(self, func: Callable[[Any], Value]) -> None:
+        self.func = func
+
+    def __get__(self, owner: Any, kind: Any = None) -> Value:
+        return vars(owner).setdefault(self.func.__name__, self.func(owner))
 
 
 class Sums:

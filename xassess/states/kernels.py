@@ -16,11 +16,8 @@ from xassess.states.cursors import expect, is_present, memories, read, row_at
 from xassess.states.lanes import Lanes, address, anywhere, load_each, spread, store_each, where
 
 kernel = kernel_using(cursors, lanes, recipes)
-# Cells summed at a time: their sums, and the rows fetched for the next pass, stay in the cache.
-WIDTH = 1024
-# Prefetching this much further along keeps the next rows out of the cache sets of the present ones.
-_SKEW = 64
-_AHEAD = 512
+# A row this long is prefetched some values ahead; a shorter one, a whole pass ahead.
+_LONG_ROW, _AHEAD = 1024, 64
 
 
 def _starts_of(recipe: Any) -> tuple[float, ...]:
@@ -148,10 +145,11 @@ def sum_across(
     weighted, (n, numbers), length = is_present(operands[2]), _numbered(recipe), out.shape[3]
     aligned = room[-np.int64(room.ctypes.data) // 8 % 8 :]  # to a line of the cache
     sums, depth, shifts = address(aligned), len(empty) + 2, len(empty) * n
-    blocks, one = -(-length // WIDTH), min(batch, 1)  # a step of a known 1 is unrolled, and spills
+    width = len(aligned) // depth // n * n
+    blocks, one = -(-length // width), min(batch, 1)  # a step of a known 1 is unrolled, and spills
     for block in range(len(cells) * blocks):
-        cell, first, r = block // blocks, block % blocks * WIDTH, 0
-        columns = range(0, min(WIDTH, length - first), n)
+        cell, first, r = block // blocks, block % blocks * width, 0
+        columns = range(0, min(width, length - first), n)
         for slot in range(len(ends)):
             for column in columns:
                 store_each(empty + empty[:2], sums, column * depth, n)
@@ -167,20 +165,20 @@ def sum_across(
                             row, k = row_at(operands, cells, cell, rows, k), k + 1
                             waiting = _seed(sums, held + shifts, n, empty, waiting, row, j)
                         any_waits |= anywhere(waiting)
-                # The next pass is taken to lie as far from this one as its first row does.
-                after = min(block + (stop == len(rows)), len(cells) * blocks - 1)
-                next_cell, next_row = after // blocks, stop % len(rows)
-                ahead_o = cells[next_cell, 0] + rows[next_row, 0] - cells[cell, 0] - rows[r, 0]
-                ahead_p = cells[next_cell, 1] + rows[next_row, 1] - cells[cell, 1] - rows[r, 1]
-                moved = after % blocks * WIDTH - first + _SKEW * (blocks > 1)
+                ahead, ahead_o, ahead_p = _AHEAD, 0, 0
+                if length < _LONG_ROW:  # the next pass is taken to lie as its first row does
+                    next_cell = min(cell + (stop == len(rows)), len(cells) - 1)
+                    ahead, next_row = 0, stop % len(rows)
+                    ahead_o = cells[next_cell, 0] + rows[next_row, 0] - cells[cell, 0] - rows[r, 0]
+                    ahead_p = cells[next_cell, 1] + rows[next_row, 1] - cells[cell, 1] - rows[r, 1]
                 for column in columns:
                     j = min(first + column, length - n)  # the last lanes overlap those before
                     total, k = load_each(empty, sums, column * depth, n), r
                     xy = load_each(empty[:2], sums, column * depth + shifts, n)
                     while k < stop:
                         row, k = row_at(operands, cells, cell, rows, k), k + one
-                        expect(row[0], j + moved, ahead_o)
-                        expect(row[1], j + moved, ahead_p)
+                        expect(row[0], j + ahead, ahead_o)
+                        expect(row[1], j + ahead, ahead_p)
                         total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
                     store_each(total, sums, column * depth, n)
                 r = stop
@@ -218,8 +216,8 @@ def sum_along(
                             results[y] = p if abs(p) < np.inf else 0
                             break
                 while j + n <= stop:
-                    expect(row[0], j + _AHEAD, 0)
-                    expect(row[1], j + _AHEAD, 0)
+                    expect(row[0], j + 8 * _AHEAD, 0)
+                    expect(row[1], j + 8 * _AHEAD, 0)
                     xy = spread(numbers, results[x]), spread(numbers, results[y])
                     total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
                     j += step

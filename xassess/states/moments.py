@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums
+from xassess.states.base import KernelState, State, Sums, kept
 from xassess.states.tile import Array
 
 # Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
@@ -16,8 +15,12 @@ EE, A, B, AA, BB, AB, E, ABS_E, DD = range(2, 11)
 SHIFT_O, SHIFT_P = -2, -1
 
 
+def _replaced(values: Array, wrong: Array, by: float) -> Array:
+    return np.where(wrong, by, values) if wrong.any() else values
+
+
 class SquareSums(Sums):
-    @cached_property
+    @kept
     def mse(self) -> Array:
         return self.mean(EE)
 
@@ -30,7 +33,7 @@ class ErrorSums(SquareSums):
     #: The field of the sum of e, which that of |e| follows.
     errors = EE + 1
 
-    @cached_property
+    @kept
     def bias(self) -> Array:
         return self.mean(self.errors)
 
@@ -40,65 +43,65 @@ class ErrorSums(SquareSums):
 
 
 class ComomentSums(SquareSums):
-    @cached_property
+    @kept
     def _a(self) -> Array:
         return self.mean(A)
 
-    @cached_property
+    @kept
     def _b(self) -> Array:
         return self.mean(B)
 
-    @cached_property
+    @kept
     def mean_obs(self) -> Array:
         return self.fields[SHIFT_O] + self._a
 
-    @cached_property
+    @kept
     def mean_pred(self) -> Array:
         return self.fields[SHIFT_P] + self._b
 
     def _variance(self, squares: int, mean: Array) -> Array:
         variance = self.mean(squares) - mean * mean
-        return np.where(variance.real < 0, 0, variance)
+        return _replaced(variance, variance.real < 0, 0)
 
-    @cached_property
+    @kept
     def var_obs(self) -> Array:
         return self._variance(AA, self._a)
 
-    @cached_property
+    @kept
     def var_pred(self) -> Array:
         return self._variance(BB, self._b)
 
-    @cached_property
+    @kept
     def bias(self) -> Array:
         return (self.fields[SHIFT_P] - self.fields[SHIFT_O]) + (self._b - self._a)
 
-    @cached_property
+    @kept
     def covariance(self) -> Array:
         return self.mean(AB) - self._a * self._b
 
-    @cached_property
+    @kept
     def cov_error_obs(self) -> Array:
         return self.covariance - self.var_obs
 
-    @cached_property
+    @kept
     def sd_obs(self) -> Array:
         return np.sqrt(self.var_obs)
 
-    @cached_property
+    @kept
     def sd_pred(self) -> Array:
         return np.sqrt(self.var_pred)
 
-    @cached_property
+    @kept
     def correlation(self) -> Array:
         spread = self.sd_obs * self.sd_pred
-        r = self.covariance / np.where(spread.real > 0, spread, np.nan)
-        return np.where(abs(r.real) > 1, np.sign(r.real), r)
+        r = self.covariance / _replaced(spread, spread.real == 0, np.nan)
+        return _replaced(_replaced(r, r.real > 1, 1), r.real < -1, -1)
 
 
 class MomentSums(ErrorSums, ComomentSums):
     errors = E
 
-    @cached_property
+    @kept
     def var_error(self) -> Array:
         return self._variance(DD, self._b - self._a)
 

@@ -12,6 +12,8 @@ from xassess.states.tile import Array, Tile
 
 # Copying these is quicker than compiling a kernel for their step.
 _FEW_VALUES = 2**14
+# Columns summed at a time, in many rows: enough to stream, while their sums stay in the cache.
+_WIDTH = 2**14
 _OPERANDS = 5
 
 
@@ -167,7 +169,8 @@ def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
         np.empty(rows.out_shape(fields)),
     )
     if rows.is_across:
-        room = np.empty((fields + 2) * kernels.WIDTH + MOST_LANES)
+        width = min(_WIDTH if len(rows.rows) > 2 * rows.batch else _WIDTH // 16, rows.length)
+        room = np.empty((fields + 2) * (width + 2 * MOST_LANES))
         kernels.sum_across(*given, *rows.by_slot(), rows.batch, room, out)
     else:
         kernels.sum_along(*given, *rows.with_spans(), rows.length, out)

@@ -1,12 +1,11 @@
 """States of events and classes: weighted counts of each predicted and observed class."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums
+from xassess.states.base import KernelState, State, Sums, kept
 from xassess.states.rows import Rows
 from xassess.states.tile import Array, Tile
 
@@ -27,7 +26,7 @@ class Table(Sums):
         super().__init__(fields)
         self.cells, self.of_events = cells, of_events
 
-    @cached_property
+    @kept
     def by_class(self) -> Counts:
         """Each class against the rest, along a first axis."""
         cells = self.cells
