@@ -1,15 +1,18 @@
 """Timing one job against its peers in the same run, with the answers compared."""
 
+import logging
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numba
 import numpy as np
 import xarray as xr
+from distributed import Client, LocalCluster
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 POOL = ThreadPoolExecutor(THREADS)
@@ -78,6 +81,19 @@ def cube(shape=(730, 170, 350), gaps=0.03, dtype="f4"):
     }
     arrays = {"obs": obs.astype(dtype, copy=False), "pred": pred.astype(dtype, copy=False)}
     return xr.Dataset({name: (list(coords), x) for name, x in arrays.items()}, coords)
+
+
+@contextmanager
+def cluster():
+    """Two worker processes, as the default scheduler."""
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": None,
+        "silence_logs": logging.ERROR,
+    }
+    with LocalCluster(host="127.0.0.1", **options) as workers, Client(workers):
+        yield
 
 
 def duration(seconds):

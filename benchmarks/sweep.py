@@ -7,8 +7,7 @@ import scores.continuous as sc
 import xarray as xr
 import xskillscore as xs
 from core import rmse_peers
-from distributed import Client, LocalCluster
-from harness import Row, cube, run
+from harness import Row, cluster, cube, run
 from sklearn import model_selection
 
 import xassess as xa
@@ -161,8 +160,7 @@ def rows():
         ds = xr.open_zarr(folder, consolidated=False)
         job, peers = "r from a compressed Zarr store", correlation_peers(ds, "time")
         yield Row(job, lambda: ds.assess.pearson_r("time").compute(), peers, 2.5)
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+    with cluster():
         yield from chunked_rows("a cluster")
 
 

@@ -48,3 +48,18 @@ def test_any_layout_gives_the_plain_formulas(shape):
             np.testing.assert_allclose(
                 a.metrics(name, dims)[name], values, 1e-9, 1e-12, err_msg=name
             )
+
+
+def test_values_may_start_at_any_byte():
+    rng = np.random.default_rng(0)
+    obs, pred = rng.normal(size=(2, 40, 30)).astype("f4")
+    received = np.frombuffer(b"0" + obs.tobytes(), "f4", offset=1).reshape(obs.shape)
+    records = np.zeros(obs.shape, "u1,f4")
+    records["f1"] = pred
+    a = xa.assess(records["f1"], obs=received)
+    for axis in (0, 1):
+        for name, values in expected(obs, pred, axis).items():
+            np.testing.assert_allclose(a.metrics(name, f"dim_{axis}")[name], values, 1e-9)
+    members = xr.DataArray(received, dims=("member", "case"))
+    spread = xa.assess(members, obs=members[0]).ensemble().spread()
+    np.testing.assert_allclose(spread, np.sqrt(obs.var(0, float, ddof=1).mean()))

@@ -13,7 +13,7 @@ Function = Callable[..., Any]
 
 # Full fastmath would remove the NaN tests. These two flags are what sums need to vectorise.
 _MATH: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-INLINE = {**_MATH, "forceinline": True}
+INLINE: Any = {**_MATH, "forceinline": True}
 inlined = numba.njit(**INLINE)
 
 

@@ -162,7 +162,7 @@ class Derived:
 Field = Stored | Derived
 
 
-def blank(values: Array, keep: Array) -> Array:
+def blank(values: Array, keep: Array | np.bool_) -> Array:
     """The values, missing where `keep` is false."""
     if values.dtype.kind in "biuf":
         dtype = np.result_type(values.dtype, np.float32)

@@ -188,7 +188,8 @@ def score_lazily(job: Job) -> list[da.Array]:
     graph = HighLevelGraph.from_collections(shared, builder.tasks, dependencies=inputs)
     results = []
     for i, output in enumerate(outputs):
-        name, layer = f"result-{tokenize(builder.token, i)}", {}
+        name = f"result-{tokenize(builder.token, i)}"
+        layer: dict[Any, Task] = {}
         for at, last in lasts.items():
             key = (name, *(0,) * len(output.shape), *at)
             layer[key] = Task(key, getitem, TaskRef(keys[at]), i) if keys else last.only(key)

@@ -16,6 +16,7 @@ from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
 from xassess.pairing.report import some
 from xassess.pairing.side import Side
+from xassess.states.rows import as_native
 
 _SPELLINGS: dict[str, tuple[Any, ...]] = {
     ">=": ("≥", "ge", operator.ge, np.greater_equal),
@@ -45,7 +46,10 @@ def _equals(dtype: Any, values: Array, wanted: Array) -> Array:
 
 
 def _zero_or_one(label: str, invert: bool, values: Array) -> Array:
-    if values.dtype != bool and (other := (values != 0) & (values != 1) & (values == values)).any():
+    from xassess.states.label_kernels import are_zero_or_one
+
+    if values.dtype != bool and not are_zero_or_one(as_native(values).ravel("K")):
+        other = (values != 0) & (values != 1) & (values == values)
         raise InputError(
             f"{label} holds {some(values[other][:4])}, but an event score needs yes or no. Say "
             "what the event is with .event('>=', threshold), or use .classes() for several "
@@ -134,6 +138,8 @@ class Event:
 
     def happens(self, side: Side) -> Field:
         """1, 0 or NaN."""
+        if self.threshold is None:
+            return Derived(partial(np.asarray, dtype=np.float32), (self.level(side),))
         return self.where_known(
             Derived(partial(_happens, self.below), (self.level(side), self.cut(side)))
         )

@@ -18,7 +18,14 @@ def _absolute_error(obs: Array, pred: Array) -> Array:
 def in_order(series: Array) -> tuple[Array, Array]:
     """The series without NaN, which has no weight and slows sorting fivefold, and their order."""
     series = np.fmin(series, np.inf) if series.dtype.kind == "f" else np.ascontiguousarray(series)
-    return series, np.argsort(series, axis=1)
+    if series.dtype != np.float32 or series.shape[1] > 2**31:
+        return series, np.argsort(series, axis=1)
+    # Sorting each value's bits with its position behind them takes half as long.
+    bits = series.view(np.int32)
+    keys = np.left_shift(bits ^ (bits >> 31 & 2**31 - 1), 32, dtype=np.int64)
+    keys |= np.arange(series.shape[1])
+    keys.sort(axis=1)
+    return series, np.bitwise_and(keys, 2**32 - 1, out=keys)
 
 
 def _spearman(obs: Array, pred: Array) -> Evaluate:

@@ -54,7 +54,7 @@ def crps(fair: bool, obs: Array, members: Array) -> Array:
 
     shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
     block, network = kernels.scratch(by_case), kernels.sorting_network(len(by_case))
-    return kernels.crps(by_case, flat.astype(np.float64), fair, block, network).reshape(shape)
+    return kernels.crps(by_case, as_native(flat), fair, block, network).reshape(shape)
 
 
 def _reaching(members: Array, *cuts: Array) -> Array:

@@ -44,3 +44,12 @@ def present_bits(values: Any, lowest: Any) -> Any:
             bits | np.uint32(np.uint32(1) << (np.uint32(values[j] - lowest) & np.uint32(31)))
         )
     return bits
+
+
+@kernel
+def are_zero_or_one(values: Any) -> bool:
+    """Gaps aside."""
+    others = np.int32(0)
+    for j in range(len(values)):
+        others = np.int32(others | (values[j] != 0) & (values[j] != 1) & (values[j] == values[j]))
+    return others == 0

@@ -93,7 +93,10 @@ def number_bins(values: Array, edges: Array) -> Array:
         return blank(
             np.searchsorted(edges.ravel(), values, "right").astype(np.float32), values == values
         )
-    reached = np.zeros(np.broadcast_shapes(values.shape, edges.shape[1:]), np.int16)
+    reached = np.zeros(
+        np.broadcast_shapes(values.shape, edges.shape[1:]), np.min_scalar_type(len(edges))
+    )
+    flags = np.empty(reached.shape, bool)
     for edge in edges:
-        reached += values >= edge
-    return blank(blank(reached, values == values), ~np.isnan(edges).any(axis=0))
+        reached += np.greater_equal(values, edge, out=flags).view(np.uint8)
+    return blank(blank(reached, np.equal(values, values, out=flags)), ~np.isnan(edges).any(axis=0))

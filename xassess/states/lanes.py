@@ -160,11 +160,13 @@ def load(context: Any, like: Lanes, memory: Any, index: Any, step: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(step, types.NoneType):
             vector = ir.VectorType(context.get_data_type(memory.dtype), like.n)
-            values = builder.load(_vector_at(builder, *args[1:3], vector), align=1)
+            values = builder.load(_vector_at(builder, args[1], args[2], vector), align=1)
         else:
-            places = [builder.gep(args[1], [i]) for i in _indices(builder, *args[2:], like.n)]
-            values = _joined(builder, [builder.load(place) for place in places])
-        if isinstance(memory.dtype, types.Integer):
+            places = [
+                builder.gep(args[1], [i]) for i in _indices(builder, args[2], args[3], like.n)
+            ]
+            values = _joined(builder, [builder.load(place, align=1) for place in places])
+        if memory.dtype not in (types.float32, types.float64):
             return (builder.sitofp if memory.dtype.signed else builder.uitofp)(values, like.vector)
         return builder.fpext(values, like.vector)
 
@@ -178,7 +180,7 @@ def load_each(context: Any, like: Any, memory: Any, index: Any, pitch: Any) -> A
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places = [
             _vector_at(builder, args[1], i, like.dtype.vector)
-            for i in _indices(builder, *args[2:], len(like))
+            for i in _indices(builder, args[2], args[3], len(like))
         ]
         return context.make_tuple(builder, like, [builder.load(p, align=8) for p in places])
 
@@ -190,7 +192,7 @@ def store_each(context: Any, values: Any, memory: Any, index: Any, pitch: Any) -
     """The reverse of `load_each`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for k, i in enumerate(_indices(builder, *args[2:], len(values))):
+        for k, i in enumerate(_indices(builder, args[2], args[3], len(values))):
             place = _vector_at(builder, args[1], i, values.dtype.vector)
             builder.store(builder.extract_value(args[0], k), place, align=8)
         return context.get_dummy_value()
@@ -203,7 +205,7 @@ def prefetch(context: Any, memory: Any, index: Any) -> Any:
     """Ask for this value to be brought into the cache. It need not exist."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = _vector_at(builder, *args, ir.IntType(8))
+        place = _vector_at(builder, args[0], args[1], ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [place.type, _INT, _INT, _INT])
         for_reading, into_all_levels, as_data = _INT(0), _INT(3), _INT(1)
         func = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)

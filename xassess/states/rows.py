@@ -25,7 +25,8 @@ def is_native(dtype: np.dtype[Any]) -> bool:
 def as_native(array: Array) -> Array:
     if array.dtype == bool:
         return array.view(np.uint8)
-    if is_native(array.dtype) and array.flags.aligned:
+    # Chunks that came over the network start at any byte, which numba's processors all allow.
+    if is_native(array.dtype) and not any(step % array.itemsize for step in array.strides):
         return array
     if array.dtype.kind in "biu":
         return array.astype(array.dtype.newbyteorder("="))
