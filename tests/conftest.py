@@ -3,6 +3,7 @@ from pathlib import Path
 
 import dask
 import pytest
+import xarray as xr
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -47,3 +48,18 @@ def figures():
     plt.switch_backend("Agg")
     yield
     plt.close("all")
+
+
+@pytest.fixture(autouse=True)
+def closed_files(monkeypatch):
+    """Left to the garbage collector, a file may be closed while another thread is in HDF5."""
+    opened, open_dataset = [], xr.open_dataset
+
+    def remembered(*args, **kwargs):
+        opened.append(open_dataset(*args, **kwargs))
+        return opened[-1]
+
+    monkeypatch.setattr(xr, "open_dataset", remembered)
+    yield
+    for ds in opened:
+        ds.close()

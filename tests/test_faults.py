@@ -160,3 +160,12 @@ def test_an_in_memory_score_needs_under_a_tenth_more_memory():
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < ds.nbytes / 10
+
+
+def test_a_metric_of_ones_own_may_itself_score():
+    def inner_rmse(obs, pred):
+        return xa.assess(pred, obs=obs).rmse().item()
+
+    obs, pred = np.random.default_rng(0).normal(size=(2, 6, 400_000))
+    values = xa.assess(pred, obs=obs).metrics(xa.Metric.from_series("own", inner_rmse), "dim_1").own
+    np.testing.assert_allclose(values, np.sqrt(((pred - obs) ** 2).mean(axis=1)))

@@ -184,3 +184,15 @@ def test_two_real_files(report, shared):
 def test_a_bad_path_is_refused_before_any_work(name, tmp_path, no_compute):
     with no_compute(), pytest.raises(xa.InputError, match=r"\.html file"):
         xa.assess(PRED.chunk(), obs=OBS).report(tmp_path / name)
+
+
+def test_the_methods_name_what_gave_the_limits(tmp_path):
+    rng = np.random.default_rng(0)
+    obs, noise = xr.DataArray(rng.normal(size=(2, 200)), dims=("side", "time"))
+    a = xa.assess(obs + noise, obs=obs)
+    assert a.bootstrap().rmse().bootstrap_method == "studentized"
+    assert a.event(">", 0).bootstrap().pss().bootstrap_method == "Student's t"
+    few = xa.assess((obs + noise)[:6], obs=obs[:6])
+    assert few.bootstrap().replicates("rmse").bootstrap_method == "studentized"
+    text = few.report(tmp_path / "few.html").read_text("utf-8")
+    assert "from Student" in text and "only 6 steps" in text and "resamples" not in text

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from xassess.crossval.features import Features
 from xassess.crossval.target import Floats, Target
-from xassess.engine import tiles
 from xassess.errors import InputError
 from xassess.folds.rows import RowSplits
+from xassess.threads import each, n_threads
 
 # Values in one tile of cells: few enough for the cache, unless Python would then take the time.
 _TILE = 2**19
@@ -48,7 +48,7 @@ def predict_cells(
     dims = (*cells, *sizes)
     arrays = [variable.set_dims(dims).data for variable in variables]
     if not any(variable.chunks for variable in variables):
-        values = _block(len(cells), repeats, tiles.n_threads(), splits, *arrays)
+        values = _block(len(cells), repeats, n_threads(), splits, *arrays)
     else:
         values = _lazily(len(cells), repeats, splits, arrays)
     return xr.Variable(("repeat", *dims), values).transpose("repeat", *target.sizes)
@@ -82,7 +82,7 @@ def _block(
     views = [np.broadcast_to(array, shape).reshape(grid + shape[n_cell_dims:]) for array in arrays]
     out = np.full((repeats, prod(grid), n), np.nan)
     per_tile = max(_TILE // (n * len(arrays)), 1)
-    each = splits is not None and _leaves_one_out(splits)
+    is_one_by_one = splits is not None and _leaves_one_out(splits)
 
     def tile(start: int) -> None:
         own = out[:, start : start + per_tile]
@@ -93,7 +93,7 @@ def _block(
         complete = np.isfinite(data).all(axis=1)
         if splits is None:
             fit_and_predict(data, complete, np.arange(n), np.arange(n), False, own[0])
-        elif each:
+        elif is_one_by_one:
             rows = np.flatnonzero(splits.partition.usable[splits.sample_of_row])
             fit_and_predict(data, complete, rows, rows, True, own[0])
             own[0][:, splits.labels[0] < 0] = np.nan
@@ -102,7 +102,7 @@ def _block(
                 repeat = split // splits.partition.n_folds
                 fit_and_predict(data, complete, *splits.at(split), False, own[repeat])
 
-    list(tiles.each(tile, range(0, prod(grid), per_tile), threads))
+    list(each(tile, range(0, prod(grid), per_tile), threads))
     return out.reshape(repeats, *shape)
 
 

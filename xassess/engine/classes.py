@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.engine import tiles
 from xassess.engine.anomalies import Climate
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import in_precision_of
@@ -22,6 +21,7 @@ from xassess.pairing.pair import Pair
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
 from xassess.states.labels import as_label, distinct, number_bins, number_labels
+from xassess.threads import each, n_threads
 
 MOST_CLASSES = 2000
 LABEL, EDGE = "label", "__edge__"
@@ -112,6 +112,11 @@ def has_shares(side: Side) -> bool:
     return LABEL in side.sizes and side.dtype.kind == "f" and LABEL in side.frame
 
 
+def _flags(sides: Sequence[Side]) -> dict[Any, Any]:
+    """What each flag value means to the first side that has it."""
+    return {value: name for side in reversed(sides) for value, name in side.flags.items()}
+
+
 def _declared(side: Side) -> list[Any]:
     if isinstance(side.dtype, pd.CategoricalDtype):
         return list(map(as_label, side.dtype.categories.tolist()))
@@ -130,7 +135,7 @@ def _found(sides: Sequence[Side]) -> set[Any]:
             np.atleast_1d(array), min(array.size // _LABELS_AT_ONCE + 1, len(np.atleast_1d(array)))
         )
     ]
-    found = list(tiles.each(search, pieces, tiles.n_threads() if len(pieces) > 2 else 1))
+    found = list(each(search, pieces, n_threads() if len(pieces) > 2 else 1))
     if lazy := [array for array in arrays if not isinstance(array, np.ndarray)]:
         import dask
 
@@ -159,7 +164,7 @@ class ClassSet:
                     f"labels= which stands for each of the {n} bins of edges=, from low to high."
                 )
             return cls(own.labels if own else _bin_names(rule.edges), True, rule)
-        flags = {value: name for side in reversed(sides) for value, name in side.flags.items()}
+        flags = _flags(sides)
         shared = [
             as_label(x) for s in sides if has_shares(s) for x in s.frame[LABEL].values.tolist()
         ]
@@ -202,7 +207,7 @@ class ClassSet:
 
     def number_of(self, label: Any, sides: Sequence[Side]) -> int:
         """The class that a label of probabilities stands for, be it a flag's value or meaning."""
-        flags = {value: name for side in sides for value, name in side.flags.items()}
+        flags = _flags(sides)
         if (name := label if label in self.labels else flags.get(label)) not in self.labels:
             raise InputError(
                 f"There is a probability of {label!r}, which is not among the classes "
@@ -223,9 +228,7 @@ class ClassSet:
         if (edges := self.edges_of(side)) is not None:
             return Derived(number_bins, (side.field, edges), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}
-        flags = side.flags or {
-            v: name for other in reversed(sides) for v, name in other.flags.items()
-        }
+        flags = side.flags or _flags(sides)
         if side.holds_numbers and (
             own := {v: number[name] for v, name in flags.items() if name in number}
         ):

@@ -10,6 +10,7 @@ import numpy as np
 from xassess.engine import tiles
 from xassess.engine.job import Job
 from xassess.fields import Array, Derived, Field, Stored
+from xassess.threads import n_threads
 
 _GROUP = "__group__"
 _HELD_BYTES = 2**27
@@ -18,7 +19,7 @@ _HELD_BYTES = 2**27
 def run(job: Job) -> list[Any]:
     """The outputs of the job's `finish`, each with the kept dims last. Lazy if any array is."""
     if not any(leaf.is_lazy for leaf in job.leaves):
-        return tiles.score(job, tiles.n_threads())
+        return tiles.score(job, n_threads())
     from xassess.engine.graph import score_lazily
 
     return score_lazily(job)

@@ -1,13 +1,9 @@
 """Running a job on arrays in memory, tile by tile: the user's own, or one block of a dask graph."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from math import ceil, prod
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +11,7 @@ from xassess.engine.job import Job, Partial, absorb, empty, finish, merge, summa
 from xassess.fields import Array, Region, Stored
 from xassess.states.layout import SHORT_ROW
 from xassess.states.rows import is_native
+from xassess.threads import each
 
 # Values in a tile that is read in place: some milliseconds, so that Ctrl-C is felt.
 _LARGE_TILE = 2**25
@@ -25,37 +22,6 @@ _THREAD_WORK = 2**18
 # Memory is read at full speed only in stretches about this long.
 _STRETCH = 2**11
 _SUMMARY_BYTES = 2**23
-
-
-def n_threads() -> int:
-    import numba
-
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads(), thread_name_prefix="xassess")
-
-
-if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iterator[Any]:
-    """`map` on that many threads. It keeps only a little ahead, so that an interrupt ends it."""
-    if min(threads, len(items)) <= 1:
-        yield from map(func, items)
-    elif len(items) <= threads:
-        rest = _pool().map(func, items[1:])
-        yield func(items[0])  # this thread is awake already
-        yield from rest
-    else:
-        ahead = deque(_pool().submit(func, item) for item in items[: 2 * threads])
-        for item in items[2 * threads :]:
-            yield ahead.popleft().result()
-            ahead.append(_pool().submit(func, item))
-        yield from (future.result() for future in ahead)
 
 
 def shrink(extents: dict[Hashable, int], floors: Mapping[Hashable, int], excess: float) -> float:

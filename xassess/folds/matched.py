@@ -1,9 +1,7 @@
 """Folds whose test samples lie as far from the training samples as the map does from all."""
 
 import heapq
-import os
 from collections.abc import Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
@@ -21,6 +19,7 @@ from xassess.folds.source import Source
 from xassess.folds.spatial import leave_places_out, require_places
 from xassess.folds.splitter import Division, Splitter, check_count
 from xassess.geo.distance import Points, some_of
+from xassess.threads import each, n_threads
 
 Floats = NDArray[np.float64]
 
@@ -98,9 +97,10 @@ class KNNDM(Splitter):
                 return mismatch(_held_out(points, candidate[1], chosen, near), target), *candidate
 
             # Building and searching trees releases the GIL.
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-                found = pool.map(scored, self._candidates(points, chosen))
-                best = min(found, key=lambda candidate: candidate[0], default=None)
+            found = each(
+                scored, list(self._candidates(points, chosen)), min(n_threads(), _MOST_THREADS)
+            )
+            best = min(found, key=lambda candidate: candidate[0], default=None)
             if best is None:
                 raise InputError(
                     f"No clustering fills {self.n_folds} folds with at most max_share="

@@ -14,9 +14,9 @@ from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
 from xassess.inference.draws import Draws
-from xassess.inference.intervals import STATS, Intervals, Replicates
+from xassess.inference.intervals import STATS, Intervals, Replicates, is_symmetric
 from xassess.inference.resampled import MOST_HALVES, Resampled
-from xassess.inference.settings import MOST_UNITS, Bootstrap
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, MOST_UNITS, STUDENT_T, Bootstrap
 from xassess.inference.units import Units, find_units
 from xassess.metrics.metric import Metric
 from xassess.states.series import Series
@@ -53,12 +53,16 @@ class Bootstrapped:
             settings.n_resamples, settings.seed, self.units.is_serial, self.units.strata
         )
 
-    @property
-    def attrs(self) -> dict[str, Any]:
-        settings = self.settings
+    def attrs(self, metric: Metric, of_limits: bool = True) -> dict[str, Any]:
+        settings, n_runs = self.settings, self.units.runs.n
+        method = "studentized" if settings.is_studentized else settings.method
+        takes_t = n_runs < FEWEST_FOR_BLOCKS or is_symmetric(metric)
         return {
-            "bootstrap_method": "studentized" if settings.is_studentized else settings.method,
+            "bootstrap_method": STUDENT_T
+            if of_limits and settings.is_studentized and takes_t
+            else method,
             "bootstrap_blocks": self.units.description,
+            "bootstrap_runs": n_runs,
             "n_resamples": settings.n_resamples,
             "confidence": settings.confidence,
             "seed": settings.seed,
@@ -99,7 +103,9 @@ class Bootstrapped:
         labeller, metrics = Labeller(self.reduction), self.formulas.metrics
         variables = {
             metric.name: labeller.variable(
-                values, labeller.attrs(metric) | self.attrs, (dim, *metric.dims)
+                values,
+                labeller.attrs(metric) | self.attrs(metric, dim == "stat"),
+                (dim, *metric.dims),
             )
             for metric, values in zip(metrics, results, strict=True)
         }

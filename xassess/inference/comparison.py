@@ -73,7 +73,7 @@ def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dat
     sign = np.sign(values[0]) * (1 if relative.higher_is_better(metric) else -1)
     verdicts = np.where(q_values < 1 - settings.confidence, sign, 0).astype(np.int64)
 
-    attrs = labeller.attrs(difference) | bootstrapped.attrs
+    attrs = labeller.attrs(difference) | bootstrapped.attrs(difference)
     name, plain = attrs["long_name"], attrs | {"units": "1"}
     results = {
         "difference": (values[0], attrs),

@@ -21,6 +21,12 @@ STATS = ("estimate", "lower", "upper", "se")
 _REPLICATED_SUMS = 2**22
 
 
+def is_symmetric(metric: Metric) -> bool:
+    """Whether it is a share or a score of a table, whose limits are Student's t's."""
+    is_share = metric.scale is not None and metric.scale.of_shares
+    return is_share or any(state.is_table for state in metric.states[:1])
+
+
 @dataclass(frozen=True)
 class Resampling:
     """What every finish of a bootstrap has."""
@@ -99,9 +105,8 @@ class Intervals(Resampling):
         cells = n_series * self.repeats // prod(self.formulas.groups)
         season_of = np.arange(n_series) // cells % len(seasons)
         n_estimates = max(state.n_estimates for state in metric.states)
-        is_share = scale.of_shares or metric.states[0].is_table
         studentize = Studentizer(
-            sums.weights, self.draws, seasons, season_of, n_estimates, is_share
+            sums.weights, self.draws, seasons, season_of, n_estimates, is_symmetric(metric)
         )
         unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
         centre, influence = scale.forward(estimate), sums.influence(metric)

@@ -17,6 +17,7 @@ MOST_UNITS = 2**14
 FEWEST_UNITS = 5
 #: With fewer, there are too few to draw from, and Student's t takes over.
 FEWEST_FOR_BLOCKS = 30
+STUDENT_T = "Student's t"
 
 
 def block_length(n_runs: int) -> int:

@@ -12,7 +12,8 @@ from xassess.geo.axes import find_time
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.labels import match_labels
 from xassess.pairing.operands import as_side, conform
-from xassess.pairing.pair import MODEL, Pair, pair_sides
+from xassess.pairing.pair import MODEL, Pair
+from xassess.pairing.pairer import pair_sides
 from xassess.pairing.side import Side
 
 _OWN_MEMBER = "__member__"

@@ -13,7 +13,8 @@ from xassess.geo.axes import find_time
 from xassess.pairing.align import align
 from xassess.pairing.operands import conform
 from xassess.pairing.options import Options
-from xassess.pairing.pair import MODEL, Pair, pair_sides
+from xassess.pairing.pair import MODEL, Pair
+from xassess.pairing.pairer import pair_sides
 from xassess.pairing.report import DimPairing, Extent
 from xassess.pairing.variables import Sides
 

@@ -1,10 +1,12 @@
 """A paragraph of methods, from what was in fact done."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import xarray as xr
 
 from xassess import __version__
+from xassess.inference.settings import STUDENT_T
 from xassess.pairing.report import some
 from xassess.plots.contents import Contents
 
@@ -17,6 +19,25 @@ def listed(items: Sequence[object]) -> str:
 def span(counts: xr.DataArray) -> str:
     low, high = int(counts.min()), int(counts.max())
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _intervals(level: float, scores: Mapping[str, Mapping[Hashable, Any]]) -> Iterator[str]:
+    """A sentence for each way in which the limits of these scores were found."""
+    methods = {attrs["bootstrap_method"]: attrs for attrs in scores.values()}
+    for method, attrs in methods.items():
+        names = [name for name, own in scores.items() if own["bootstrap_method"] == method]
+        subject = f"{level:g}% confidence intervals" + f" of the {listed(names)}" * (
+            len(methods) > 1
+        )
+        if method == STUDENT_T:
+            blocks = attrs["bootstrap_blocks"]
+            yield f"{subject} are from {method}, with standard errors from {blocks}."
+        else:
+            yield (
+                f"{subject} are from a {method.replace('bca', 'BCa')} bootstrap with "
+                f"{attrs['n_resamples']:,} resamples of {attrs['bootstrap_blocks']} "
+                f"(seed {attrs['seed']})."
+            )
 
 
 def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> str:
@@ -69,15 +90,11 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
     text += ["Bias is prediction minus observation."] * ("bias" in scores)
     text += ["R² is 1 − MSE / observed variance, not a squared correlation."] * ("r2" in scores)
     if "confidence" in attrs:
-        level, method = 100 * attrs["confidence"], attrs["bootstrap_method"].replace("bca", "BCa")
-        text += [
-            f"{level:g}% confidence intervals are from a {method} bootstrap with "
-            f"{attrs['n_resamples']:,} resamples of {attrs['bootstrap_blocks']} "
-            f"(seed {attrs['seed']})."
-        ]
+        level = 100 * attrs["confidence"]
+        text += _intervals(level, {m.long_name: scores[m.name].attrs for m in metrics})
         if contents.baseline is not None:
             text += [
-                f"Differences from {contents.baseline_name} were tested on paired resamples of "
+                f"Differences from {contents.baseline_name} were tested in the same way on "
                 f"their common pairs, at a false discovery rate of {100 - level:g}% for each score "
                 "(Benjamini and Hochberg 1995)."
             ]

@@ -27,6 +27,7 @@ from xassess.request import Request
 
 _MOST_ROWS = 500
 _QUIET_SECONDS = 2
+_FEW_RUNS = 15
 
 
 def _table(
@@ -126,6 +127,8 @@ class _Chapter:
         yield page.tag("h3", "Scores")
         level = 100 * scores.n.attrs.get("confidence", 0)
         intervals = f"In brackets: {level:g}% confidence intervals; – where the data give none."
+        if (n_runs := scores.n.attrs.get("bootstrap_runs", _FEW_RUNS)) < _FEW_RUNS:
+            intervals += f" They rest on only {n_runs} steps or blocks, so their widths are rough."
         yield page.tag("p", self.contents.doubt or intervals)
         if (dim := self.contents.loose_members) is not None:
             hint = f"Each member is scored alone. For the ensemble, add .ensemble({dim!r})."
