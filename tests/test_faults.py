@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -15,6 +16,7 @@ from reference import cube
 from sklearn.linear_model import Ridge
 
 import xassess as xa
+from xassess.engine import running
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 LARGE = """
@@ -169,3 +171,28 @@ def test_a_metric_of_ones_own_may_itself_score():
     obs, pred = np.random.default_rng(0).normal(size=(2, 6, 400_000))
     values = xa.assess(pred, obs=obs).metrics(xa.Metric.from_series("own", inner_rmse), "dim_1").own
     np.testing.assert_allclose(values, np.sqrt(((pred - obs) ** 2).mean(axis=1)))
+
+
+def test_work_within_a_task_and_second_passes_on_a_cluster(monkeypatch):
+    def validated(ds):
+        return xa.cross_validate(
+            ds, Ridge(), target="obs", features=["pred"], folds=xa.KFold(3)
+        ).pred
+
+    monkeypatch.setattr(running, "_HELD_BYTES", 0)
+    ds = cube((80, 4, 6), gaps=0)
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        inside = client.submit(validated, ds).result(timeout=60)
+        held = ds.chunk(time=-1, y=1).persist()
+        with dask.config.set({"array.rechunk.method": "p2p"}):
+            shuffled = held.chunk(time=10, y=-1)
+        indices = [own.assess.willmott_d().compute() for own in (held, shuffled)]
+    xr.testing.assert_allclose(inside, validated(ds))
+    np.testing.assert_allclose(indices, ds.assess.willmott_d().item())
+
+
+def test_each_compiled_signature_has_a_cache_file_of_its_own(tmp_path):
+    code = "a.rmse(); xa.assess(values.astype('f4'), obs=values).rmse()"
+    subprocess.run(python(code), env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+    assert len(list(tmp_path.rglob("*.nbi"))) == len(list(tmp_path.rglob("*.nbc"))) == 2

@@ -1,6 +1,7 @@
 """Drawn shapes, chunks, dtypes, gaps and modifiers together, against plain xarray and NumPy."""
 
 import numpy as np
+import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,13 +55,24 @@ def test_any_combination_of_modifiers(data):
     assert_same(getattr(a.bootstrap(20), name)(dims).isel(stat=0, drop=True), expected)
 
 
-def test_a_second_pass_over_large_data_reads_them_again(monkeypatch):
+@pytest.mark.parametrize(
+    "rework",
+    [
+        lambda ds: ds,
+        lambda ds: ds.isel(time=slice(1, None)),
+        lambda ds: ds.chunk(time=11),
+        lambda ds: xr.concat([ds.isel(time=slice(20)), ds.isel(time=slice(20, None))], "time") * 2,
+    ],
+)
+def test_a_second_pass_over_large_data_reads_them_again(monkeypatch, rework):
     monkeypatch.setattr(running, "_HELD_BYTES", 0)
     reads, ds = [], cube()
     lazy = ds.chunk(time=8).persist()
     lazy["pred"].data = lazy.pred.data.map_blocks(
         lambda block: reads.append(1) or block, meta=lazy.pred.data
     )
-    assert_same(lazy.assess.anomalies().rmse("time"), ds.assess.anomalies().rmse("time"))
+    lazy, ds = rework(lazy).assess, rework(ds).assess
+    assert_same(lazy.anomalies().rmse("time"), ds.anomalies().rmse("time"))
     assert len(reads) == 10
-    assert_same(lazy.assess.willmott_d("time"), ds.assess.willmott_d("time"))
+    assert_same(lazy.willmott_d("time"), ds.willmott_d("time"))
+    assert_same(lazy.anomalies().rmse(["y", "x"])[0], ds.anomalies().rmse(["y", "x"])[0])

@@ -18,7 +18,8 @@ from xassess.geo.inputs import as_labelled
 from xassess.pairing.dates import match_dates
 from xassess.pairing.labels import match_labels, require_distinct
 from xassess.pairing.options import Options
-from xassess.pairing.pair import Pair, pair_sides
+from xassess.pairing.pair import Pair
+from xassess.pairing.pairer import pair_sides
 from xassess.pairing.side import Side
 from xassess.pairing.variables import scored_names
 

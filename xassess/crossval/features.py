@@ -15,7 +15,7 @@ from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.partition import Numbers
 from xassess.folds.source import column, values_of
-from xassess.geo.axes import grid_mapping, role_of
+from xassess.geo.axes import grid_mapping, role_of, without_bounds
 from xassess.geo.inputs import as_labelled
 from xassess.units import conversion
 
@@ -143,7 +143,7 @@ def coords_along(ds: xr.Dataset, sizes: Sizes, without: Iterable[Hashable]) -> x
         describes = name in ds.coords or variable is crs or role_of(name, variable)
         if describes and set(variable.dims) <= set(sizes) and name not in without:
             coords[name] = plain(variable.to_base_variable()).copy(deep=False)
-            coords[name].attrs.pop("bounds", None)
+            coords[name].attrs = without_bounds(coords[name].attrs)
     return xr.Dataset(coords=coords, attrs={"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {})
 
 

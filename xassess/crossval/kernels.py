@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xassess.compiled import kernel
+from xassess.compiled import helper, kernel
 
 # A column that the earlier ones explain to within this share is left out, as in R's lm.
 _ALIASED = 1e-7
@@ -12,7 +12,7 @@ _ALIASED = 1e-7
 _LEVERAGE = 1e-6
 
 
-@kernel
+@helper
 def _dot(a: Any, b: Any, m: int) -> float:
     total = 0.0
     for i in range(m):
@@ -20,7 +20,7 @@ def _dot(a: Any, b: Any, m: int) -> float:
     return total
 
 
-@kernel
+@helper
 def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
     """Modified Gram-Schmidt on the first `m` rows of the columns `q`, of which the last is y.
 
@@ -57,7 +57,7 @@ def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
         beta[j] = rest / r[j, j] if r[j, j] else 0.0
 
 
-@kernel
+@helper
 def _gather(columns: Any, complete: Any, rows: Any, skipped: int, q: Any, kept: Any) -> int:
     m = 0
     for row in rows:
@@ -70,7 +70,7 @@ def _gather(columns: Any, complete: Any, rows: Any, skipped: int, q: Any, kept: 
     return m
 
 
-@kernel
+@helper
 def _predict(columns: Any, row: int, means: Any, beta: Any) -> float:
     value = means[-1]
     for j in range(len(beta)):

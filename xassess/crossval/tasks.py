@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, nullcontext
 from itertools import count
 from typing import Any
 
@@ -32,8 +33,12 @@ class Runner:
             "leave": False,
             "disable": not self._progress,
         }
-        run = self._locally if self._client is None else self._on_cluster
-        return [result for batch in run(func, batches, bar) for result in batch]
+        if self._client is None:
+            results = self._locally(func, batches, bar)
+        else:
+            with _leaving_the_workers_thread():
+                results = self._on_cluster(func, batches, bar)
+        return [result for batch in results for result in batch]
 
     def _locally(self, func: Callable[..., Any], batches: list[Any], bar: dict[str, Any]) -> Any:
         import dask
@@ -87,6 +92,17 @@ def _itself(wrapped: _Opaque) -> _Opaque:
 
 def _batch(func: Callable[[Any, Any], Any], shared: _Opaque, jobs: _Opaque) -> list[Any]:
     return [func(shared.value, job) for job in jobs.value]
+
+
+def _leaving_the_workers_thread() -> AbstractContextManager[Any]:
+    """A task that waits for other tasks must make room for them."""
+    import distributed
+
+    try:
+        distributed.get_worker()
+    except ValueError:  # this is no task
+        return nullcontext()
+    return distributed.worker_client()
 
 
 def _client() -> Any:

@@ -11,7 +11,7 @@ from xassess.engine.binding import axis_coords
 from xassess.engine.reduction import Reduction
 from xassess.engine.running import run
 from xassess.errors import InputError
-from xassess.geo.axes import find_horizontal, grid_mapping
+from xassess.geo.axes import find_horizontal, grid_mapping, without_bounds
 from xassess.metrics.metric import Metric
 from xassess.pairing.pair import MODEL
 from xassess.units import power_of
@@ -31,7 +31,7 @@ def _evenly_chunked(data: Any) -> Any:
 def _portable(variable: xr.Variable) -> xr.Variable:
     """A coordinate without references to what the result lacks: bounds, and a file's layout."""
     variable = variable.copy(deep=False)
-    variable.attrs = {key: value for key, value in variable.attrs.items() if key != "bounds"}
+    variable.attrs = without_bounds(variable.attrs)
     variable.encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
     if not isinstance(variable, xr.IndexVariable) and variable.chunks is not None:
         variable.data = _evenly_chunked(variable.data)

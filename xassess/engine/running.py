@@ -31,19 +31,20 @@ def run_first(job: Job) -> list[Any]:
     Large chunked data are read again for that one, since all would wait in memory otherwise.
     """
     if any(leaf.is_lazy and leaf.data.nbytes > _HELD_BYTES for leaf in job.leaves):
-        from dask.graph_manipulation import clone
+        from dask.base import tokenize
 
-        def is_held(leaf: Stored) -> bool:
+        from xassess.engine.rereading import read_again
+
+        token = tokenize([leaf.data.name for leaf in job.leaves if leaf.is_lazy], job.reduced)
+
+        def reread(leaf: Stored) -> Stored:
             cuts = zip(leaf.axes, leaf.data.numblocks, strict=True) if leaf.is_lazy else ()
-            return any(
+            is_held = any(
                 n > 1 and set(getattr(axis, "dims", [axis])) & set(job.reduced) for axis, n in cuts
             )
+            return Stored(read_again(leaf.data, token), leaf.axes) if is_held else leaf
 
-        held = [leaf for leaf in job.leaves if is_held(leaf)]
-        copies = dict(zip(map(id, held), clone([leaf.data for leaf in held]), strict=True))
-        job = job.with_leaves(
-            [Stored(copies.get(id(own), own.data), own.axes) for own in job.leaves], job.sizes
-        )
+        job = job.with_leaves(list(map(reread, job.leaves)), job.sizes)
     return run(job)
 
 

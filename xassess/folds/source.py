@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError, did_you_mean, examples
-from xassess.geo.axes import Labelled, bounds_name, get_variable, role_of, variables_of
+from xassess.geo.axes import Labelled, describing_names, get_variable, role_of, variables_of
 from xassess.geo.inputs import as_labelled, decoded, with_dates
 
 Dims = Hashable | Sequence[Hashable] | None
@@ -119,8 +119,8 @@ def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
 
 def data_names(obj: xr.Dataset, keys: Sequence[Hashable]) -> list[Hashable]:
     """The data variables other than bounds and `keys`."""
-    bounds = {bounds_name(variable) for variable in variables_of(obj).values()}
-    return [name for name in obj.data_vars if name not in bounds and name not in keys]
+    others = {*describing_names(obj), *keys}
+    return [name for name in obj.data_vars if name not in others]
 
 
 def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
@@ -132,13 +132,13 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
         given = given.rename_axis(next(iter(obj.dims)))
     given = as_labelled(given)
     if isinstance(given, xr.DataArray):
-        return decoded(_in_order(obj, given, argument).variable.to_base_variable())
+        return decoded(_in_order(obj, given, argument).variable.to_base_variable(), argument)
     if not isinstance(given, Hashable):
         raise InputError(
             f"{argument}= takes a variable's name or a DataArray, not a {type(given).__name__}."
         )
     if isinstance(obj, xr.DataArray) and given == obj.name:
-        return decoded(obj.variable.to_base_variable())
+        return decoded(obj.variable.to_base_variable(), repr(given))
     if (behind := variable_behind(obj, given)) not in (None, given):
         dates = as_dates(variables_of(obj)[behind])
         if isinstance(dates.dtype, pd.DatetimeTZDtype):
@@ -156,7 +156,7 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
         found = obj[given] if isinstance(given, str) else get_variable(obj, given, argument)
     except (KeyError, AttributeError):
         found = get_variable(obj, given, argument)
-    return decoded(found.variable.to_base_variable())
+    return decoded(found.variable.to_base_variable(), repr(given))
 
 
 def _in_order(obj: Labelled, array: xr.DataArray, argument: str) -> xr.DataArray:

@@ -14,6 +14,7 @@ from xassess.fields import is_present
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
 from xassess.folds.source import values_of
+from xassess.geo.axes import without_bounds
 from xassess.geo.inputs import decoded
 
 FORMAT_VERSION = 1
@@ -41,7 +42,7 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
         name: (
             variable.dims,
             _storable(variable),
-            {k: v for k, v in variable.attrs.items() if k != "bounds"},
+            without_bounds(variable.attrs),
         )
         for name, variable in frame.variables.items()
     }

@@ -13,6 +13,7 @@ from xassess.geo.calendars import holds_dates
 Role = Literal["latitude", "longitude", "x", "y", "time", "init", "lead"]
 Labelled = xr.Dataset | xr.DataArray
 
+_BOUNDS_ATTRS = ("bounds", "climatology")
 _USUAL_NAMES: dict[Role, str] = {
     "latitude": "lat lats latitude latitudes nav_lat tlat xlat lat_rho",
     "longitude": "lon lons long lng longitude longitudes nav_lon tlon tlong xlong lon_rho",
@@ -107,17 +108,48 @@ def find_time(obj: Labelled) -> Hashable | None:
     return dated[0] if len(dated) == 1 else None
 
 
+def _stated(variable: xr.Variable | xr.DataArray, attribute: str) -> str | None:
+    """An attribute that names other variables, wherever xarray's decoding has left it."""
+    return variable.attrs.get(attribute) or variable.encoding.get(attribute)
+
+
 def bounds_name(variable: xr.Variable | xr.DataArray) -> str | None:
-    """The name of a coordinate's CF bounds, wherever xarray's decoding has left it."""
-    return variable.attrs.get("bounds") or variable.encoding.get("bounds")
+    """The name of a coordinate's CF bounds. A climatology's span its years, and are not meant."""
+    return _stated(variable, "bounds")
 
 
-def grid_mapping(obj: Labelled) -> xr.Variable | None:
-    """The variable that states the coordinate reference system, if one is there."""
-    for variable in variables_of(obj).values():
-        if variable.attrs.keys() & {"grid_mapping_name", "crs_wkt", "spatial_ref"}:
-            return variable
-    return None
+def without_bounds(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The attrs of a coordinate that leaves its bounds behind."""
+    return {key: value for key, value in attrs.items() if key not in _BOUNDS_ATTRS}
+
+
+def describing_names(obj: Labelled) -> set[Hashable]:
+    """The variables that hold no data: bounds, those of a climatology, and grid mappings."""
+    variables = variables_of(obj)
+    bounds = {_stated(own, key) for own in variables.values() for key in _BOUNDS_ATTRS}
+    return {name for name, own in variables.items() if name in bounds or is_grid_mapping(own)}
+
+
+def is_grid_mapping(variable: xr.Variable) -> bool:
+    return bool(variable.attrs.keys() & {"grid_mapping_name", "crs_wkt", "spatial_ref"})
+
+
+def grid_mapping(obj: Labelled, of: xr.DataArray | None = None) -> xr.Variable | None:
+    """The variable that states the coordinate reference system, if one is there.
+
+    Of several it is the one that the data, or `of`, name; and then a projection, since longitudes
+    and latitudes beside that speak for themselves.
+    """
+    found = {name: own for name, own in variables_of(obj).items() if is_grid_mapping(own)}
+    if len(found) < 2:
+        return next(iter(found.values()), None)
+    data = [of] if of is not None else obj.values() if isinstance(obj, xr.Dataset) else [obj]
+    named = " ".join(_stated(own, "grid_mapping") or "" for own in data).replace(":", " ").split()
+
+    def rank(name: Hashable) -> tuple[bool, bool]:
+        return name not in named, found[name].attrs.get("grid_mapping_name") == "latitude_longitude"
+
+    return found[min(found, key=rank)]
 
 
 def _is_constant(coordinate: xr.DataArray, dim: Hashable) -> bool:

@@ -1,6 +1,7 @@
 """Data as users hold them (tables, series, undecoded files) as plain xarray objects."""
 
 from collections.abc import Hashable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.errors import InputError
+from xassess.errors import InputError, examples
 from xassess.geo.axes import role_of
 from xassess.geo.calendars import holds_dates
 
@@ -20,6 +21,7 @@ _ENCODING_ATTRS = {
     "_Unsigned",
     "nodatavals",
 }
+_RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
 _NUMBER_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -84,8 +86,62 @@ def _with_typed_fills(variable: xr.Variable) -> dict[Hashable, Any]:
     return attrs
 
 
-def decoded(variable: xr.Variable) -> xr.Variable:
-    """The variable without fill values and packing, and with numbers held as numbers."""
+def _valid_range(variable: xr.Variable) -> tuple[float, float] | None:
+    """The CF valid range in the units of the values, if these are still as a file gave them."""
+    attrs, encoding = variable.attrs, variable.encoding
+    if (
+        not attrs.keys() & _RANGE_ATTRS
+        or "dtype" not in encoding
+        or variable.dtype.kind not in "iuf"
+    ):
+        return None
+    given = attrs.get(
+        "valid_range", [attrs.get("valid_min", np.nan), attrs.get("valid_max", np.nan)]
+    )
+    limits = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), float)
+    if len(limits) != 2 or limits[0] >= limits[1]:
+        return None
+    # CF wants it in packed units. Some files with packed integers give it in floats, unpacked.
+    stated = next(np.asarray(attrs[name]) for name in _RANGE_ATTRS if name in attrs)
+    if stated.dtype.kind != "f" or np.dtype(encoding["dtype"]).kind == "f":
+        limits = limits * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0)
+    return (limits[0], limits[1]) if encoding.get("scale_factor", 1) > 0 else (limits[1], limits[0])
+
+
+def _require_within(label: str, low: float, high: float, values: Any) -> Any:
+    """Such values are codes, or the attribute has outlived a change of units: only users know."""
+    slack = 0.01 * np.nanmax([high - low, 0.1])  # humidities of 100.2% are values
+    least, most = (
+        func.reduce(values, axis=None) if values.size else np.nan for func in (np.fmin, np.fmax)
+    )
+    if least < low - slack or most > high + slack:
+        raise InputError(
+            f"{label} holds {least if least < low - slack else most:g}, but its valid range is "
+            f"{np.fmax(low, -np.inf):g} to {np.fmin(high, np.inf):g}. Mask such codes with "
+            ".where(...), or if they are values, delete the attribute valid_range, valid_min or "
+            "valid_max."
+        )
+    return values
+
+
+def _with_masks_as_gaps(variable: xr.Variable) -> xr.Variable:
+    import dask.array as da
+
+    if not np.ma.isMaskedArray(da.utils.meta_from_array(variable.data)):
+        return variable
+    floats = variable.data.astype(np.result_type(variable.dtype, np.float32))
+    return variable.copy(
+        data=floats.map_blocks(np.ma.filled, np.nan, meta=np.empty(0, floats.dtype))
+    )
+
+
+def decoded(variable: xr.Variable, label: str | None = None) -> xr.Variable:
+    """The variable without fill values and packing, and with numbers held as numbers.
+
+    With a `label` to call it by, values outside its valid range are refused.
+    """
+    if variable.chunks is not None and variable.dtype.kind in "iuf":
+        variable = _with_masks_as_gaps(variable)
     if variable.attrs.keys() & _ENCODING_ATTRS:
         raw = xr.Dataset({"values": variable.to_base_variable()})
         raw["values"].encoding, raw["values"].attrs = {}, _with_typed_fills(variable)
@@ -93,6 +149,10 @@ def decoded(variable: xr.Variable) -> xr.Variable:
             ["decode_times", "decode_timedelta", "decode_coords"], False
         )
         variable = xr.decode_cf(raw, **options)["values"].variable
+    if label and (limits := _valid_range(variable)) is not None:
+        check, data = partial(_require_within, label, *limits), variable.data
+        data = check(data) if variable.chunks is None else data.map_blocks(check, meta=data)
+        variable = xr.Variable(variable.dims, data, variable.attrs)
     is_plain = isinstance(variable.dtype, np.dtype) and variable.dtype != object
     if is_plain or variable.chunks is not None or isinstance(variable.dtype, pd.CategoricalDtype):
         return variable
@@ -125,10 +185,18 @@ def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
 
 def with_dates(frame: xr.Dataset) -> xr.Dataset:
     """Coordinates whose dates are decoded, be they CF numbers, ISO text or Python objects."""
-    if any(" since " in str(v.attrs.get("units", "")) for v in frame.variables.values()):
-        frame = xr.decode_cf(
-            frame, mask_and_scale=False, decode_timedelta=False, decode_coords=False
-        )
+    units = (str(variable.attrs.get("units")) for variable in frame.variables.values())
+    if counted := {own for own in units if " since " in own}:
+        try:
+            frame = xr.decode_cf(
+                frame, mask_and_scale=False, decode_timedelta=False, decode_coords=False
+            )
+        except ValueError as error:
+            raise InputError(
+                f"Times in {examples(map(repr, counted))} have no dates in their calendar. Assign "
+                "dates, as with xr.date_range; for 'months since', attrs['calendar'] = '360_day' "
+                "will do."
+            ) from error
     dated = {
         name: (variable.dims, dates, variable.attrs)
         for name, variable in frame.variables.items()

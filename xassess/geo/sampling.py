@@ -11,7 +11,14 @@ import pandas as pd
 import xarray as xr
 
 from xassess.errors import InputError, examples
-from xassess.geo.axes import Horizontal, Labelled, bounds_name, find_layout, find_time, grid_mapping
+from xassess.geo.axes import (
+    Horizontal,
+    Labelled,
+    describing_names,
+    find_layout,
+    find_time,
+    is_grid_mapping,
+)
 from xassess.geo.crs import require_same_crs
 from xassess.geo.inputs import as_labelled, decoded
 from xassess.geo.lines import Array
@@ -198,7 +205,7 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
     coords = {
         name: c.variable
         for name, c in raster.coords.items()
-        if not set(c.dims) & set(grid.dims) and c.variable is not grid_mapping(raster)
+        if not set(c.dims) & set(grid.dims) and not is_grid_mapping(c.variable)
     }
     for name, c in (*at.coords.items(), (points.x.name, points.x), (points.y.name, points.y)):
         if set(c.dims) <= set(points.dims) and (c.ndim or name not in coords):
@@ -218,15 +225,15 @@ def sample(raster: Raster, at: Labelled | pd.DataFrame, method: str = "nearest")
     counted = {"points_outside": sampler.n_outside}
     attrs = {key: value for key, value in raster.attrs.items() if key != "crs"}
     if isinstance(raster, xr.DataArray):
-        values = sampler(decoded(raster.variable))
+        values = sampler(decoded(raster.variable, "The raster"))
         return xr.DataArray(values, coords, name=raster.name, attrs=values.attrs | counted)
-    bounds = {bounds_name(variable) for variable in raster.variables.values()}
+    describing = describing_names(raster)
     variables = {}
     for name, array in raster.data_vars.items():
         on_grid = set(sampler.grid.dims) & set(array.dims)
-        if len(on_grid) == 2 and name not in bounds and name not in coords:
-            variables[name] = sampler(decoded(array.variable))
+        if len(on_grid) == 2 and name not in describing and name not in coords:
+            variables[name] = sampler(decoded(array.variable, repr(name)))
             variables[name].attrs |= counted
-        elif not on_grid and array.variable is not grid_mapping(raster):
+        elif not on_grid and not is_grid_mapping(array.variable):
             variables[name] = array.variable
     return xr.Dataset(variables, coords, attrs | counted)

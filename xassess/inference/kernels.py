@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from xassess.compiled import kernel
+from xassess.compiled import helper, kernel_using
+from xassess.inference import settings
 from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS
 
+kernel = kernel_using(settings)
 _MOST_PERSISTENCE = 0.97
 _LANES = 8
 
 
-@kernel
+@helper
 def _window_sums(u: Any, m: int, length: int, out: Any) -> float:
     """Fill `out` with the circular sums of `length` values; returns their sum of squares."""
     window = squares = 0.0
@@ -25,13 +27,13 @@ def _window_sums(u: Any, m: int, length: int, out: Any) -> float:
     return squares
 
 
-@kernel
+@helper
 def _inflation(rho: float, x: float) -> float:
     """The variance of a sum of x values of an AR(1) series, over that of independent ones."""
     return (1 + rho) / (1 - rho) - 2 * rho * (1 - rho**x) / (x * (1 - rho) ** 2)
 
 
-@kernel
+@helper
 def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
     """How much more the mean varies than blocks of `length` show, judged from sums of h runs."""
     squares, products = _window_sums(u, m, h, sums), 0.0
@@ -43,7 +45,7 @@ def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
     return (1 - share) * whole / (_inflation(rho, block) - share * whole)
 
 
-@kernel
+@helper
 def _variance(u: Any, m: int, sums: Any) -> float:
     """The variance of the sum of u. Leaves the sums of its blocks in `sums`."""
     length = int(np.sqrt(m)) if m >= FEWEST_FOR_BLOCKS else 1
@@ -55,7 +57,7 @@ def _variance(u: Any, m: int, sums: Any) -> float:
     return _window_sums(u, m, length, sums) / length * factor
 
 
-@kernel
+@helper
 def _project_out(u: Any, q: Any, m: int) -> float:
     along = 0.0
     for j in range(m):
@@ -65,7 +67,7 @@ def _project_out(u: Any, q: Any, m: int) -> float:
     return along
 
 
-@kernel
+@helper
 def _variance_without_cycle(u: Any, weight: Any, cycle: Any, m: int, sums: Any, work: Any) -> float:
     """As `_variance`, without the annual harmonics in `cycle` if they are clearly there."""
     basis, rest = work[:5], work[5]
@@ -170,7 +172,7 @@ def pivots(sums: Any, series: Any, starts: Any, out: Any) -> None:
                 out[first + lane, r] = results[np.uint64(r * _LANES + lane)]
 
 
-@kernel
+@helper
 def _mixed(z: Any) -> Any:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

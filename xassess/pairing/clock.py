@@ -12,7 +12,7 @@ import xarray as xr
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.geo import calendars
-from xassess.geo.axes import bounds_name, find_time
+from xassess.geo.axes import bounds_name, find_time, without_bounds
 from xassess.geo.calendars import DAY, Step, from_ticks, holds_dates, to_ticks
 from xassess.pairing.report import shown
 from xassess.pairing.side import Side
@@ -102,7 +102,7 @@ class Clock:
 
     def with_ticks(self, ticks: Array, bounds: Array | None, like: Array) -> Side:
         """The side with other stamps and bounds, in the calendar of `like`."""
-        attrs = {key: value for key, value in self.stamps.attrs.items() if key != "bounds"}
+        attrs = without_bounds(self.stamps.attrs)
         coords: dict[Any, Any] = {}
         if bounds is not None and self.stored_bounds is not None:
             attrs["bounds"] = bounds_name(self.stamps)

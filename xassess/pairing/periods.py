@@ -154,7 +154,7 @@ def _combine_lazily(variable: xr.Variable, periods: Periods, weights: Array, how
         .gathered({}),
     )
     # Move each cut between chunks back to the start of its period.
-    firsts = np.unique(numbers[np.cumsum((0, *data.chunks[0][:-1]))])
+    firsts = np.unique(numbers.take(np.cumsum((0, *data.chunks[0][:-1])), mode="clip"))
     steps = tuple(np.diff(np.searchsorted(numbers, firsts), append=len(numbers)).tolist())
     counts = tuple(np.diff(firsts, append=len(periods.needed)).tolist())
     too_large = max(steps) * prod(data.chunksize[1:]) > max(_BLOCK_SIZE, 2 * prod(data.chunksize))

@@ -11,7 +11,14 @@ import xarray as xr
 
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, blank
-from xassess.geo.axes import Horizontal, bounds_name, find_layout, grid_mapping, role_of
+from xassess.geo.axes import (
+    Horizontal,
+    bounds_name,
+    find_layout,
+    grid_mapping,
+    is_grid_mapping,
+    role_of,
+)
 from xassess.geo.inputs import decoded, with_dates
 from xassess.states.labels import as_label
 
@@ -21,13 +28,27 @@ def _seconds(values: Array) -> Array:
     return elapsed / np.timedelta64(1, "s")
 
 
+def _with_units_as_attr(variable: xr.Variable) -> xr.Variable:
+    """pint's arrays carry their units themselves."""
+    if not hasattr(data := variable.data, "magnitude"):
+        return variable
+    return xr.Variable(
+        variable.dims, data.magnitude, variable.attrs | {"units": f"{data.units:~}" or "1"}
+    )
+
+
 def _frame(array: xr.DataArray, source: xr.Dataset | None, data_names: Any) -> xr.Dataset:
     """The coordinates, and what describes them in the Dataset: bounds, CRS, a table's axes."""
     frame = array.coords.to_dataset()
     if "crs" in (attrs := array.attrs if source is None else source.attrs | array.attrs):
         frame.attrs["crs"] = attrs["crs"]
+    crs = grid_mapping(array if source is None else source, of=array)
+    if others := [
+        n for n, own in frame.variables.items() if is_grid_mapping(own) and own is not crs
+    ]:
+        frame = frame.drop_vars(others)
     if source is not None:
-        dims, crs = set(array.dims), grid_mapping(source)
+        dims = set(array.dims)
         extra = {
             name: variable
             for name, variable in source.variables.items()
@@ -71,7 +92,7 @@ class Side:
                 "selection: a slice must run in the direction of its labels, and within their "
                 "range."
             )
-        variable = decoded(array.variable)
+        variable = decoded(_with_units_as_attr(array.variable), label)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
         dtype = np.dtype(bool) if variable.attrs.get("dtype") == "bool" else variable.dtype

@@ -9,11 +9,10 @@ import xarray as xr
 
 from xassess.errors import InputError, examples
 from xassess.geo.axes import (
-    bounds_name,
+    describing_names,
     find_horizontal,
     find_time,
     get_variable,
-    grid_mapping,
 )
 from xassess.geo.inputs import as_labelled
 from xassess.pairing.side import Side
@@ -84,12 +83,12 @@ def scored_names(ds: xr.Dataset) -> list[Hashable]:
     """The data variables that are not there to describe the others."""
     places = find_horizontal(ds)
     axes = {find_time(ds), *((places.x.name, places.y.name) if places else ())}
-    bounds, crs = {bounds_name(variable) for variable in ds.variables.values()}, grid_mapping(ds)
+    describing = describing_names(ds)
     return [
         name
         for name in ds.data_vars
-        if name not in bounds and not str(name).endswith(("_bnds", "_bounds"))
-        if (variable := ds.variables[name]).ndim and variable is not crs
+        if name not in describing and not str(name).endswith(("_bnds", "_bounds"))
+        if (variable := ds.variables[name]).ndim
         if "cf_role" not in variable.attrs and name not in axes
     ]
 

@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from xassess.compiled import kernel_using
+from xassess.compiled import helper, kernel_using
 from xassess.states import lanes
 from xassess.states.lanes import (
     address,
@@ -27,7 +27,7 @@ kernel = kernel_using(lanes)
 _CASES = 64
 
 
-@kernel
+@helper
 def _load(members: Any, first: int, block: Any) -> int:
     """Copy cases from `first` on into `block`, as (member, case). Returns how many."""
     row, column = divmod(first, members.shape[2])

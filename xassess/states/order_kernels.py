@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from xassess.compiled import kernel
+from xassess.compiled import helper, kernel
 
 _SAMPLE = 2**13
 
 
-@kernel
+@helper
 def _mass_below(values: Any, order: Any, masses: Any, out: Any) -> None:
     below, first = 0.0, 0
     while first < len(order):
@@ -40,12 +40,12 @@ def rank_correlation(obs: Any, obs_order: Any, pred: Any, pred_order: Any, weigh
     return out
 
 
-@kernel
+@helper
 def _swap(values: Any, weights: Any, i: int, j: int) -> None:
     values[i], values[j], weights[i], weights[j] = values[j], values[i], weights[j], weights[i]
 
 
-@kernel
+@helper
 def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: bool) -> Any:
     """Move the values below, or equal to, the pivot to the front. Gives their end and weight."""
     weight = 0.0
@@ -59,7 +59,7 @@ def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: 
     return low, weight
 
 
-@kernel
+@helper
 def _select(
     series: Any, weights: Any, share: float, least: float, most: float, values: Any, w: Any
 ) -> float:

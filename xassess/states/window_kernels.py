@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from xassess.compiled import kernel
+from xassess.compiled import helper, kernel
 
 
-@kernel
+@helper
 def _add_row(columns: Any, obs: Any, pred: Any, sign: float) -> None:
     for j in range(len(obs)):
         valid = (obs[j] == obs[j]) & (pred[j] == pred[j])

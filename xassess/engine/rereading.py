@@ -1,0 +1,32 @@
+"""A second copy of the tasks behind a dask array, so that two passes each read it themselves.
+
+Dask's own `clone` renames the keys of Task objects, but not their references to each other.
+"""
+
+from typing import Any
+
+import dask.array as da
+from dask.core import flatten, get_dependencies, istask, subs
+from dask.task_spec import GraphNode
+
+
+def read_again(array: Any, token: str) -> Any:
+    """The same values under other keys. Arrays given one `token` share what they shared before."""
+
+    def renamed(key: Any) -> Any:
+        return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
+
+    graph = dict(array.dask.cull(set(flatten(array.__dask_keys__()))))
+    copies = {}
+    for key, task in graph.items():
+        names = {old: renamed(old) for old in get_dependencies(graph, key)}
+        # Data and futures are in memory anyway, and the cluster knows a P2P rechunk by its keys.
+        if not (names or istask(task)) or "p2p" in str(key):
+            task = key
+        elif isinstance(task, GraphNode):
+            task = task.substitute(names, key=renamed(key))
+        else:
+            for old, new in names.items():
+                task = subs(task, old, new)
+        copies[renamed(key)] = task
+    return da.Array(graph | copies, renamed(array.name), array.chunks, meta=array)
