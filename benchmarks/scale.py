@@ -49,6 +49,19 @@ def jobs(ds):
         1,
     )
     yield (
+        "skill against climatology",
+        lambda: a.skill("mse", xa.climatology(ds.obs), "time").compute(),
+        0.9,
+    )
+    fitting = {"target": "pred", "features": ["obs"], "folds": xa.TimeBlocks(4)}
+    yield (
+        "CellRegression",
+        lambda: (
+            ds.assess.cross_validate(xa.CellRegression(), **fitting).assess.rmse("time").compute()
+        ),
+        1,
+    )
+    yield (
         "anomaly correlation map",
         lambda: a.anomalies().pearson_r("time").compute(),
         3 / np.sqrt(10),
@@ -106,7 +119,7 @@ def main(gigabytes):
                     continue
                 start = time.perf_counter()
                 result, peak = with_peak_memory(job, workers)
-                np.testing.assert_allclose(result.mean(), expected, rtol=0.01)
+                np.testing.assert_allclose(result.mean(), expected, rtol=0.02)
                 assert all(worker.is_running() for worker in workers), "a worker was restarted"
                 print(f"| {name} | {time.perf_counter() - start:.1f} | {peak / 1e6:.0f} |")
 

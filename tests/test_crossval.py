@@ -329,3 +329,23 @@ def test_prediction_intervals_map_a_chunked_raster_and_widen_far_out():
     assert found.pred[1, 0].isnull()
     with pytest.raises(xa.InputError, match="lower level"):
         xa.prediction_intervals(table(), Ridge(), new=new, level=0.99, **options)
+
+
+def test_lazy_cell_regressions_write_to_zarr_from_any_chunks(tmp_path):
+    values = np.random.default_rng(0).normal(size=(2, 40, 3))
+    ds = xr.Dataset({name: (("time", "cell"), own) for name, own in zip("xz", values, strict=True)})
+    options = {"target": "z", "features": ["x"], "folds": xa.KFold(4, dim="time")}
+    xa.cross_validate(ds.chunk(time=(1, 20, 3, 16)), xa.CellRegression(), **options).to_zarr(
+        tmp_path / "cv"
+    )
+    expected = xa.cross_validate(ds, xa.CellRegression(), **options)
+    xr.testing.assert_allclose(xr.open_zarr(tmp_path / "cv").compute(), expected)
+
+
+def test_a_model_without_tags_is_told_what_to_derive_from():
+    class Mean:
+        fit = predict = get_params = None
+
+    ds = xr.Dataset({name: ("row", np.arange(9.0)) for name in "az"})
+    with pytest.raises(xa.InputError, match="RegressorMixin"):
+        xa.cross_validate(ds, Mean(), target="z", features=["a"], folds=xa.KFold(3))

@@ -52,17 +52,20 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @posix_only
-def test_ctrl_c_stops_a_call_that_would_take_an_hour():
+@pytest.mark.parametrize(
+    "call", ['xa.assess(endless, obs=endless).rmse("time")', 'noisy.bootstrap(10**6).rmse("time")']
+)
+def test_ctrl_c_stops_a_call_that_would_take_an_hour(call):
     code = """
 endless = xr.DataArray(np.broadcast_to(values[0].values, (10**9, 2000)), dims=values.dims)
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-a.rmse("time")
+noisy = xa.assess(endless[:50].expand_dims(level=200), obs=values[:50])
+a.rmse("time"), noisy.bootstrap(20).rmse()
 print(flush=True)
-xa.assess(endless, obs=endless).rmse("time")
 """
     with subprocess.Popen(
-        python(code), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        python(code + call), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
         try:
             process.stdout.readline()

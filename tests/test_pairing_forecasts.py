@@ -200,3 +200,8 @@ def test_cfgrib_forecasts_against_a_cfgrib_analysis(case):
     assert given[:, 2].assess(obs=analysis).rmse() == pytest.approx(
         pred.assess(obs=obs).rmse()[2].item()
     )
+
+
+def test_two_sides_on_start_dates_alone_are_paired_by_those():
+    obs = xr.DataArray(np.arange(4.0), {"sdate": xr.date_range("2001", periods=4, freq="YS")})
+    assert xa.assess(obs[::-1] + 1, obs=obs).rmse("sdate") == 1

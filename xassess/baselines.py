@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
+from xassess.chunks import whole_along
 from xassess.engine.anomalies import BY_MONTH
 from xassess.engine.groups import by_labels, each_of, joint_codes
 from xassess.errors import InputError
@@ -209,7 +210,7 @@ def climatology(
     )
     values, dims, repeats = pair.obs.variable(), list(groups.dims), []
     if values.chunks is not None and member is None:
-        values = values.chunk({dim: -1 if dim in dims else "auto" for dim in values.dims})
+        values = values.copy(data=whole_along(values.data, values.get_axis_num(dims)))
     for source in _sources(pair, times, groups, folds, in_sample):
         if member is None:
             options: dict[str, Any] = {"dask": "parallelized", "output_dtypes": [float]}

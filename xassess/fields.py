@@ -108,18 +108,18 @@ class Stored:
                 data = data.reshape(data.shape[:i] + positions.shape + data.shape[i + 1 :])
         return data
 
-    def read(self, dims: Sequence[Hashable], region: Region, done: dict[int, Array]) -> Array:
+    def read(self, dims: tuple[Hashable, ...], region: Region, done: dict[Any, Array]) -> Array:
         """The values in `region` on `dims`, of size 1 along those that the field lacks.
 
         Its other dims come first, whole. `done` remembers what this region has read already.
         """
-        if id(self) not in done:
+        if (key := (id(self), dims)) not in done:
             own = list(self.sizes)
             order = [i for i, dim in enumerate(own) if dim not in dims]
             order += [own.index(dim) for dim in dims if dim in own]
             spread = (..., *(_ALL if dim in own else None for dim in dims))
-            done[id(self)] = self.gathered(region).transpose(order)[spread]
-        return done[id(self)]
+            done[key] = self.gathered(region).transpose(order)[spread]
+        return done[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +153,12 @@ class Derived:
     def take(self, dim: Hashable, positions: xr.Variable) -> "Derived":
         return self.map_leaves(lambda leaf: leaf.take(dim, positions))
 
-    def read(self, dims: Sequence[Hashable], region: Region, done: dict[int, Array]) -> Array:
-        if id(self) not in done:
-            done[id(self)] = np.asarray(self.func(*(a.read(dims, region, done) for a in self.args)))
-        return done[id(self)]
+    def read(self, dims: tuple[Hashable, ...], region: Region, done: dict[Any, Array]) -> Array:
+        if (key := (id(self), dims)) not in done:
+            # Dims that a later function consumes must not be taken for those that this one does.
+            wider = (*(dim for dim in self.sizes if dim not in dims), *dims)
+            done[key] = np.asarray(self.func(*(arg.read(wider, region, done) for arg in self.args)))
+        return done[key]
 
 
 Field = Stored | Derived

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, as_dataset, coords_along, feature_names
+from xassess.crossval.features import Features, as_dataset, feature_names, result_on
 from xassess.crossval.target import Floats
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
@@ -98,7 +98,7 @@ def applicability(
         "inside": (index.dims, index.data <= threshold, {"long_name": "area of applicability"}),
         "threshold": ((), threshold, {"long_name": "largest dissimilarity inside", "units": "1"}),
     }
-    return coords_along(new, asked.sizes, variables).assign(variables)
+    return result_on(new, asked.sizes, {name: xr.Variable(*own) for name, own in variables.items()})
 
 
 def _importance(names: list[Hashable], weights: Any) -> dict[Hashable, float]:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.chunks import rechunked, whole_along
 from xassess.crossval.features import Features
 from xassess.crossval.target import Floats, Target
 from xassess.errors import InputError
@@ -59,14 +60,13 @@ def _lazily(n_cell_dims: int, repeats: int, splits: RowSplits | None, arrays: li
     import dask.array as da
 
     # Whole series of some cells; all variables follow the target's chunks.
-    whole = {axis: "auto" if axis < n_cell_dims else -1 for axis in range(arrays[-1].ndim)}
     y = da.asarray(arrays[-1])
     if any(len(sizes) > 1 for sizes in y.chunks[n_cell_dims:]):
-        y = y.rechunk(whole)
+        y = whole_along(y, range(n_cell_dims, y.ndim))
     index, args = tuple(range(1, y.ndim + 1)), []
     for array in [*arrays[:-1], y]:
         chunks = [own if n > 1 else (1,) for own, n in zip(y.chunks, array.shape, strict=True)]
-        args += [da.asarray(array).rechunk(tuple(chunks)), index]
+        args += [rechunked(da.asarray(array), tuple(chunks)), index]
     block, meta = partial(_block, n_cell_dims, repeats, 1), np.empty((0,) * (y.ndim + 1))
     shared = dask.delayed(splits, traverse=False)
     return da.blockwise(block, (0, *index), shared, None, *args, new_axes={0: repeats}, meta=meta)

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.chunks import evenly_chunked
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
 from xassess.folds.partition import Numbers
@@ -132,19 +133,29 @@ def plain(variable: xr.Variable) -> xr.Variable:
     return xr.Variable(variable.dims, values, variable.attrs)
 
 
-def coords_along(ds: xr.Dataset, sizes: Sizes, without: Iterable[Hashable]) -> xr.Dataset:
-    """What describes a result on these dims: coordinates, a table's axes and the CRS.
+def result_on(
+    ds: xr.Dataset,
+    sizes: Sizes,
+    variables: Mapping[str, xr.Variable],
+    without: Iterable[Hashable] = (),
+) -> xr.Dataset:
+    """The variables beside what describes these dims: coordinates, a table's axes and the CRS.
 
-    They are in forms that netCDF can hold.
+    All are in forms that netCDF and Zarr can hold.
     """
+
+    def even(own: xr.Variable) -> xr.Variable:
+        return own.copy(data=evenly_chunked(own.data)) if own.chunks else own
+
     ds = ds.reset_index([dim for dim in sizes if dim in ds.indexes and ds.indexes[dim].nlevels > 1])
     crs, coords = grid_mapping(ds), {}
     for name, variable in ds.variables.items():
         describes = name in ds.coords or variable is crs or role_of(name, variable)
-        if describes and set(variable.dims) <= set(sizes) and name not in without:
-            coords[name] = plain(variable.to_base_variable()).copy(deep=False)
+        if describes and set(variable.dims) <= set(sizes) and name not in {*variables, *without}:
+            coords[name] = even(plain(variable.to_base_variable())).copy(deep=False)
             coords[name].attrs = without_bounds(coords[name].attrs)
-    return xr.Dataset(coords=coords, attrs={"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {})
+    attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
+    return xr.Dataset({name: even(own) for name, own in variables.items()}, coords, attrs)
 
 
 def _expanded(variable: xr.Variable, sizes: Sizes) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, as_dataset, coords_along
+from xassess.crossval.features import Features, as_dataset, result_on
 from xassess.crossval.fits import Strategy
 from xassess.crossval.learners import Estimator, Inputs, is_estimator, reporting, rows_at
 from xassess.crossval.target import Floats, Target
@@ -96,8 +96,9 @@ def prediction_intervals(
     se.attrs = {"long_name": "standard error of prediction"}
     se.attrs |= {key: value for key, value in pred.attrs.items() if key == "units"}
     variables = {"pred": pred, "se": se, "quantiles": response.predicted(quantiles)}
-    coords = coords_along(new, asked.sizes, {*variables, "quantile", target})
-    return coords.assign_coords(quantile=levels).assign(variables)
+    return result_on(new, asked.sizes, variables, {"quantile", target}).assign_coords(
+        quantile=levels
+    )
 
 
 def _levels(level: Any) -> Floats:

@@ -55,7 +55,13 @@ class Learner(ABC):
 
 
 def is_estimator(model: Any) -> bool:
-    return all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+    quacks = all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+    if quacks and not hasattr(model, "__sklearn_tags__"):
+        raise InputError(
+            f"{type(model).__name__} does not say whether it predicts classes. Derive it "
+            "from scikit-learn's RegressorMixin or ClassifierMixin, and BaseEstimator."
+        )
+    return quacks
 
 
 def _settings() -> dict[str, Any]:

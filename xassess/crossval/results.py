@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.crossval.cells import CellRegression, predict_cells
-from xassess.crossval.features import Features, coords_along
+from xassess.crossval.features import Features, result_on
 from xassess.crossval.fits import ALL, Fit, Outcome, Strategy
 from xassess.crossval.target import Target
 from xassess.crossval.tuning import as_array
@@ -65,11 +65,11 @@ class Results:
             variables |= self._chosen()
             labels["outer_fold"] = np.arange(variables["inner_score"].sizes["outer_fold"])
         idle = {dim: 0 for dim, own in labels.items() if not len(own)}
-        cv = coords_along(
-            ds.set_coords(list(keys)), target.sizes, {target.name, *_OWN_NAMES, *variables}
+        variables = {name: own.isel(idle, missing_dims="ignore") for name, own in variables.items()}
+        cv = result_on(
+            ds.set_coords(list(keys)), target.sizes, variables, {target.name, *_OWN_NAMES}
         )
-        cv = cv.assign_coords({dim: own for dim, own in labels.items() if dim not in idle})
-        return cv.assign({k: v.isel(idle, missing_dims="ignore") for k, v in variables.items()})
+        return cv.assign_coords({dim: own for dim, own in labels.items() if dim not in idle})
 
     @property
     def _repeats(self) -> int:

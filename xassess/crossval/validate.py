@@ -149,11 +149,6 @@ def _as_classes(models: Any) -> bool | None:
     if estimators := [model for model in models if is_estimator(model)]:
         from sklearn.base import is_classifier
 
-        if lacking := [model for model in estimators if not hasattr(model, "__sklearn_tags__")]:
-            raise InputError(
-                f"{type(lacking[0]).__name__} does not say whether it predicts classes. Derive it "
-                "from scikit-learn's RegressorMixin or ClassifierMixin, and BaseEstimator."
-            )
         kinds |= {bool(is_classifier(model)) for model in estimators}
     if len(kinds) > 1:
         raise InputError("model mixes classifiers and regressors. Validate them in two calls.")

@@ -3,18 +3,16 @@
 from collections.abc import Hashable
 from math import prod
 
-import dask
 import dask.array as da
 import numpy as np
 
+from xassess.chunks import BLOCK_SIZE, rechunked
 from xassess.engine.job import Job
 from xassess.engine.tiles import shrink
 from xassess.fields import Stored
 
 Chunks = dict[Hashable, tuple[int, ...]]
 
-# Values in a block that the library makes larger than the user's chunks.
-_BLOCK_SIZE = 2**22
 # With fewer steps in a block, its summaries would outweigh its data.
 _FEWEST_STEPS = 32
 
@@ -57,12 +55,12 @@ def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
     chunks |= {dim: (job.sizes[dim],) for dim in job.whole}
     for dim in job.reduced:
         steps = prod(extents[other] for other in job.reduced)
-        count = min(_FEWEST_STEPS // steps, 2 * _BLOCK_SIZE // (job.depth * prod(extents.values())))
+        count = min(_FEWEST_STEPS // steps, 2 * BLOCK_SIZE // (job.depth * prod(extents.values())))
         if count > 1:
             chunks[dim] = _joined(chunks[dim], count)
             extents[dim] = max(chunks[dim])
             size = job.depth * prod(extents.values())  # what is joined is not cut again
-    excess = job.depth * prod(extents.values()) / max(size, _BLOCK_SIZE)
+    excess = job.depth * prod(extents.values()) / max(size, BLOCK_SIZE)
     shrink(extents, {dim: 1 for dim in (*job.kept, *job.reduced) if dim not in job.whole}, excess)
     return {
         dim: tuple(part for n in sizes for part in even_chunks(n, extents[dim]))
@@ -78,15 +76,11 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     arrays = [_as_dask(leaf) for leaf in job.leaves]
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
-    # Unless told otherwise, pass pieces as tasks, which spill: P2P's buffers overrun small workers.
-    method = dask.config.get("array.rechunk.method", None) or "tasks"
 
     def cut(array: Stored, leaf: Stored) -> Stored:
         own = tuple(chunks.get(dim, -1) for dim in array.axes)
-        if leaf.is_lazy or array.data.size > _BLOCK_SIZE:
-            return Stored(
-                array.data.rechunk(own, method=method, block_size_limit=4 * _BLOCK_SIZE), array.axes
-            )
+        if leaf.is_lazy or array.data.size > BLOCK_SIZE:
+            return Stored(rechunked(array.data, own), array.axes)
         # Tasks that cut up group codes would come late in dask's order. Every chunk that another
         # score in the same compute has loaded would wait for them in memory.
         return Stored(da.from_array(leaf.gathered({}), chunks=own), array.axes)

@@ -247,7 +247,7 @@ class Distribution:
             return replace(
                 side, field=Derived(_majority, (self.probability(),)), dtype=np.dtype(bool)
             )
-        return replace(side, field=self.of_moments(cases.member_mean), dtype=np.dtype(float))
+        return replace(side, field=self.of_moments(cases.member_mean), dtype=side.dtype_of_means)
 
 
 def _labelled(labels: Array, shares: Array) -> Array:

@@ -121,7 +121,7 @@ def present_codes(values: Array) -> Array:
 def summarise(job: Job, region: Region) -> Partial:
     """Read one tile and summarise it."""
     dims = tuple(job.sizes)
-    done: dict[int, Array] = {}
+    done: dict[Any, Array] = {}
     with np.errstate(all="ignore"):
         arrays = {name: field.read(dims, region, done) for name, field in job.operands.items()}
         labels = [codes.field.read(dims, region, done) for codes in job.codes]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.chunks import evenly_chunked
 from xassess.engine.binding import axis_coords
 from xassess.engine.reduction import Reduction
 from xassess.engine.running import run
@@ -21,20 +22,13 @@ def _first(values: Any, *guards: Any) -> Any:
     return values
 
 
-def _evenly_chunked(data: Any) -> Any:
-    """Zarr takes only chunks of one size, and a smaller last one."""
-    if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in data.chunks):
-        return data
-    return data.rechunk(data.chunksize)
-
-
 def _portable(variable: xr.Variable) -> xr.Variable:
     """A coordinate without references to what the result lacks: bounds, and a file's layout."""
     variable = variable.copy(deep=False)
     variable.attrs = without_bounds(variable.attrs)
     variable.encoding = {k: v for k, v in variable.encoding.items() if k in ("units", "calendar")}
     if not isinstance(variable, xr.IndexVariable) and variable.chunks is not None:
-        variable.data = _evenly_chunked(variable.data)
+        variable.data = evenly_chunked(variable.data)
     return variable
 
 
@@ -108,7 +102,7 @@ class Labeller:
 
             values = da.map_blocks(_first, da.asarray(values), *guards, dtype=values.dtype)
         if not isinstance(values, np.ndarray | np.generic):
-            values = _evenly_chunked(values)
+            values = evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))
         leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]
         last = sorted(first, key=lambda dim: dim in ("stat", "replicate"))

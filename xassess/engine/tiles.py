@@ -21,6 +21,8 @@ _SMALL_TILE = 2**20
 _THREAD_WORK = 2**18
 # Memory is read at full speed only in stretches about this long.
 _STRETCH = 2**11
+# The most work in finishing a tile: some tenths of a second, after which an interrupted call rests.
+_LONG_FINISH = 2**28
 _SUMMARY_BYTES = 2**23
 
 
@@ -77,7 +79,7 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     size *= job.depth
     finishing = cells * job.finish.cost
     summary_bytes = cells * n_slots * job.slot_bytes
-    is_one_task = size <= _SMALL_TILE if threads == 1 else size + finishing <= _THREAD_WORK
+    is_one_task = size + finishing <= (_SMALL_TILE if threads == 1 else _THREAD_WORK)
     if is_one_task and summary_bytes <= _SUMMARY_BYTES:
         return extents
     order = _memory_order(job, max(job.leaves, key=lambda leaf: leaf.data.size))
@@ -89,7 +91,9 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     all_kept = kept + [dim for dim in shared if dim in job.kept]
 
     tasks = 1 if threads == 1 else min(threads, ceil((size + finishing) / _THREAD_WORK))
-    by_cells = max(summary_bytes / _SUMMARY_BYTES, tasks if finishing > size else 1)
+    by_cells = max(
+        summary_bytes / _SUMMARY_BYTES, tasks if finishing > size else 1, finishing / _LONG_FINISH
+    )
     shrink(extents, dict.fromkeys(all_kept, 1), by_cells)
 
     largest = _LARGE_TILE if order and _is_read_in_place(job, order) else _SMALL_TILE

@@ -191,7 +191,7 @@ def find_forecast(side: Side, other: Side, options: Options) -> Forecast | None:
         lead = lead or next((dim for dim in valid.dims if dim != init and valid.ndim == 2), None)
     elif init is not None and lead is not None:
         valid = _valid_times(side, init, lead, options)
-    elif init is not None:
+    elif init is not None and role_of(time, other.frame.variables[time]) != "init":
         raise InputError(
             f"{side.label} is on start dates ({init!r}) and {other.label} on time, but there is "
             "no lead to tell when each prediction is valid. Name it with lead=, even a scalar "

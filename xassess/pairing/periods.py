@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.chunks import rechunked
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, Stored
 from xassess.geo import calendars
@@ -158,7 +159,7 @@ def _combine_lazily(variable: xr.Variable, periods: Periods, weights: Array, how
     steps = tuple(np.diff(np.searchsorted(numbers, firsts), append=len(numbers)).tolist())
     counts = tuple(np.diff(firsts, append=len(periods.needed)).tolist())
     too_large = max(steps) * prod(data.chunksize[1:]) > max(_BLOCK_SIZE, 2 * prod(data.chunksize))
-    data = data.rechunk((steps, *(["auto"] * (data.ndim - 1) if too_large else data.chunks[1:])))
+    data = rechunked(data, (steps, *(["auto"] * (data.ndim - 1) if too_large else data.chunks[1:])))
     axes = tuple(range(data.ndim))
     return da.blockwise(
         partial(_combine, how=how), axes, data, axes,
@@ -191,7 +192,7 @@ def over_periods(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
     elif side.dtype.kind not in "iuf" or "flag_values" in attrs:
         raise InputError(f"{side.label} holds classes or events, which time= cannot average.")
     else:
-        variable, dtype = side.variable().transpose(dim, ...), np.dtype(float)
+        variable, dtype = side.variable().transpose(dim, ...), side.dtype_of_means
         if variable.chunks is None:
             data = _combine(variable.values, periods.numbers, weights, periods.needed, how)
         else:

@@ -120,6 +120,11 @@ class Side:
         return isinstance(self.dtype, np.dtype) and self.dtype.kind in "biuf"
 
     @property
+    def dtype_of_means(self) -> Any:
+        """They keep the values' precision for thresholds, so that a mean of 0.7s reaches 0.7."""
+        return self.dtype if self.dtype.kind == "f" else np.dtype(float)
+
+    @property
     def holds_classes(self) -> bool:
         return not self.holds_numbers or "flag_values" in self.attrs
 

@@ -89,7 +89,8 @@ class Ranks(State):
         obs, ranges = self.operands(tile)
         valid, weight = _used(tile, obs, ranges[0])
         n = self.n_members + 1
-        start, stop = np.round(np.nan_to_num(ranges) * n, 9)
+        ends = np.nan_to_num(ranges) * n
+        start, stop = np.where(abs(ends - np.rint(ends)) < 1e-9, np.rint(ends), ends)
         density = weight / np.where(valid, stop - start, 1)
         # The density steps up at the start and down at the stop, each within two ranks.
         steps: Array = np.zeros(1)

@@ -1,0 +1,27 @@
+"""Rechunking dask arrays in a way that small workers survive."""
+
+from collections.abc import Container
+from typing import Any
+
+#: Values in a block that the library makes larger than the user's chunks.
+BLOCK_SIZE = 2**22
+
+
+def rechunked(array: Any, chunks: Any) -> Any:
+    """Unless told otherwise, pieces pass as tasks, which spill: P2P's buffers overrun workers."""
+    import dask
+
+    method = dask.config.get("array.rechunk.method", None) or "tasks"
+    return array.rechunk(chunks, method=method, block_size_limit=4 * BLOCK_SIZE)
+
+
+def whole_along(array: Any, axes: Container[int]) -> Any:
+    """With one chunk along these axes, and the others cut to keep the blocks small."""
+    return rechunked(array, tuple(-1 if axis in axes else "auto" for axis in range(array.ndim)))
+
+
+def evenly_chunked(array: Any) -> Any:
+    """Zarr takes only chunks of one size, and a smaller last one."""
+    if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in array.chunks):
+        return array
+    return rechunked(array, array.chunksize)
