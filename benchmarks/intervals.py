@@ -40,6 +40,7 @@ def rows():
             f"independent draws of {n:,} values, 1,000 replicates",
             lambda errors=errors: xa.assess(errors, obs=0 * errors).bootstrap(block=1).rmse(),
             {"SciPy": with_scipy},
+            1 if n == 1000 else 2,
             compare=similar,
         )
 

@@ -1,7 +1,5 @@
 """Ensembles, probabilities and quantiles, against scores, scoringrules and scikit-learn."""
 
-from itertools import permutations
-
 import numpy as np
 import pytest
 import scores.probability as sp
@@ -306,29 +304,6 @@ def test_what_would_score_something_else_is_refused(ds):
         with pytest.raises(xa.InputError, match=message):
             call()
     assert list(predicted.summary()) == ["n", "pinball", "coverage", "interval_score"]
-
-
-@pytest.mark.parametrize(
-    "score",
-    [
-        lambda a: a.metrics(["count", "crps", "rmse", "spread"]),
-        lambda a: a.event(">", 0).metrics(["count", "brier", "hit_rate"]),
-        lambda a: a.classes([-0.5, 0.5]).rps(),
-        lambda a: a.classes(quantiles=[0.5], by=None).rps(),
-        lambda a: a.anomalies(None).crps(),
-    ],
-)
-def test_models_with_missing_members_share_their_cases_in_any_order_of_dims(score):
-    rng = np.random.default_rng(0)
-    obs = xr.DataArray(rng.normal(size=60), dims="time")
-    pred = xr.DataArray(rng.normal(size=(2, 3, 60)), dims=("model", "member", "time"))
-    pred = pred.where(rng.random(pred.shape) < 0.6)
-    common = obs.where(pred.notnull().any("member").all("model"))
-    expected = xr.concat([score(own.assess(obs=common).ensemble()) for own in pred], "model")
-    for dims in permutations(pred.dims):
-        xr.testing.assert_allclose(
-            score(pred.transpose(*dims).assess(obs=obs).ensemble()), expected
-        )
 
 
 def test_means_of_float32_values_reach_the_threshold_that_those_do():

@@ -76,3 +76,52 @@ def test_a_second_pass_over_large_data_reads_them_again(monkeypatch, rework):
     assert len(reads) == 10
     assert_same(lazy.willmott_d("time"), ds.willmott_d("time"))
     assert_same(lazy.anomalies().rmse(["y", "x"])[0], ds.anomalies().rmse(["y", "x"])[0])
+
+
+def _predictions(kind, rng):
+    """Two models of this kind with gaps, observations, and which cases a model predicts."""
+    obs = cube((24, 2, 3), 0.1).obs - 10
+    own = {"member": [0, 1, 2], "quantile": [0.1, 0.5, 0.9], "label": [0, 1, 2]}[kind]
+    values = np.sort(rng.normal(size=(2, 3, *obs.shape)), axis=1)
+    pred = xr.DataArray(
+        values, {"model": ["a", "b"], kind: own, **obs.coords}, ("model", kind, *ALL)
+    )
+    if kind == "label":
+        pred, obs = np.exp(pred) / np.exp(pred).sum(kind), (obs > 0) * 1.0 + (obs > 1) + 0 * obs
+    gaps = pred[:, 0].drop_vars(kind) if kind == "label" else pred
+    pred = pred.where(gaps.copy(data=rng.random(gaps.shape) < (0.6 if kind == "member" else 0.9)))
+    return pred, obs, pred.notnull().any(kind) if kind == "member" else pred.notnull().all(kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "score"),
+    [
+        (
+            "member",
+            lambda a: a.ensemble().metrics(["count", "crps", "rmse", "rank_histogram"], "time"),
+        ),
+        ("member", lambda a: a.ensemble().event(">", [0, 1]).metrics(["brier", "pss"], "time")),
+        ("member", lambda a: a.ensemble().classes([-0.5, 0.5]).rps("time")),
+        ("member", lambda a: a.ensemble().classes(quantiles=[0.5], by=None).rps("time")),
+        ("member", lambda a: a.ensemble().anomalies(None).crps("time")),
+        ("quantile", lambda a: a.metrics(["coverage", "interval_score"], "time")),
+        ("label", lambda a: a.metrics(["count", "brier", "log_loss", "rps", "accuracy"], "time")),
+    ],
+)
+def test_models_share_their_cases_in_any_order_of_dims(kind, score):
+    rng = np.random.default_rng(0)
+    pred, obs, predicted = _predictions(kind, rng)
+    common = obs.where(predicted.all("model"))
+    expected = xr.concat([score(own.assess(obs=common)) for own in pred], "model")
+    by_name = {name: pred.sel(model=name, drop=True) for name in "ab"}
+    for own in [
+        pred,
+        pred.chunk(5),
+        by_name,
+        *(pred.transpose(*rng.permutation(pred.dims)) for _ in range(6)),
+    ]:
+        xr.testing.assert_allclose(
+            score(xa.assess(own, obs=obs)).transpose(*expected.dims),
+            expected,
+            check_dim_order=False,
+        )

@@ -158,11 +158,12 @@ def _sources(
 
 
 def _means(bins: Any, of_bins: Any, own: Array, values: Array) -> Array:
-    series = values.reshape(-1, len(own)).T.astype(np.float64)
+    series = values.reshape(-1, len(own)).T
     valid = ~np.isnan(series)
     with np.errstate(invalid="ignore"):
         means = of_bins @ (bins @ np.where(valid, series, 0)) / (of_bins @ (bins @ valid))
-    return np.where(own >= 0, means[own].T, np.nan).reshape(values.shape)
+    # A last row serves the steps without a mean, which are numbered -1.
+    return np.pad(means, [(0, 1), (0, 0)], constant_values=np.nan)[own].T.reshape(values.shape)
 
 
 def _members(

@@ -58,7 +58,9 @@ class Points:
     def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.cartesian, balanced_tree=False)
+        # Among many features few branches can be ruled out, and larger leaves are quicker.
+        axes = self.cartesian.shape[1]
+        return KDTree(self.cartesian, 10 if axes <= 3 else min(7 * axes, 64), balanced_tree=False)
 
     def nearest(self, others: Points) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         """For each of `others`, the distance to the nearest of these points, and its position."""

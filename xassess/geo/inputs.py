@@ -1,7 +1,6 @@
 """Data as users hold them (tables, series, undecoded files) as plain xarray objects."""
 
 from collections.abc import Hashable
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,6 +11,7 @@ import xarray as xr
 from xassess.errors import InputError, examples
 from xassess.geo.axes import role_of
 from xassess.geo.calendars import holds_dates
+from xassess.geo.ranges import within_valid_range
 
 _ENCODING_ATTRS = {
     "_FillValue",
@@ -21,7 +21,6 @@ _ENCODING_ATTRS = {
     "_Unsigned",
     "nodatavals",
 }
-_RANGE_ATTRS = ("valid_range", "valid_min", "valid_max")
 _NUMBER_KINDS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 
 
@@ -86,53 +85,20 @@ def _with_typed_fills(variable: xr.Variable) -> dict[Hashable, Any]:
     return attrs
 
 
-def _valid_range(variable: xr.Variable) -> tuple[float, float] | None:
-    """The CF valid range in the units of the values, if these are still as a file gave them."""
-    attrs, encoding = variable.attrs, variable.encoding
-    if (
-        not attrs.keys() & _RANGE_ATTRS
-        or "dtype" not in encoding
-        or variable.dtype.kind not in "iuf"
-    ):
-        return None
-    given = attrs.get(
-        "valid_range", [attrs.get("valid_min", np.nan), attrs.get("valid_max", np.nan)]
-    )
-    limits = np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), float)
-    if len(limits) != 2 or limits[0] >= limits[1]:
-        return None
-    # CF wants it in packed units. Some files with packed integers give it in floats, unpacked.
-    stated = next(np.asarray(attrs[name]) for name in _RANGE_ATTRS if name in attrs)
-    if stated.dtype.kind != "f" or np.dtype(encoding["dtype"]).kind == "f":
-        limits = limits * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0)
-    return (limits[0], limits[1]) if encoding.get("scale_factor", 1) > 0 else (limits[1], limits[0])
+def unwrapped(variable: xr.Variable) -> xr.Variable:
+    """With the units of a pint array as an attribute, and the masks of chunks as gaps."""
+    if hasattr(data := variable.data, "magnitude"):
+        attrs = variable.attrs | {"units": f"{data.units:~}" or "1"}
+        return unwrapped(xr.Variable(variable.dims, data.magnitude, attrs))
+    if hasattr(data, "dask") and variable.dtype.kind in "iuf":
+        from dask.array.utils import meta_from_array
 
-
-def _require_within(label: str, low: float, high: float, values: Any) -> Any:
-    """Such values are codes, or the attribute has outlived a change of units: only users know."""
-    slack = 0.01 * np.nanmax([high - low, 0.1])  # humidities of 100.2% are values
-    least, most = (
-        func.reduce(values, axis=None) if values.size else np.nan for func in (np.fmin, np.fmax)
-    )
-    if least < low - slack or most > high + slack:
-        raise InputError(
-            f"{label} holds {least if least < low - slack else most:g}, but its valid range is "
-            f"{np.fmax(low, -np.inf):g} to {np.fmin(high, np.inf):g}. Mask such codes with "
-            ".where(...), or if they are values, delete the attribute valid_range, valid_min or "
-            "valid_max."
-        )
-    return values
-
-
-def _with_masks_as_gaps(variable: xr.Variable) -> xr.Variable:
-    import dask.array as da
-
-    if not np.ma.isMaskedArray(da.utils.meta_from_array(variable.data)):
-        return variable
-    floats = variable.data.astype(np.result_type(variable.dtype, np.float32))
-    return variable.copy(
-        data=floats.map_blocks(np.ma.filled, np.nan, meta=np.empty(0, floats.dtype))
-    )
+        if np.ma.isMaskedArray(meta_from_array(data)):  # newer versions of xarray fill them
+            meta = np.empty(0, np.result_type(data.dtype, np.float32))
+            return variable.copy(
+                data=data.astype(meta.dtype).map_blocks(np.ma.filled, np.nan, meta=meta)
+            )
+    return variable
 
 
 def decoded(variable: xr.Variable, label: str | None = None) -> xr.Variable:
@@ -140,8 +106,6 @@ def decoded(variable: xr.Variable, label: str | None = None) -> xr.Variable:
 
     With a `label` to call it by, values outside its valid range are refused.
     """
-    if variable.chunks is not None and variable.dtype.kind in "iuf":
-        variable = _with_masks_as_gaps(variable)
     if variable.attrs.keys() & _ENCODING_ATTRS:
         raw = xr.Dataset({"values": variable.to_base_variable()})
         raw["values"].encoding, raw["values"].attrs = {}, _with_typed_fills(variable)
@@ -149,10 +113,7 @@ def decoded(variable: xr.Variable, label: str | None = None) -> xr.Variable:
             ["decode_times", "decode_timedelta", "decode_coords"], False
         )
         variable = xr.decode_cf(raw, **options)["values"].variable
-    if label and (limits := _valid_range(variable)) is not None:
-        check, data = partial(_require_within, label, *limits), variable.data
-        data = check(data) if variable.chunks is None else data.map_blocks(check, meta=data)
-        variable = xr.Variable(variable.dims, data, variable.attrs)
+    variable = variable if label is None else within_valid_range(variable, label)
     is_plain = isinstance(variable.dtype, np.dtype) and variable.dtype != object
     if is_plain or variable.chunks is not None or isinstance(variable.dtype, pd.CategoricalDtype):
         return variable

@@ -19,7 +19,7 @@ from xassess.geo.axes import (
     is_grid_mapping,
     role_of,
 )
-from xassess.geo.inputs import decoded, with_dates
+from xassess.geo.inputs import decoded, unwrapped, with_dates
 from xassess.states.labels import as_label
 
 
@@ -28,21 +28,12 @@ def _seconds(values: Array) -> Array:
     return elapsed / np.timedelta64(1, "s")
 
 
-def _with_units_as_attr(variable: xr.Variable) -> xr.Variable:
-    """pint's arrays carry their units themselves."""
-    if not hasattr(data := variable.data, "magnitude"):
-        return variable
-    return xr.Variable(
-        variable.dims, data.magnitude, variable.attrs | {"units": f"{data.units:~}" or "1"}
-    )
-
-
 def _frame(array: xr.DataArray, source: xr.Dataset | None, data_names: Any) -> xr.Dataset:
     """The coordinates, and what describes them in the Dataset: bounds, CRS, a table's axes."""
     frame = array.coords.to_dataset()
     if "crs" in (attrs := array.attrs if source is None else source.attrs | array.attrs):
         frame.attrs["crs"] = attrs["crs"]
-    crs = grid_mapping(array if source is None else source, of=array)
+    crs = grid_mapping(frame if source is None else source, of=array)
     if others := [
         n for n, own in frame.variables.items() if is_grid_mapping(own) and own is not crs
     ]:
@@ -92,7 +83,7 @@ class Side:
                 "selection: a slice must run in the direction of its labels, and within their "
                 "range."
             )
-        variable = decoded(_with_units_as_attr(array.variable), label)
+        variable = decoded(unwrapped(array.variable), label)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
         dtype = np.dtype(bool) if variable.attrs.get("dtype") == "bool" else variable.dtype
