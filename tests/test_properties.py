@@ -122,6 +122,5 @@ def test_models_share_their_cases_in_any_order_of_dims(kind, score):
     ]:
         xr.testing.assert_allclose(
             score(xa.assess(own, obs=obs)).transpose(*expected.dims),
-            expected,
-            check_dim_order=False,
+            expected.transpose(*expected.dims),
         )

@@ -132,3 +132,10 @@ def test_series_match_by_label_and_arrays_by_position():
     assert xa.assess(np.array([8.0, 6]), obs=obs).bias() == 1.5
     with pytest.raises(xa.InputError, match="one shape"):
         xa.assess(np.ones((3, 1)), obs=np.ones(3))
+
+
+def test_column_names_may_be_words_and_dates_that_are_text_are_named():
+    table = pd.DataFrame({"date": ["01/02/2001", "02/02/2001"], "Q Obs": [1, 2], "Q-sim": [2, 3]})
+    assert xa.assess(table).bias() == 1
+    with pytest.raises(xa.InputError, match="'date' holds 01/02/2001.*to_datetime"):
+        xa.assess(table).groupby("time.month")

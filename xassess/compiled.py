@@ -31,12 +31,12 @@ def _kind(value: Any) -> Any:
 
 
 @cache
-def _version(modules: tuple[ModuleType, ...]) -> str:
-    processor = llvmlite.binding.get_host_cpu_name(), numba.config.CPU_NAME  # type: ignore[attr-defined]
-    return f"{processor} {list(map(inspect.getsource, (sys.modules[__name__], *modules)))}"
+def _version(module: ModuleType) -> int:
+    """Asked for on import, since an upgrade may change the files under a running process."""
+    return crc32(inspect.getsource(module).encode())
 
 
-def _compiled(func: Function, modules: tuple[ModuleType, ...], kind: Any) -> Function:
+def _compiled(func: Function, versions: list[int], kind: Any) -> Function:
     """With a cache file of its own.
 
     Numba numbers the entries of a shared one without a lock, so that workers which compile for
@@ -45,7 +45,8 @@ def _compiled(func: Function, modules: tuple[ModuleType, ...], kind: Any) -> Fun
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise RuntimeError("xassess needs numba's compiler: unset NUMBA_DISABLE_JIT.")
     own = FunctionType(func.__code__, func.__globals__)
-    own.__qualname__ += f"_{crc32(f'{kind} {_version(modules)}'.encode()):x}"
+    processor = llvmlite.binding.get_host_cpu_name()
+    own.__qualname__ += f"_{crc32(f'{kind} {versions} {processor}'.encode()):x}"
     try:
         return numba.njit(cache=True, nogil=True, **_MATH)(own)
     except RuntimeError:  # no cache folder is writable
@@ -55,11 +56,12 @@ def _compiled(func: Function, modules: tuple[ModuleType, ...], kind: Any) -> Fun
 def kernel(func: Function, modules: tuple[ModuleType, ...] = ()) -> Function:
     """Compile on first call, serial and without the GIL, so that any thread may call it."""
     compiled: dict[Any, Function] = {}
+    versions = list(map(_version, (sys.modules[__name__], sys.modules[func.__module__], *modules)))
 
     @wraps(func)
     def call(*args: Any) -> Any:
         if (kind := _kind(args)) not in compiled:
-            compiled.setdefault(kind, _compiled(func, modules, kind))
+            compiled.setdefault(kind, _compiled(func, versions, kind))
         return compiled[kind](*args)
 
     return call

@@ -16,17 +16,21 @@ def read_again(array: Any, token: str) -> Any:
     def renamed(key: Any) -> Any:
         return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
 
-    graph = dict(array.dask.cull(set(flatten(array.__dask_keys__()))))
-    copies = {}
-    for key, task in graph.items():
-        names = {old: renamed(old) for old in get_dependencies(graph, key)}
+    waiting = list(flatten(array.__dask_keys__()))
+    graph, copies = dict(array.dask.cull(set(waiting))), {}
+    while waiting:
+        if renamed(key := waiting.pop()) in copies:
+            continue
+        task = graph[key]
+        names = {old: renamed(old) for old in get_dependencies(graph, key) if old in graph}
         # Data and futures are in memory anyway, and the cluster knows a P2P rechunk by its keys.
         if not (names or istask(task)) or "p2p" in str(key):
-            task = key
+            task, names = key, {}
         elif isinstance(task, GraphNode):
             task = task.substitute(names, key=renamed(key))
         else:
             for old, new in names.items():
                 task = subs(task, old, new)
         copies[renamed(key)] = task
+        waiting += names
     return da.Array(graph | copies, renamed(array.name), array.chunks, meta=array)

@@ -37,7 +37,8 @@ def _spearman(obs: Array, pred: Array) -> Evaluate:
 def _median_error(obs: Array, pred: Array) -> Evaluate:
     from xassess.states.order_kernels import quantile
 
-    return partial(quantile, _absolute_error(obs, pred), shares=np.full(len(obs), 0.5))
+    sizes, halves = _absolute_error(obs, pred), np.full(len(obs), 0.5)
+    return lambda weights: quantile(sizes, weights, halves)
 
 
 def _share_below(series: Array) -> Evaluate:

@@ -39,7 +39,12 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
         try:
             array = frame[own] if own == name or not part else getattr(frame[own].dt, part)
         except (AttributeError, TypeError) as error:
-            raise InputError(f"{name!r} is no part of dates: {error}") from error
+            if holds_dates(frame.variables[own]):
+                raise InputError(f"{name!r} is no part of dates: {error}") from error
+            raise InputError(
+                f"{name!r} needs dates, but {own!r} holds {some(frame[own].values.flat)}. Convert "
+                "them with pd.to_datetime(labels, format=...)."
+            ) from error
         return Side.of(
             array.reset_coords(drop=True).drop_vars(array.indexes, errors="ignore"), role
         )

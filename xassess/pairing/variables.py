@@ -1,5 +1,6 @@
 """Which arrays the user means: found by name, or taken from Datasets, tables and lists."""
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -44,7 +45,7 @@ def _readings(ds: xr.Dataset, role: str) -> list[tuple[Hashable, str]]:
     """The variables that could be this side, with what else their names say."""
     readings = []
     for name in ds.data_vars:
-        parts = str(name).strip().lower().split("_")
+        parts = re.split(r"[\s_.-]+", str(name).strip().lower())
         if parts[0] in _NAMES[role]:
             readings.append((name, "_".join(parts[1:])))
         elif parts[-1] in _NAMES[role]:
