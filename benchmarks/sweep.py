@@ -2,12 +2,13 @@
 
 import tempfile
 
+import flox.xarray
 import numpy as np
 import scores.continuous as sc
 import xarray as xr
 import xskillscore as xs
 from core import rmse_peers
-from harness import Row, cluster, cube, run
+from harness import Row, cluster, cube, run, same_values
 from sklearn import model_selection
 
 import xassess as xa
@@ -93,6 +94,28 @@ def modifier_rows():
             2,
             [obs, pred],
         )
+
+    rng = np.random.default_rng(0)
+    cover = xr.DataArray(rng.integers(0, 20, CUBE[1:]), dims=SPACE, name="cover")
+    peers = {"flox": lambda: grouped(cover, dim=SPACE)}
+    yield Row(
+        "RMSE by land cover, which changes with each cell",
+        lambda: a.groupby(cover).rmse(SPACE),
+        peers,
+        2,
+        [obs, pred],
+    )
+    bins = [0, 10, 15, 20, 40]
+    yield Row(
+        "bias by bins of the observations",
+        lambda: a.groupby(obs=xr.groupers.BinGrouper(bins)).bias(),
+        {
+            "flox": lambda: flox.xarray.xarray_reduce(
+                pred - obs, obs, func="nanmean", expected_groups=np.array(bins), isbin=True
+            )
+        },
+        compare=lambda ours, theirs: same_values(ours, theirs.values, atol=2e-3),
+    )
 
     def anomaly_correlation():
         sides = (

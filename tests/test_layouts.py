@@ -63,3 +63,17 @@ def test_values_may_start_at_any_byte():
     members = xr.DataArray(received, dims=("member", "case"))
     spread = xa.assess(members, obs=members[0]).ensemble().spread()
     np.testing.assert_allclose(spread, np.sqrt(obs.var(0, float, ddof=1).mean()))
+
+
+@pytest.mark.parametrize("stretch", [1, 3, 11, 40])
+def test_groups_may_change_at_any_pace_along_a_row(stretch):
+    rng = np.random.default_rng(stretch)
+    obs, pred = rng.normal(300, 1, (2, 5, 440))
+    obs[rng.random(obs.shape) < 0.2] = np.nan
+    labels = rng.choice([0, 1, 2, np.nan], (5, 440 // stretch + 1)).repeat(stretch, 1)[:, :440]
+    a = xa.assess(pred, obs=obs)
+    for own in (labels, labels[0]):
+        grouped = a.groupby(xr.DataArray(own, dims=["dim_0", "dim_1"][-own.ndim :]))
+        for group in np.unique(own[own >= 0]):
+            for name, value in expected(np.where(own == group, obs, np.nan), pred, None).items():
+                assert grouped.metrics(name)[name].sel(group=group) == pytest.approx(value)

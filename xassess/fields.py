@@ -31,12 +31,10 @@ def as_slice(positions: Array) -> slice | None:
 
 def _taken(data: Any, positions: Array, axis: int) -> Any:
     before = (_ALL,) * axis
-    if not isinstance(data, np.ndarray):
-        runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
-        if len(runs) <= _FEW_RUNS:  # slices spare dask a shuffle
-            return np.concatenate(
-                [data[(*before, slice(run[0], run[-1] + 1))] for run in runs], axis
-            )
+    breaks = np.flatnonzero(np.diff(positions) != 1) + 1
+    if len(breaks) < _FEW_RUNS:  # slices are copied sooner, and spare dask a shuffle
+        runs = np.split(positions, breaks)
+        return np.concatenate([data[(*before, slice(run[0], run[-1] + 1))] for run in runs], axis)
     return data[(*before, positions)]
 
 

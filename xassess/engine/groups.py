@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from xassess.errors import InputError
 from xassess.fields import Stored
 from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
+from xassess.states.labels import in_sorted_order
+from xassess.threads import each, n_threads
 
 MOST_GROUPS = 10**7
+_BINNED_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def by_labels(pair: Pair, by: Any) -> Grouping:
     values: Any = labels.values.ravel()
     if isinstance(side.dtype, pd.CategoricalDtype):
         values = pd.Categorical(values, dtype=side.dtype)
-    codes, distinct = pd.factorize(values, sort=True)
+    codes, distinct = in_sorted_order(values)
     if side.dtype.kind in "biu" and distinct.dtype != side.dtype:  # gaps made them floats
         distinct = distinct.astype(side.dtype)
     if side.name == "fold" and len(distinct) and distinct[0] == -1:  # never tested
@@ -88,8 +92,24 @@ def by_labels(pair: Pair, by: Any) -> Grouping:
     coords |= {
         d: side.frame[d].variable for d in labels.dims if d not in pair.sizes and d in side.frame
     }
-    codes = xr.Variable(labels.dims, codes.reshape(labels.shape))
-    return Grouping(dim, _codes(codes, len(distinct), dim), coords, guards=guards)
+    numbers = xr.Variable(labels.dims, codes.reshape(labels.shape))
+    return Grouping(dim, _codes(numbers, len(distinct), dim), coords, guards=guards)
+
+
+def _factorized(grouper: Any, labels: xr.DataArray) -> tuple[xr.Variable, Hashable, pd.Index]:
+    """The codes, and the name and labels of their dim."""
+    if type(grouper) is not xr.groupers.BinGrouper or labels.chunks is not None:
+        groups = deepcopy(grouper).factorize(labels)
+        return groups.codes.variable, groups.codes.name, groups.full_index
+    # xarray would also list each bin's members one by one, which takes ten times longer.
+    options = ("bins", "right", "labels", "precision", "include_lowest", "duplicates")
+    cut = partial(pd.cut, **{name: getattr(grouper, name) for name in options})
+    pieces = labels.size // _BINNED_AT_ONCE + 1 if np.ndim(grouper.bins) else 1
+    binned = list(each(cut, np.array_split(labels.values.ravel(), pieces), n_threads()))
+    codes = np.concatenate([own.codes for own in binned]).reshape(labels.shape)
+    if codes.max() < 0:
+        raise ValueError("no value lies within its bins")
+    return xr.Variable(labels.dims, codes), f"{labels.name}_bins", binned[0].categories
 
 
 def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
@@ -113,16 +133,19 @@ def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
         dims, order = labels.dims, order.reshape(labels.shape)
         labels = xr.DataArray(dates, {side.name: dates}, (side.name,), name=side.name)
     try:
-        groups = deepcopy(grouper).factorize(labels)
+        codes, dim, index = _factorized(grouper, labels)
     except (ValueError, TypeError) as error:
         raise InputError(f"{type(grouper).__name__} cannot group {name!r}: {error}") from error
-    codes, dim = groups.codes.variable, groups.codes.name
     if order is not None:
         codes = codes.isel({labels.dims[0]: xr.Variable(dims, order)})
     overlaps = tuple(d for d in codes.dims if d not in pair.sizes)
-    coords = label_coords(dim, groups.full_index, _described(side.attrs))
+    coords = label_coords(dim, index, _described(side.attrs))
     return Grouping(
-        dim, _codes(codes.astype(np.int64), len(groups.full_index), dim), coords, overlaps, guards
+        dim,
+        _codes(codes if codes.dtype.kind == "i" else codes.astype(np.int64), len(index), dim),
+        coords,
+        overlaps,
+        guards,
     )
 
 
@@ -132,6 +155,6 @@ def joint_codes(groupings: Sequence[Grouping]) -> xr.Variable:
     for grouping in groupings:
         field = grouping.codes.field
         assert isinstance(field, Stored)
-        codes = xr.Variable(field.axes, field.data).compute()
+        codes = xr.Variable(field.axes, field.data).compute().astype(np.int64)
         joint = (joint * grouping.codes.n + codes).where((joint >= 0) & (codes >= 0), -1)
     return joint

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from xassess.errors import InputError
 from xassess.fields import is_present
@@ -18,6 +17,7 @@ from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
 from xassess.folds.temporal import TimeBlocks
 from xassess.geo.axes import find_axis, find_horizontal, find_time, variables_of
+from xassess.states.labels import in_sorted_order
 from xassess.units import conversion
 
 
@@ -63,8 +63,7 @@ class Groups(BlockSplitter, _By):
             raise InputError("All labels of by= are missing. Name another variable.")
         rows, group = slice(None) if known.all() else known, np.zeros(0, np.intp)
         for labels in values:
-            codes, distinct = pd.factorize(labels[rows])
-            codes = pd.factorize(distinct, sort=True)[0][codes]  # four times quicker than at once
+            codes, distinct = in_sorted_order(labels[rows])
             group = compact(group * len(distinct) + codes)[1] if group.size else codes
         weights = np.bincount(group, None if samples.valid.all() else samples.valid[rows]).astype(
             np.int64

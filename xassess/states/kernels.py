@@ -1,7 +1,8 @@
 """The loops that sum a recipe's terms over rows of memory.
 
-Two serve every recipe: `sum_across` where the axis of the rows is kept, `sum_along` where it is
-reduced. Both read up to 8 values of a row at a time, so a shorter row needs padding.
+Three serve every recipe: `sum_across` where the axis of the rows is kept, `sum_along` where it is
+reduced, and `sum_scattered` where the slot changes every few values along it. The first two read
+up to 8 values of a row at a time, so a shorter row needs padding.
 """
 
 from typing import Any
@@ -24,27 +25,20 @@ def _starts_of(recipe: Any) -> tuple[float, ...]:
     return recipe.instance_class().starts
 
 
-def _constants(context: Any, builder: Any, kind: Any, values: Any) -> Any:
-    return context.make_tuple(builder, kind, [kind.dtype.vector(list(own)) for own in values])
-
-
-def _lanes_for(recipe: Any) -> Lanes:
-    """As many as leave the sums room in 16 registers of four."""
-    return Lanes(8 if len(_starts_of(recipe)) <= 5 else 4)
-
-
 @lanes.intrinsic
-def _empty(context: Any, recipe: Any) -> Any:
+def _empty(context: Any, recipe: Any, like: Lanes) -> Any:
     """The fields of no pairs, as a tuple of lanes."""
-    own, starts = _lanes_for(recipe), _starts_of(recipe)
-    kind, values = types.UniTuple(own, len(starts)), [[start] * own.n for start in starts]
-    return kind(recipe), lambda context, builder, *_: _constants(context, builder, kind, values)
+    fields = [like.vector([start] * like.n) for start in _starts_of(recipe)]
+    kind = types.UniTuple(like, len(fields))
+    return kind(recipe, like), lambda context, builder, *_: context.make_tuple(
+        builder, kind, fields
+    )
 
 
 @by_type
 def _numbered(recipe: Any) -> Any:
-    """How many lanes the recipe takes, and each one's number."""
-    n = _lanes_for(recipe).n
+    """As many lanes as leave the sums room in 16 registers of four, and each one's number."""
+    n = 8 if len(_starts_of(recipe)) <= 5 else 4
     return lambda recipe: (n, lanes.numbered(n))
 
 
@@ -141,8 +135,8 @@ def sum_across(
 
     A pass adds `batch` rows to some columns' sums, which `room` holds, with any shifts after them.
     """
-    operands, results, empty = memories(arrays), address(out), _empty(recipe)
-    weighted, (n, numbers), length = is_present(operands[2]), _numbered(recipe), out.shape[3]
+    operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
+    weighted, empty, length = is_present(operands[2]), _empty(recipe, numbers), out.shape[3]
     aligned = room[-np.int64(room.ctypes.data) // 8 % 8 :]  # to a line of the cache
     sums, depth, shifts = address(aligned), len(empty) + 2, len(empty) * n
     width = len(aligned) // depth // n * n
@@ -189,18 +183,25 @@ def sum_across(
                     store_each(done, results, target + min(first + column, length - n), n)
 
 
+@inlined
+def _started(recipe: Any, out: Any) -> int:
+    """Fill `out` with the summaries of no pairs. Returns how far apart its fields lie."""
+    results, pitch = address(out), out.size // len(out)
+    for field in range(len(out)):
+        start = recipe.starts[field] if field < len(recipe.starts) else 0.0
+        for j in range(pitch):
+            results[field * pitch + j] = start
+    return pitch
+
+
 @kernel
 def sum_along(
     recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, length: int, out: Any
 ) -> None:
     """Sum the spans of rows, as `Rows.with_spans` gives them, into `out[field, slot, cell]`."""
-    operands, results, empty = memories(arrays), address(out), _empty(recipe)
-    weighted, (n, numbers), pitch = is_present(operands[2]), _numbered(recipe), out.size // len(out)
+    operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
+    weighted, empty, pitch = is_present(operands[2]), _empty(recipe, numbers), _started(recipe, out)
     step = n * min(length, 1)  # a known step is unrolled, and spills
-    for field in range(len(out)):
-        start = recipe.starts[field] if field < len(empty) else 0.0
-        for j in range(pitch):
-            results[field * pitch + j] = start
     for cell in range(len(cells)):
         for r in range(len(rows)):
             row = row_at(operands, cells, cell, rows, r)
@@ -227,6 +228,29 @@ def sum_along(
                     xy = spread(numbers, results[x]), spread(numbers, results[y])
                     total = _added(recipe, total, weighted, row, first, inside, xy)
                 _merge_into(recipe, total, results, target, pitch)
+
+
+@kernel
+def sum_scattered(recipe: Any, arrays: Any, cells: Any, rows: Any, lines: Any, out: Any) -> None:
+    """As `sum_along`, pair by pair, with the slots that `Rows.with_lines` gives."""
+    operands, results, one = memories(arrays), address(out), lanes.numbered(1)
+    weighted, empty, pitch = is_present(operands[2]), _empty(recipe, one), _started(recipe, out)
+    for cell in range(len(cells)):
+        for r in range(len(rows)):
+            row, slots = row_at(operands, cells, cell, rows, r), address(lines[rows[r, 5]])
+            first = rows[r, 7] * len(cells) + cell
+            for j in range(lines.shape[1]):
+                if slots[j] < 0:
+                    continue
+                target, xy = first + slots[j] * len(cells), empty[:2]
+                total = load_each(empty, results, target, pitch)
+                if _is_shifted(recipe):
+                    shifts = target + len(empty) * pitch
+                    if anywhere(total[1] == 0):
+                        _seed(results, shifts, pitch, empty, one == 0, row, j)
+                    xy = load_each(xy, results, shifts, pitch)
+                total = _added(recipe, total, weighted, row, j, one == 0, xy)
+                store_each(total, results, target, pitch)
 
 
 @inlined

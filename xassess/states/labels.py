@@ -25,6 +25,13 @@ def as_label(value: Any) -> Any:
     )
 
 
+def in_sorted_order(values: Any) -> tuple[Array, Any]:
+    """As `pd.factorize(values, sort=True)`, which takes four times longer."""
+    codes, found = pd.factorize(values)
+    ranks, labels = pd.factorize(found, sort=True)
+    return np.append(ranks, -1)[codes], labels
+
+
 def distinct(values: Array, most: int) -> set[Any]:
     """The labels that occur, or at least more than `most` of them."""
     from xassess.states import label_kernels

@@ -14,6 +14,8 @@ from xassess.states.tile import Array, Tile
 _FEW_VALUES = 2**14
 # Columns summed at a time, in many rows: enough to stream, while their sums stay in the cache.
 _WIDTH = 2**14
+# Stretches of one slot that are shorter on average are quicker summed pair by pair.
+_SHORT_SPAN = 6
 _OPERANDS = 5
 
 
@@ -129,26 +131,32 @@ class Rows:
         order = np.argsort(self.slots, kind="stable")[np.count_nonzero(self.slots < 0) :]
         return self.rows[order], np.bincount(self.slots[order], minlength=self.n_slots).cumsum()
 
-    def with_spans(self) -> tuple[Array, Array]:
-        """The rows, and the stretches of a row that share a slot, as (start, stop, slot).
+    def with_lines(self) -> tuple[Array, Array]:
+        """The rows, and the distinct lines of slots along them.
 
-        A row's last three columns say which stretches are its own, and what it adds to their slots.
+        After a row's offsets come its line, the line after that, and what it adds to their slots.
         """
         rows = np.zeros((len(self.rows), _OPERANDS + 3), np.int64)
         rows[:, :_OPERANDS], rows[:, -2] = self.rows, 1
-        spans = np.array([[0, self.length, 0]])
+        lines = np.zeros((1, 1), np.int64)
         if self.varying:
             lines = _in_row_order(reduce(np.add, self.varying), self.tile.shape, self.inner)
-            in_order = lines.transpose(*self.kept, *self.outer, *self.inner)
-            spans, begins = _spans(in_order.reshape(-1, self.length))
-            line = self._by_row(
-                np.arange(len(begins) - 1).reshape(self._on_outer_axes(lines.shape))
-            )
-            rows[:, -3], rows[:, -2] = begins[line], begins[line + 1]
+            numbers = np.arange(lines.size // self.length).reshape(self._on_outer_axes(lines.shape))
+            rows[:, -3] = self._by_row(numbers)
+            rows[:, -2] = rows[:, -3] + 1
+            lines = lines.transpose(*self.kept, *self.outer, *self.inner).reshape(-1, self.length)
         if self.slots is None:
-            return rows, spans
+            return rows, lines
         rows[:, -1] = self.slots
-        return rows[self.slots >= 0], spans
+        return rows[self.slots >= 0], lines
+
+    def with_spans(self, rows: Array, lines: Array) -> tuple[Array, Array]:
+        """`with_lines`, as the stretches of a line that share a slot: (start, stop, slot)."""
+        if not self.varying:
+            return rows, np.array([[0, self.length, 0]])
+        spans, begins = _spans(lines)
+        rows[:, -3:-1] = begins[rows[:, -3:-1]]
+        return rows, spans
 
     def out_shape(self, fields: int) -> tuple[int, ...]:
         return fields, self.n_slots, len(self.cells), self.length if self.is_across else 1
@@ -173,6 +181,10 @@ def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
         width = min(_WIDTH if len(rows.rows) > 2 * rows.batch else _WIDTH // 16, rows.length)
         room = np.empty((fields + 2) * (width + 2 * MOST_LANES))
         kernels.sum_across(*given, *rows.by_slot(), rows.batch, room, out)
+        return rows.as_summary(out)
+    table, lines = rows.with_lines()
+    if rows.varying and np.count_nonzero(lines[:, 1:] != lines[:, :-1]) * _SHORT_SPAN > lines.size:
+        kernels.sum_scattered(*given, table, lines, out)
     else:
-        kernels.sum_along(*given, *rows.with_spans(), rows.length, out)
+        kernels.sum_along(*given, *rows.with_spans(table, lines), rows.length, out)
     return rows.as_summary(out)

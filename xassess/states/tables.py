@@ -106,7 +106,7 @@ class Classes(State):
 
         rows = Rows(tile, *self.operands(tile))
         out = np.zeros(rows.out_shape(self.n_fields))
-        kernels.tally(self.n, rows.operands, rows.cells, *rows.with_spans(), out)
+        kernels.tally(self.n, rows.operands, rows.cells, *rows.with_spans(*rows.with_lines()), out)
         out[1] = out[2:].sum(axis=0)
         return rows.as_summary(out)
 
