@@ -106,7 +106,12 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
         dim: ceil(_STRETCH / job.depth / prod(extents[inner] for inner in order[i + 1 :]))
         for i, dim in enumerate(order)
     }
-    shrink(extents, {dim: floors[dim] for dim in kept + reduced + shared}, excess)
+    # Whole fields are contiguous, and so quickest to transform, if their summaries cost little.
+    is_by_fields = (
+        largest < _LARGE_TILE and 2 * summary_bytes <= largest and order[:1] == reduced[:1]
+    )
+    dims = reduced[:1] * is_by_fields + kept + reduced + shared
+    shrink(extents, {dim: floors[dim] for dim in dims}, excess)
     return extents
 
 

@@ -38,7 +38,7 @@ def _empty(context: Any, recipe: Any, like: Lanes) -> Any:
 @by_type
 def _numbered(recipe: Any) -> Any:
     """As many lanes as leave the sums room in 16 registers of four, and each one's number."""
-    n = 8 if len(_starts_of(recipe)) <= 5 else 4
+    n = 8 if len(_starts_of(recipe)) <= 3 or recipe.instance_class is recipes.Errors else 4
     return lambda recipe: (n, lanes.numbered(n))
 
 
