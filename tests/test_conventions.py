@@ -82,6 +82,32 @@ def test_the_grid_mapping_is_the_one_that_the_variable_names(named, as_coords):
     np.testing.assert_allclose(xa.area_weights(ds), 1)
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize("stating", [["a", "b"], ["x", "y"]])
+def test_data_and_axes_that_state_their_own_crs_are_kept(stating, rows):
+    values = np.arange(3.0 * rows).reshape(rows, 3)
+    ds = xr.Dataset(
+        {"a": (("y", "x"), values), "b": (("y", "x"), -values)},
+        {"y": [0.0, 10][:rows], "x": [0.0, 10, 20]},
+    )
+    for name in stating:
+        ds[name].attrs["grid_mapping_name"] = "transverse_mercator"
+    flipped = ds.isel(x=slice(None, None, -1), y=slice(None, None, -1))
+    assert xa.assess(flipped.a, obs=ds.a).mae() == 0
+    errors = xa.assess(flipped, obs=ds).mae("x")
+    assert list(errors) == ["a", "b"] and errors.y.equals(ds.y) and not errors.to_array().any()
+    if rows > 1:
+        sampled = xa.sample(ds, xr.Dataset(coords={"x": ("p", [10.0]), "y": ("p", [10.0])}))
+        assert (sampled.a, sampled.b) == (4, -4)
+
+
+def test_a_grid_mapping_that_concat_has_repeated_is_no_data():
+    step = xr.Dataset({"crs": ((), 0, {"grid_mapping_name": "transverse_mercator"})})
+    step["t"] = "x", [1.0, 2], {"grid_mapping": "crs"}
+    ds = xr.concat([step, step], "time", data_vars="all")
+    assert list(xa.assess(ds, obs=ds).bias()) == ["t"]
+
+
 def test_the_bounds_of_a_climatology_are_no_data():
     time = xr.date_range("1961-01-01", periods=12, freq="MS")
     ds = xr.Dataset(

@@ -14,6 +14,7 @@ Role = Literal["latitude", "longitude", "x", "y", "time", "init", "lead"]
 Labelled = xr.Dataset | xr.DataArray
 
 _BOUNDS_ATTRS = ("bounds", "climatology")
+_CRS_ATTRS = {"grid_mapping_name", "crs_wkt", "spatial_ref"}
 _USUAL_NAMES: dict[Role, str] = {
     "latitude": "lat lats latitude latitudes nav_lat tlat xlat lat_rho",
     "longitude": "lon lons long lng longitude longitudes nav_lon tlon tlong xlong lon_rho",
@@ -127,11 +128,25 @@ def describing_names(obj: Labelled) -> set[Hashable]:
     """The variables that hold no data: bounds, those of a climatology, and grid mappings."""
     variables = variables_of(obj)
     bounds = {_stated(own, key) for own in variables.values() for key in _BOUNDS_ATTRS}
-    return {name for name, own in variables.items() if name in bounds or is_grid_mapping(own)}
+    return {name for name in variables if name in bounds} | grid_mapping_names(obj)
 
 
-def is_grid_mapping(variable: xr.Variable) -> bool:
-    return bool(variable.attrs.keys() & {"grid_mapping_name", "crs_wkt", "spatial_ref"})
+def _stating_crs(obj: Labelled) -> dict[Hashable, xr.Variable]:
+    return {name: own for name, own in variables_of(obj).items() if own.attrs.keys() & _CRS_ATTRS}
+
+
+def _named_mappings(obj: Labelled) -> list[str]:
+    data = obj.values() if isinstance(obj, xr.Dataset) else [obj]
+    return " ".join(_stated(own, "grid_mapping") or "" for own in data).replace(":", " ").split()
+
+
+def grid_mapping_names(obj: Labelled) -> set[Hashable]:
+    """The variables that only state a reference system. Data and axes may state one too."""
+    return {
+        name
+        for name, own in _stating_crs(obj).items()
+        if not role_of(name, own) and (own.size == 1 or name in _named_mappings(obj))
+    }
 
 
 def grid_mapping(obj: Labelled, of: xr.DataArray | None = None) -> xr.Variable | None:
@@ -140,11 +155,10 @@ def grid_mapping(obj: Labelled, of: xr.DataArray | None = None) -> xr.Variable |
     Of several it is the one that the data, or `of`, name; and then a projection, since longitudes
     and latitudes beside that speak for themselves.
     """
-    found = {name: own for name, own in variables_of(obj).items() if is_grid_mapping(own)}
+    found = _stating_crs(obj)
     if len(found) < 2:
         return next(iter(found.values()), None)
-    data = [of] if of is not None else obj.values() if isinstance(obj, xr.Dataset) else [obj]
-    named = " ".join(_stated(own, "grid_mapping") or "" for own in data).replace(":", " ").split()
+    named = _named_mappings(obj if of is None else of)
 
     def rank(name: Hashable) -> tuple[bool, bool]:
         return name not in named, found[name].attrs.get("grid_mapping_name") == "latitude_longitude"

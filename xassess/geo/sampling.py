@@ -17,7 +17,7 @@ from xassess.geo.axes import (
     describing_names,
     find_layout,
     find_time,
-    is_grid_mapping,
+    grid_mapping_names,
 )
 from xassess.geo.crs import require_same_crs
 from xassess.geo.inputs import as_labelled, decoded
@@ -201,11 +201,11 @@ def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Hori
 
 def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> dict[Hashable, Any]:
     """The raster's coordinates on its other dims, and those of the points."""
-    grid, points = sampler.grid, sampler.points
+    grid, points, mappings = sampler.grid, sampler.points, grid_mapping_names(raster)
     coords = {
         name: c.variable
         for name, c in raster.coords.items()
-        if not set(c.dims) & set(grid.dims) and not is_grid_mapping(c.variable)
+        if not set(c.dims) & set(grid.dims) and name not in mappings
     }
     for name, c in (*at.coords.items(), (points.x.name, points.x), (points.y.name, points.y)):
         if set(c.dims) <= set(points.dims) and (c.ndim or name not in coords):
@@ -227,13 +227,13 @@ def sample(raster: Raster, at: Labelled | pd.DataFrame, method: str = "nearest")
     if isinstance(raster, xr.DataArray):
         values = sampler(decoded(raster.variable, "The raster"))
         return xr.DataArray(values, coords, name=raster.name, attrs=values.attrs | counted)
-    describing = describing_names(raster)
+    describing, mappings = describing_names(raster), grid_mapping_names(raster)
     variables = {}
     for name, array in raster.data_vars.items():
         on_grid = set(sampler.grid.dims) & set(array.dims)
         if len(on_grid) == 2 and name not in describing and name not in coords:
             variables[name] = sampler(decoded(array.variable, repr(name)))
             variables[name].attrs |= counted
-        elif not on_grid and not is_grid_mapping(array.variable):
+        elif not on_grid and name not in mappings:
             variables[name] = array.variable
     return xr.Dataset(variables, coords, attrs | counted)

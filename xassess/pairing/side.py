@@ -16,7 +16,7 @@ from xassess.geo.axes import (
     bounds_name,
     find_layout,
     grid_mapping,
-    is_grid_mapping,
+    grid_mapping_names,
     role_of,
 )
 from xassess.geo.inputs import decoded, unwrapped, with_dates
@@ -34,9 +34,7 @@ def _frame(array: xr.DataArray, source: xr.Dataset | None, data_names: Any) -> x
     if "crs" in (attrs := array.attrs if source is None else source.attrs | array.attrs):
         frame.attrs["crs"] = attrs["crs"]
     crs = grid_mapping(frame if source is None else source, of=array)
-    if others := [
-        n for n, own in frame.variables.items() if is_grid_mapping(own) and own is not crs
-    ]:
+    if others := [name for name in grid_mapping_names(frame) if frame.variables[name] is not crs]:
         frame = frame.drop_vars(others)
     if source is not None:
         dims = set(array.dims)
