@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
@@ -18,6 +17,7 @@ from xassess.plots.canvas import COLOURS, Canvas, Drawn
 from xassess.plots.ground import Ground, as_points
 from xassess.plots.rulers import Ruler, breaks
 from xassess.plots.text import number, with_units
+from xassess.states.labels import in_sorted_order
 from xassess.states.tile import Array
 
 #: Numbered from 0. A sample without a value has none.
@@ -34,7 +34,7 @@ def _roles(samples: Samples, partition: Partition, folds: Sequence[int], repeat:
 
 def _by_key(roles: Array, keys: Array) -> tuple[Array, Array] | None:
     """The distinct keys and their roles, unless samples with one key have several."""
-    codes, distinct = pd.factorize(keys, sort=True)
+    codes, distinct = in_sorted_order(keys)
     used = (codes >= 0) & ~np.isnan(roles[0])
     own = np.full((len(roles), len(distinct)), np.nan, np.float32)
     own[:, codes[used]] = roles[:, used]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
@@ -16,6 +15,7 @@ from xassess.plots.canvas import Canvas, Drawn, Picture, others
 from xassess.plots.ground import PLACE, Ground, as_points
 from xassess.plots.subject import Subject, drawable
 from xassess.plots.text import described
+from xassess.states.labels import in_sorted_order
 from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
@@ -51,7 +51,7 @@ def _colours(metric: Metric, values: Array, is_difference: bool) -> dict[str, An
 def _by_place(subject: Subject, where: Horizontal) -> tuple[Subject, Horizontal]:
     """Rows at one position, as in a long table, are scored together and not drawn over another."""
     x, y = where.values()
-    codes, places = pd.factorize((x + 1j * y).ravel(), sort=True)
+    codes, places = in_sorted_order((x + 1j * y).ravel())
     if len(places) == (codes >= 0).sum():
         return subject, where
     labels = np.where(codes < 0, np.nan, codes).reshape(x.shape)

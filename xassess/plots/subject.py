@@ -16,7 +16,7 @@ from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError, examples
-from xassess.metrics.catalogue import find_metric, find_metrics
+from xassess.metrics.catalogue import find_metric
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots.text import with_units
 from xassess.request import Request
@@ -88,8 +88,7 @@ class Subject:
         if anomalies and anomalies.climatology is None and not self.plan.groupings:
             # Each side has lost its own mean, so the bias is only rounding.
             scores = [metric for metric in scores if metric.name != "bias"]
-        is_plain = self.has_probabilities and not self.plan.consumed
-        return [count, *(find_metrics(["brier", "auc"]) if is_plain else scores)]
+        return [count, *scores]
 
     def has_classes(self, metric: Metric) -> bool:
         return "label" in metric.dims and self.plan.kind == "classes"

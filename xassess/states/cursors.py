@@ -80,6 +80,6 @@ def expect(cursor: Any, j: Any, offset: Any) -> Any:
 
 
 @by_type
-def is_present(memory: Any) -> Any:
-    present = not isinstance(memory, types.NoneType)
-    return lambda memory: present
+def is_given(memory: Any) -> Any:
+    given = not isinstance(memory, types.NoneType)
+    return lambda memory: given

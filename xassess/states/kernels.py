@@ -13,7 +13,7 @@ from numba import njit, types
 
 from xassess.compiled import INLINE, by_type, inlined, kernel_using
 from xassess.states import cursors, lanes, recipes
-from xassess.states.cursors import expect, is_present, memories, read, row_at
+from xassess.states.cursors import expect, is_given, memories, read, row_at
 from xassess.states.lanes import Lanes, address, anywhere, load_each, spread, store_each, where
 
 kernel = kernel_using(cursors, lanes, recipes)
@@ -136,7 +136,7 @@ def sum_across(
     A pass adds `batch` rows to some columns' sums, which `room` holds, with any shifts after them.
     """
     operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
-    weighted, empty, length = is_present(operands[2]), _empty(recipe, numbers), out.shape[3]
+    weighted, empty, length = is_given(operands[2]), _empty(recipe, numbers), out.shape[3]
     aligned = room[-np.int64(room.ctypes.data) // 8 % 8 :]  # to a line of the cache
     sums, depth, shifts = address(aligned), len(empty) + 2, len(empty) * n
     width = len(aligned) // depth // n * n
@@ -200,7 +200,7 @@ def sum_along(
 ) -> None:
     """Sum the spans of rows, as `Rows.with_spans` gives them, into `out[field, slot, cell]`."""
     operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
-    weighted, empty, pitch = is_present(operands[2]), _empty(recipe, numbers), _started(recipe, out)
+    weighted, empty, pitch = is_given(operands[2]), _empty(recipe, numbers), _started(recipe, out)
     step = n * min(length, 1)  # a known step is unrolled, and spills
     for cell in range(len(cells)):
         for r in range(len(rows)):
@@ -234,7 +234,7 @@ def sum_along(
 def sum_scattered(recipe: Any, arrays: Any, cells: Any, rows: Any, lines: Any, out: Any) -> None:
     """As `sum_along`, pair by pair, with the slots that `Rows.with_lines` gives."""
     operands, results, one = memories(arrays), address(out), lanes.numbered(1)
-    weighted, empty, pitch = is_present(operands[2]), _empty(recipe, one), _started(recipe, out)
+    weighted, empty, pitch = is_given(operands[2]), _empty(recipe, one), _started(recipe, out)
     for cell in range(len(cells)):
         for r in range(len(rows)):
             row, slots = row_at(operands, cells, cell, rows, r), address(lines[rows[r, 5]])
