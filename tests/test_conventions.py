@@ -15,19 +15,25 @@ def from_file(tmp_path, values, attrs, **options):
     return xr.open_dataset(tmp_path / "lai.nc", **options).lai
 
 
-@pytest.mark.parametrize("options", [{}, {"chunks": 2}, {"mask_and_scale": False}])
+OPENED = pytest.mark.parametrize("options", [{}, {"chunks": 2}, {"mask_and_scale": False}])
+
+
+@OPENED
 @pytest.mark.parametrize(
     "stated",
-    [
-        {"valid_range": np.int16([0, 100])},
-        {"valid_max": np.int16(100)},
-        {"valid_range": np.float32([0, 10])},
-    ],
+    [{"valid_range": np.int16([0, 100])}, {"valid_max": np.int16(100)}, {"valid_range": "0, 100"}],
 )
-def test_codes_outside_the_valid_range_are_refused(tmp_path, stated, options):
-    lai = from_file(
-        tmp_path, np.int16([10, 20, 254, 100]), {"scale_factor": 0.1, **stated}, **options
-    )
+def test_integers_outside_their_valid_range_are_gaps(tmp_path, stated, options):
+    attrs = {"scale_factor": 0.1, **stated}
+    lai = from_file(tmp_path, np.int16([10, 20, 101, 100]), attrs, **options)
+    scores = xa.assess(np.ones(4), obs=lai).metrics(["count", "bias"]).compute()
+    assert (scores["count"], scores.bias) == (3, pytest.approx(-10 / 3))
+
+
+@OPENED
+def test_values_outside_a_range_in_floats_are_refused(tmp_path, options):
+    attrs = {"scale_factor": 0.1, "valid_range": np.float32([0, 10])}
+    lai = from_file(tmp_path, np.int16([10, 20, 254, 100]), attrs, **options)
     with pytest.raises(xa.InputError, match="holds 25.4, but its valid range is .* to 10"):
         xa.assess(np.ones(4), obs=lai).bias().compute()
     assert xa.assess(np.ones(3), obs=lai[[0, 1, 3]]).bias() == pytest.approx(-10 / 3)

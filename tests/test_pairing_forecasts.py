@@ -92,15 +92,14 @@ def test_the_bootstrap_resamples_start_dates(case):
     assert_same(pred.assess(obs=obs).bootstrap().bias(), expected)
 
 
-def test_one_selected_lead_needs_its_valid_time_or_its_name(case):
+def test_one_selected_lead_is_not_ignored(case):
     pred, obs, arranged = case
     expected = score("rmse", pred, arranged, ["init", "site"])[2].item()
     assert CONVENTIONS["cfgrib"](pred)[0].isel(step=2).assess(obs=obs).rmse() == pytest.approx(
         expected
     )
     assert pred.isel(lead=2).assess(obs=obs, lead="lead").rmse() == pytest.approx(expected)
-    with pytest.raises(xa.InputError, match="lead="):
-        pred.isel(lead=2).assess(obs=obs)
+    assert pred.isel(lead=2).assess(obs=obs).rmse() == pytest.approx(expected)
 
 
 def test_scalar_forecast_coordinates_are_no_axes(case):

@@ -6,6 +6,7 @@ Importing it registers the accessor ``.assess`` on Dataset and DataArray.
 from xassess.accessor import AssessAccessor
 from xassess.assessment import Assessment, assess
 from xassess.baselines import climatology, persistence
+from xassess.coords.areas import area_weights
 from xassess.crossval import CellRegression, applicability, cross_validate, prediction_intervals
 from xassess.errors import InputError
 from xassess.folds import (
@@ -26,7 +27,6 @@ from xassess.folds import (
     thiessen_weights,
     variogram,
 )
-from xassess.geo.area import area_weights
 from xassess.geo.sampling import sample
 from xassess.metrics.catalogue import catalogue
 from xassess.metrics.metric import Metric

@@ -1,4 +1,4 @@
-"""`.assess` on Dataset and DataArray."""
+"""`.assess` on Dataset, DataArray and DataTree."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Unpack
@@ -15,6 +15,7 @@ from xassess.pairing.options import PairingOptions
 from xassess.request import Request
 
 
+@xr.register_datatree_accessor("assess")
 @xr.register_dataset_accessor("assess")
 @xr.register_dataarray_accessor("assess")
 class AssessAccessor(Assessment[Any]):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from html import escape
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -23,6 +24,7 @@ from xassess.inference.settings import Bootstrap
 from xassess.metrics import cuts, relative
 from xassess.metrics.catalogue import AllScores, catalogue, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
+from xassess.pairing.models import on_circle
 from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.request import Request
@@ -49,15 +51,41 @@ class Assessment(AllScores[Result]):
     def _with_plans(self, change: Callable[[Plan], Plan]) -> "Assessment[Result]":
         return Assessment(self._request.with_plans(change))
 
-    def weighted(self, weights: xr.DataArray | str | None) -> "Assessment[Result]":
+    def weighted(
+        self, weights: xr.DataArray | str | None = None, *, area: bool | None = None
+    ) -> "Assessment[Result]":
         """Weight every mean by a DataArray or a variable of that name; NaN counts as 0.
 
-        Where latitude is reduced, cell areas apply too, unless the weights vary with latitude.
-        None counts all cells equally.
+        Where a grid is reduced, cell areas apply too. They apply under a mask, which is boolean,
+        all 0 and 1, or a CF mask or area fraction. Other weights that vary with latitude are used
+        as they are, and None counts all cells equally. ``area=True`` or ``False`` overrides that.
+
+        Examples
+        --------
+        >>> error = xr.DataArray([1.0, 3.0, 9.0], {"lat": [0, 60, 80]})
+        >>> a = assess(error, obs=0 * error)
+        >>> float(a.weighted(error.lat < 70, area=False).bias())
+        2.0
         """
         return self._with_plans(
-            lambda plan: replace(plan, weights=find_weights(plan.pair, weights))
+            lambda plan: replace(plan, weights=find_weights(plan.pair, weights, area))
         )
+
+    def circular(self, period: float | None = 360) -> "Assessment[Result]":
+        """Take the values as directions, or as anything else that repeats after `period`.
+
+        Errors go the short way round, and means over time, space or members are those of unit
+        vectors. Scores that mean nothing on a circle, such as a correlation, are refused. A CF
+        standard name such as "wind_from_direction" has the same effect, and None turns it off.
+
+        Examples
+        --------
+        >>> float(assess([359.0, 10.0], obs=[1.0, 8.0]).circular().mae())
+        2.0
+        """
+        if period is not None and not (isinstance(period, Real) and 0 < period < float("inf")):
+            raise InputError(f"period= is one turn in the data's units, as 360 is, not {period!r}.")
+        return self._with_plans(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
 
     def groupby(self, by: Any = None, **groupers: xr.groupers.Grouper) -> "Assessment[Result]":
         """Score each group by itself, along a new dim.
@@ -345,9 +373,11 @@ class Assessment(AllScores[Result]):
         ]
         lines += [f"ensemble: {plan.member} ({plan.n_members})"] * (plan.member is not None)
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
-        return lines + (
-            [f"bootstrap: {request.bootstrap.n_resamples} resamples"] if request.bootstrap else []
-        )
+        if plan.pair.obs.period is not None:
+            lines.append(f"circular: period {plan.pair.obs.period:g}")
+        if request.bootstrap is not None:
+            lines.append(f"bootstrap: {request.bootstrap.n_resamples} resamples")
+        return lines + request.omissions
 
     def __repr__(self) -> str:
         reports = [repr(plan.pair.report) for plan in self._request.plans.values()]
@@ -375,18 +405,25 @@ def assess(
     Parameters
     ----------
     data
-        The prediction: a DataArray, Dataset, Series or plain array, or a dict of these for several
-        models. Or a Dataset or DataFrame that holds both sides.
+        The prediction: a DataArray, Dataset, DataTree, table, Series or plain array, or a dict of
+        these for several models. Or a Dataset or DataFrame that holds both sides.
     pred, obs
         Arrays, or names in `data`; a list of predictions adds a `model` dim. In a Dataset, names
         such as "pred" and "obs", or "q_sim" and "q_obs", are found without them.
     time, how, min_coverage
-        Bring both sides to a period such as "D" or "MS", as means or, with ``how="sum"``, totals.
-        A mean needs 75% of its steps and a total all of them, unless `min_coverage` says otherwise.
+        Bring both sides to a period such as "D" or "MS". `how` is "mean", "sum", "max" or "min";
+        by default it is what the sides' `cell_methods` state, or else the mean. A total needs all
+        of its steps and the others 75%, unless `min_coverage` says otherwise.
+    tolerance
+        A duration such as "30min". Each value of the sparser side is paired with the nearest of
+        the other side that is at most this far off.
     obs_shift, pred_shift
         Move a side's dates first, by a duration ("1h") or by months ("-1MS").
     init, lead, lead_units
         A forecast's start dates and leads, where their names do not tell, and what a lead counts.
+    accumulated
+        For a forecast of totals: "start" if each runs from the start of the forecast, "step" if
+        each covers the step before it.
     units
         "convert" puts the prediction in the observations' units; "ignore" takes both as they are.
     interp

@@ -1,38 +1,45 @@
 """The simple predictions that a model must beat: persistence and climatology."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
 from xassess.chunks import whole_along
+from xassess.coords import calendars
+from xassess.coords.directions import mean_direction
+from xassess.coords.inputs import as_labelled
+from xassess.coords.labels import match_labels, require_distinct
+from xassess.coords.matching import match_dates
+from xassess.coords.times import as_valid_time, lead_lengths
 from xassess.engine.anomalies import BY_MONTH
 from xassess.engine.groups import by_labels, each_of, joint_codes
 from xassess.errors import InputError
-from xassess.fields import Array
+from xassess.fields import Array, in_memory, with_room_for_gaps
 from xassess.folds import Folds
-from xassess.geo import calendars
-from xassess.geo.axes import find_time
-from xassess.geo.inputs import as_labelled
-from xassess.pairing.dates import match_dates
-from xassess.pairing.labels import match_labels, require_distinct
+from xassess.folds.folds import rows_of
+from xassess.folds.samples import numbers_within
+from xassess.pairing.forecasts import as_series
 from xassess.pairing.options import Options
 from xassess.pairing.pair import Pair
-from xassess.pairing.pairer import pair_sides
+from xassess.pairing.pairer import start_pair
 from xassess.pairing.side import Side
 from xassess.pairing.variables import scored_names
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 
 
-def _with_itself(obs: Any, purpose: str) -> tuple[Pair, xr.Variable]:
+def _with_itself(obs: Any, purpose: str, source: xr.Dataset | None) -> tuple[Pair, xr.Variable]:
     """The observations as a pair, for its way of finding times and groups, and their times."""
     if not isinstance(obs := as_labelled(obs), xr.DataArray):
         raise InputError(f"{purpose} takes a DataArray, a Dataset or a Series.")
-    side = Side.of(obs, "obs")
-    pair = pair_sides(side, side, Options())
+    side = Side.of(obs, "obs", obs.coords.to_dataset() if source is None else source)
+    side = replace(side, field=in_memory(side.field))
+    pair = start_pair(side, side, Options())
     if (times := pair.times_along(pair.observed_dims)) is None:
         raise InputError(
             f"{purpose} needs a dim of time, and {side.label} has {tuple(side.sizes)}."
@@ -40,42 +47,94 @@ def _with_itself(obs: Any, purpose: str) -> tuple[Pair, xr.Variable]:
     return pair, times
 
 
-def _of_each(ds: xr.Dataset, baseline: Callable[[xr.DataArray], xr.DataArray]) -> xr.Dataset:
-    """The baseline of each variable that has a time, beside what describes them."""
-    names = [name for name in scored_names(ds) if find_time(ds[name]) is not None]
-    return ds.assign({name: baseline(ds[name]) for name in names})
+def _of_each(data: Any, baseline: Callable[[Any, xr.Dataset | None], xr.DataArray]) -> Any:
+    """The baseline of an array, or of each variable that has a time, beside what describes them."""
+    ds = as_labelled(data)
+    if not isinstance(ds, xr.Dataset):
+        return baseline(ds, None)
+    names = [name for name in scored_names(ds) if Side.of(ds[name], "obs", ds).has_time]
+    baselines = {name: baseline(ds[name], ds) for name in names}
+    coords = {
+        name: c for result in baselines.values() for name, c in result.coords.variables.items()
+    }
+    coords = {name: c for name, c in coords.items() if name not in ds.data_vars}
+    return ds.assign_coords(coords).assign(
+        {name: result.variable for name, result in baselines.items()}
+    )
 
 
 def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.DataArray:
-    own = {name: c for name, c in pair.frame.variables.items() if set(c.dims) <= set(values.dims)}
-    return xr.DataArray(
-        values, own | coords, name=pair.obs.name, attrs={**pair.obs.attrs, "baseline": kind}
-    )
+    """With attrs that say what it is, and that its time is the one at which it holds."""
+    times, frame = pair.times, pair.frame
+    if times.valid is not None and not times.is_forecast:
+        frame = as_valid_time(frame, times.valid)
+    kept = {
+        name: variable
+        for name, variable in frame.variables.items()
+        if set(variable.dims) <= set(values.dims) and name not in coords
+        if variable.ndim or name not in values.dims
+    }
+    attrs = {**pair.obs.attrs, "baseline": kind}
+    return xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
 
 
-def _earlier(times: Array, step: Any, units: Any) -> Array:
-    """For each time the position of the one that much earlier, or -1."""
-    is_count = isinstance(step, int | float | np.integer | np.floating) and not isinstance(
-        step, np.timedelta64
-    )
+def _earlier(times: Array, step: Any, unit: calendars.Step | None) -> Array:
+    """For each time the position of the one that much earlier, or -1. A number counts `unit`s."""
+    is_count = isinstance(step, Real) and not isinstance(step, np.timedelta64)
     if times.dtype.kind not in "MO":
         if not is_count:
             raise InputError(f"steps={step!r} needs dates; along numbers it counts steps.")
         gaps = np.diff(np.unique(times))
         return match_labels(times, times - step * (gaps.min() if len(gaps) else 1), None).positions
-    unit = (
-        calendars.Step.named(units or step, "steps")
-        if units or not is_count
-        else calendars.step_of(times)
-    )
-    count = step if is_count else 1
+    spacing, count = calendars.step_of(times), step if is_count else 1
+    unit = (unit or spacing) if is_count else calendars.Step.named(step, "steps")
     if unit is None:
         return np.full(len(times), -1)
-    if unit.months and (own := calendars.step_of(times)) and own.months:
+    if unit.months and spacing and spacing.months:
         months = calendars.month_numbers(times)  # mid-month stamps are not a whole month apart
         return match_labels(months, months - int(count * unit.months), None).positions
     ticks = calendars.add_months(times, -int(count * unit.months)) - round(count * unit.ticks)
     return match_dates(times, calendars.from_ticks(ticks, times))
+
+
+def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArray:
+    pair, times = _with_itself(obs, "persistence", source)
+    dim = times.dims[0]
+    require_distinct(times.values, pair.obs.label, dim)
+    if not isinstance(steps, xr.DataArray):
+        steps = xr.DataArray(steps, dims=("lead",) * np.ndim(steps))
+    leads, name = steps.variable.to_base_variable(), steps.dims[0] if steps.ndim else steps.name
+    if leads.ndim > 1 or (leads.dtype.kind in "iufm" and (leads.values.astype(float) < 0).any()):
+        raise InputError("steps= is one number of steps from 0 on, or a lead coordinate of them.")
+    if leads.ndim and (name in pair.sizes or pair.times.lead_dim is not None):
+        raise InputError(
+            f"These observations are on start dates and {name!r} already, so they lack "
+            "the values before each start. Pass them on plain time, or steps=1 for the previous "
+            "start."
+        )
+    counts, unit = leads.values, None
+    if (
+        leads.dtype.kind != "m"
+        and times.dtype.kind in "MO"
+        and (lengths := lead_lengths(name, leads))
+    ):
+        counts, unit = (
+            lengths[0],
+            calendars.Step(months=1) if lengths[1] else calendars.Step(ticks=1),
+        )
+    positions = np.stack([_earlier(times.values, count, unit) for count in counts.flat], -1)
+    earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
+    # With gaps or without, in memory or in chunks, it has one dtype.
+    gathered = pair.obs.gather(dim, earlier)
+    values = replace(gathered, field=with_room_for_gaps(gathered.field)).variable()
+    if leads.ndim:  # an analysis' own start and lead give way to the new ones
+        obs_side = (
+            as_series(pair.obs)
+            if pair.times.is_forecast
+            else pair.obs.without([pair.times.start, pair.times.lead] if pair.times.valid else [])
+        )
+        pair = replace(pair, obs=obs_side, pred=obs_side)
+    return _labelled(pair, values, "persistence", dict.fromkeys(leads.dims, leads))
 
 
 def persistence(obs: Data, steps: Any = 1) -> Data:
@@ -84,33 +143,17 @@ def persistence(obs: Data, steps: Any = 1) -> Data:
     `steps` is a number of steps, a duration such as "24h", or a forecast's lead coordinate, which
     adds its dim. The result is labelled by the time that it predicts.
     """
-    if isinstance(obs, xr.Dataset):
-        return _of_each(obs, partial(persistence, steps=steps))
-    pair, times = _with_itself(obs, "persistence")
-    dim = times.dims[0]
-    require_distinct(times.values, pair.obs.label, dim)
-    leads: xr.DataArray = (
-        steps
-        if isinstance(steps, xr.DataArray)
-        else xr.DataArray(steps, dims=("lead",) * np.ndim(steps))
-    )
-    if leads.ndim > 1 or (leads.dtype.kind in "iufm" and (leads.values.astype(float) < 0).any()):
-        raise InputError("steps= is one number of steps from 0 on, or a lead coordinate of them.")
-    if leads.ndim and leads.dims[0] in pair.sizes:
-        raise InputError(
-            f"These observations are on start dates and {leads.dims[0]!r} already, so they lack "
-            "the values before each start. Pass them on plain time, or steps=1 for the previous "
-            "start."
-        )
-    positions = np.stack(
-        [_earlier(times.values, step, leads.attrs.get("units")) for step in leads.values.flat], -1
-    )
-    earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
-    values = pair.obs.gather(dim, earlier).variable()
-    result = _labelled(pair, values, "persistence", dict.fromkeys(leads.dims, leads.variable))
-    if leads.ndim and dim in result.coords:  # beside a lead, a time could be a start date too
-        result = result.assign_coords({dim: result[dim].assign_attrs(standard_name="time")})
-    return result
+    return _of_each(obs, partial(_persistence, steps=steps))
+
+
+def _years(pair: Pair, times: xr.Variable) -> xr.Variable:
+    """The year in which each value holds. Where times are numbers, each is a year of its own."""
+    if calendars.holds_dates(times):
+        years = pair.times.named("time.year")
+    else:
+        years = pair.times.valid_times if pair.times.is_forecast else times
+    assert years is not None
+    return years
 
 
 def _sources(
@@ -119,8 +162,8 @@ def _sources(
     """For each repeat: which steps make up each bin, which bins each mean, and each step's mean."""
     from scipy.sparse import csr_array, identity, kron, vstack
 
-    def spread(numbers: Array) -> Array:
-        return xr.Variable(times.dims, numbers).set_dims(groups.sizes).values.ravel()
+    def spread(numbers: xr.Variable) -> Array:
+        return numbers.set_dims(groups.sizes).values.ravel()
 
     def marks(rows: Array, n_rows: int) -> Any:
         steps = np.flatnonzero(rows >= 0)
@@ -128,31 +171,25 @@ def _sources(
 
     group, n = groups.values.ravel(), int(groups.max()) + 1
     if folds is None:
-        dated = calendars.holds_dates(times)
-        years = calendars.month_numbers(times.values) // 12 if dated else times.values
-        distinct, year = np.unique(years * (not in_sample), return_inverse=True)
-        bins = np.where(group >= 0, spread(year) * n + group, -1)
+        years = np.zeros(len(group)) if in_sample else spread(_years(pair, times))
+        distinct, year = np.unique(years, return_inverse=True)
+        bins = np.where(group >= 0, year * n + group, -1)
         others = csr_array(np.ones((1, 1)) if in_sample else 1 - np.eye(len(distinct)))
         return [(marks(bins, len(distinct) * n), csr_array(kron(others, identity(n))), bins)]
 
-    if not set(folds.labels.dims) - {"repeat"} <= set(times.dims):
+    sizes, splits = rows_of(folds, pair.placeholder())
+    if not sizes.keys() <= groups.sizes.keys():
         raise InputError(
             "A climatology needs folds in time: in space, a tested cell has no training values."
         )
-    steps = pair.placeholder().isel({d: 0 for d in pair.sizes if d not in times.dims}, drop=True)
-    splits = [
-        (a.values.astype(int), b.values.astype(int))
-        for a, b in folds.apply(steps.copy(data=np.arange(len(times))))
-    ]
+    splits = splits.take(numbers_within(sizes, groups.sizes))
     sources = []
-    for first in range(0, len(splits), folds.n_folds):
-        tested, rows = np.full(len(times), -1), []
-        for fold, (train, test) in enumerate(splits[first : first + folds.n_folds]):
-            tested[test] = fold
-            rows.append(
-                marks(np.where(spread(np.isin(np.arange(len(times)), train)), group, -1), n)
-            )
-        means = np.where((group >= 0) & (spread(tested) >= 0), spread(tested) * n + group, -1)
+    for repeat, tested in enumerate(splits.labels.astype(np.int64)):
+        rows = []
+        for fold in range(folds.n_folds):
+            is_trained = splits.partition.train(repeat * folds.n_folds + fold)[splits.sample_of_row]
+            rows.append(marks(np.where(is_trained, group, -1), n))
+        means = np.where((group >= 0) & (tested >= 0), tested * n + group, -1)
         sources.append((csr_array(vstack(rows)), csr_array(identity(folds.n_folds * n)), means))
     return sources
 
@@ -171,15 +208,64 @@ def _members(
 ) -> xr.Variable:
     pools = (of_bins @ bins).sorted_indices()
     sizes = np.diff(pools.indptr)
-    place = np.arange(max(sizes.max(), 1))
+    place = np.arange(sizes[own[own >= 0]].max(initial=1))
     used = (own[:, None] >= 0) & (place < sizes[own][:, None])
     positions = np.where(
         used, np.append(pools.indices, 0)[np.where(used, pools.indptr[own][:, None] + place, 0)], -1
     )
-    side = pair.obs.flattened(groups.dims)
+    side = replace(pair.obs, field=with_room_for_gaps(pair.obs.field)).flattened(groups.dims)
     return side.gather(
         groups.dims[0], xr.Variable((*groups.dims, member), positions.reshape(*groups.shape, -1))
     ).variable()
+
+
+def _climatology(
+    obs: Any,
+    source: xr.Dataset | None,
+    by: Any,
+    folds: Folds | None,
+    member: Hashable,
+    in_sample: bool,
+) -> xr.DataArray:
+    pair, times = _with_itself(obs, "climatology", source)
+    if in_sample and folds is not None:
+        raise InputError("Give folds= or in_sample=True, not both.")
+    if pair.obs.holds_classes:
+        raise InputError(f"{pair.obs.label} holds classes, which have no mean.")
+    by = None if isinstance(by, str) and by == BY_MONTH and not calendars.holds_dates(times) else by
+    groups = xr.Variable(times.dims, np.zeros(times.shape, int)) + joint_codes(
+        [by_labels(pair, item) for item in each_of(by)]
+    )
+    if pair.times.is_forecast and (lead := pair.times.lead_dim) not in (None, *groups.dims):
+        n = pair.sizes[lead]  # each lead has means of its own, from its own valid times
+        groups = (groups * n + xr.Variable((lead,), np.arange(n))).where(groups >= 0, -1)
+    values, dims, repeats = pair.obs.variable(), list(groups.dims), []
+    if values.chunks is not None and member is None:
+        values = values.copy(data=whole_along(values.data, values.get_axis_num(dims)))
+    for pools in _sources(pair, times, groups, folds, in_sample):
+        if member is None:
+            options: dict[str, Any] = {"dask": "parallelized", "output_dtypes": [float]}
+            means = xr.apply_ufunc(
+                partial(mean_direction, partial(_means, *pools), period=pair.obs.period),
+                values,
+                input_core_dims=[dims],
+                output_core_dims=[dims],
+                **options,
+            )
+            repeats.append(means.transpose(*values.dims))
+        else:
+            repeats.append(_members(pair, groups, member, *pools).transpose(member, *values.dims))
+    if member is not None:
+        most = max(own.sizes[member] for own in repeats)
+        repeats = [
+            own.pad({member: (0, most - own.sizes[member])}) if len(repeats) > 1 else own
+            for own in repeats
+        ]
+    result = repeats[0] if len(repeats) == 1 else xr.Variable.concat(repeats, "repeat")
+    kind = f"{'in-sample' if in_sample else 'leave-out'} climatology"
+    return _labelled(
+        pair, result, kind, {"repeat": np.arange(len(repeats))} if len(repeats) > 1 else {}
+    )
 
 
 def climatology(
@@ -196,43 +282,5 @@ def climatology(
     tests that time. ``in_sample=True`` gives the plain mean, which flatters. With `member`, those
     values themselves are the members of an ensemble along that dim.
     """
-    if isinstance(obs, xr.Dataset):
-        return _of_each(
-            obs, partial(climatology, by=by, folds=folds, member=member, in_sample=in_sample)
-        )
-    pair, times = _with_itself(obs, "climatology")
-    if in_sample and folds is not None:
-        raise InputError("Give folds= or in_sample=True, not both.")
-    if pair.obs.holds_classes:
-        raise InputError(f"{pair.obs.label} holds classes, which have no mean.")
-    by = None if isinstance(by, str) and by == BY_MONTH and not calendars.holds_dates(times) else by
-    groups = xr.Variable(times.dims, np.zeros(times.shape, int)) + joint_codes(
-        [by_labels(pair, item) for item in each_of(by)]
-    )
-    values, dims, repeats = pair.obs.variable(), list(groups.dims), []
-    if values.chunks is not None and member is None:
-        values = values.copy(data=whole_along(values.data, values.get_axis_num(dims)))
-    for source in _sources(pair, times, groups, folds, in_sample):
-        if member is None:
-            options: dict[str, Any] = {"dask": "parallelized", "output_dtypes": [float]}
-            means = xr.apply_ufunc(
-                partial(_means, *source),
-                values,
-                input_core_dims=[dims],
-                output_core_dims=[dims],
-                **options,
-            )
-            repeats.append(means.transpose(*values.dims))
-        else:
-            repeats.append(_members(pair, groups, member, *source).transpose(member, *values.dims))
-    if member is not None:
-        most = max(own.sizes[member] for own in repeats)
-        repeats = [
-            own.pad({member: (0, most - own.sizes[member])}) if len(repeats) > 1 else own
-            for own in repeats
-        ]
-    result = repeats[0] if len(repeats) == 1 else xr.Variable.concat(repeats, "repeat")
-    kind = f"{'in-sample' if in_sample else 'leave-out'} climatology"
-    return _labelled(
-        pair, result, kind, {"repeat": np.arange(len(repeats))} if len(repeats) > 1 else {}
-    )
+    options = {"by": by, "folds": folds, "member": member, "in_sample": in_sample}
+    return _of_each(obs, partial(_climatology, **options))

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 
 class InputError(ValueError):
@@ -20,3 +24,17 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
     by_lower_case = {str(option).lower(): option for option in known}
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def shown(label: Any) -> str:
+    """A label as short text."""
+    if isinstance(label, float | np.floating):
+        return f"{label:.7g}"
+    if isinstance(label, np.datetime64 | np.timedelta64):
+        label = pd.Timestamp(label) if isinstance(label, np.datetime64) else pd.Timedelta(label)
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return text.removesuffix(" 00:00:00")
+
+
+def some(labels: Any, most: int = 3) -> str:
+    return examples(map(shown, labels), most)

@@ -6,7 +6,7 @@ copied whole and no dask graph gains a layer per step.
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,60 @@ Array = NDArray[Any]
 Region = Mapping[Hashable, slice]
 _ALL = slice(None)
 _FEW_RUNS = 8
+# Of a file opened without chunks, a part this small is read at once and kept.
+_MAX_BYTES_AT_ONCE = 2**25
+_PIECE_BYTES = 2**24
+
+
+def is_on_disk(variable: xr.Variable) -> bool:
+    """Whether the values are those of a file opened without chunks, and have not been loaded."""
+    if not variable.encoding or not variable.ndim or isinstance(variable, xr.IndexVariable):
+        return False
+    if variable.chunks is not None or variable.dtype.kind not in "biuf":
+        return False
+    # xarray has no public way to ask, but only slices of an array in memory are views of one base.
+    first, second = (variable[(slice(0),) * variable.ndim].data for _ in range(2))
+    return isinstance(first, np.ndarray) and (first.base is None or first.base is not second.base)
+
+
+@dataclass(frozen=True, eq=False)
+class OnDisk:
+    """A variable of a file opened without chunks. Slices of it are taken without reading."""
+
+    variable: xr.Variable
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.variable.shape
+
+    @property
+    def is_large(self) -> bool:
+        return self.variable.nbytes > _MAX_BYTES_AT_ONCE
+
+    def __getitem__(self, key: Any) -> "OnDisk":
+        return OnDisk(self.variable[key])
+
+    def read(self) -> Array:
+        # Through a slice, so that the user's own variable does not keep the values.
+        return self.variable[...].values
+
+    @cached_property
+    def array(self) -> Any:
+        """The values in memory, or if they are many, as dask chunks of whole stored chunks."""
+        if not self.is_large:
+            return self.read()
+        from dask.array.core import normalize_chunks
+
+        variable = self.variable
+        stored = variable.encoding.get("preferred_chunks", {})
+        # Without stored chunks, the last dims are contiguous.
+        fields = (1,) * (variable.ndim > 1) + variable.shape[1:] or (1,)
+        pieces = tuple(stored.get(dim, n) for dim, n in zip(variable.dims, fields, strict=True))
+        pieces = tuple(min(np.max(n), size) for n, size in zip(pieces, self.shape, strict=True))
+        chunks = normalize_chunks(
+            "auto", self.shape, limit=_PIECE_BYTES, dtype=variable.dtype, previous_chunks=pieces
+        )
+        return variable[...].chunk(dict(zip(variable.dims, chunks, strict=True))).data
 
 
 def as_slice(positions: Array) -> slice | None:
@@ -40,26 +94,39 @@ def _taken(data: Any, positions: Array, axis: int) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """A NumPy or dask array. Each axis is a dim, or the positions at which it is to be read."""
+    """A NumPy or dask array, or a file's. Each axis is a dim, or the positions to read it at."""
 
-    data: Any
+    values: Any
     axes: tuple[Any, ...]
 
     @classmethod
-    def of(cls, array: xr.Variable | xr.DataArray) -> "Stored":
-        data = array.data
-        return cls(data if hasattr(data, "dask") else np.asarray(data), array.dims)
+    def of(cls, variable: xr.Variable) -> "Stored":
+        if is_on_disk(variable):
+            return cls(OnDisk(variable), variable.dims)
+        data = variable.data
+        if not hasattr(data, "dask"):
+            return cls(np.asarray(data), variable.dims)
+        if data.size and any(0 in sizes for sizes in data.chunks):
+            data = data.rechunk([tuple(n for n in sizes if n) for sizes in data.chunks])
+        return cls(data, variable.dims)
+
+    @property
+    def data(self) -> Any:
+        """The NumPy or dask array. Asking for it reads a small part of a file."""
+        return self.values.array if isinstance(self.values, OnDisk) else self.values
 
     @cached_property
     def sizes(self) -> dict[Hashable, int]:
         sizes: dict[Hashable, int] = {}
-        for axis, n in zip(self.axes, self.data.shape, strict=True):
+        for axis, n in zip(self.axes, self.values.shape, strict=True):
             sizes.update(axis.sizes if isinstance(axis, xr.Variable) else {axis: n})
         return sizes
 
     @property
     def is_lazy(self) -> bool:
-        return not isinstance(self.data, np.ndarray)
+        if isinstance(self.values, OnDisk):
+            return self.values.is_large
+        return not isinstance(self.values, np.ndarray)
 
     @property
     def is_gathered(self) -> bool:
@@ -77,11 +144,11 @@ class Stored:
                 return xr.Variable([names.get(dim, dim) for dim in axis.dims], axis.data)
             return names.get(axis, axis)
 
-        return Stored(self.data, tuple(map(renamed, self.axes)))
+        return Stored(self.values, tuple(map(renamed, self.axes)))
 
     def take(self, dim: Hashable, positions: xr.Variable) -> "Stored":
         """The values at `positions` along `dim`, which gives way to their dims."""
-        data, axes = self.data, list(self.axes)
+        data, axes = self.values, list(self.axes)
         for i, axis in enumerate(self.axes):
             if isinstance(axis, xr.Variable):
                 axes[i] = axis.isel({dim: positions}, missing_dims="ignore")
@@ -92,6 +159,9 @@ class Stored:
             elif axis == dim:
                 view = as_slice(positions.values) if positions.ndim == 1 else None
                 axes[i] = positions if view is None else positions.dims[0]
+                if view is None and isinstance(data, OnDisk):  # only the stretch that is needed
+                    first = int(positions.min())
+                    view, axes[i] = slice(first, int(positions.max()) + 1), positions - first
                 data = data[(_ALL,) * i + (view or _ALL,)]
         return Stored(data, tuple(axes))
 
@@ -162,6 +232,46 @@ class Derived:
 Field = Stored | Derived
 
 
+def _with_leaves(field: Field, arrays: Sequence[Any]) -> Field:
+    """The field on other arrays, one for each of its leaves, with an axis for each of its dims."""
+    waiting = iter(arrays)
+    return field.map_leaves(lambda leaf: Stored(next(waiting), tuple(leaf.sizes)))
+
+
+def _read_blocks(field: Field, dims: tuple[Hashable, ...], *blocks: Array) -> Array:
+    return _with_leaves(field, blocks).read(dims, {}, {})
+
+
+def as_array(field: Field) -> Any:
+    """The values as one array on the field's dims. It is lazy if the field is, in the same dtype."""
+    dims = tuple(field.sizes)
+    if isinstance(field, Stored):
+        return field.gathered({})
+    if not field.is_lazy:
+        return field.read(dims, {}, {})
+    import dask.array as da
+
+    leaves = list(field.leaves())
+    arrays = [leaf.gathered({}) for leaf in leaves]
+    ones = [np.zeros((1,) * array.ndim, array.dtype) for array in arrays]
+    read = partial(_read_blocks, _with_leaves(field, ones), dims)
+    arguments: list[Any] = []
+    for leaf, array in zip(leaves, arrays, strict=True):
+        arguments += [array if leaf.is_lazy else da.from_array(array, chunks=-1), tuple(leaf.sizes)]
+    meta = np.empty((0,) * len(dims), read(*ones).dtype)
+    return da.blockwise(read, dims, *arguments, concatenate=True, meta=meta)
+
+
+def in_memory(field: Field) -> Field:
+    """The field with all that it has in a file opened without chunks read."""
+
+    def loaded(leaf: Stored) -> Stored:
+        is_large_file = isinstance(leaf.values, OnDisk) and leaf.values.is_large
+        return Stored(leaf.values.read(), leaf.axes) if is_large_file else leaf
+
+    return field.map_leaves(loaded) if field.is_lazy else field
+
+
 def blank(values: Array, keep: Array | np.bool_) -> Array:
     """The values, missing where `keep` is false."""
     if values.dtype.kind in "biuf":
@@ -172,6 +282,11 @@ def blank(values: Array, keep: Array | np.bool_) -> Array:
     if values.dtype.kind in "mM":
         return np.where(keep, values, values.dtype.type("NaT"))
     return np.where(keep, values.astype(object), np.nan)
+
+
+def with_room_for_gaps(field: "Field") -> "Derived":
+    """The same values, in the dtype that `blank` gives them."""
+    return Derived(blank, (field, Stored(np.array(True), ())))
 
 
 def is_present(values: Array) -> Array:

@@ -1,26 +1,85 @@
 """What an Assessment holds, and putting the results of its variables together."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import xarray as xr
 
 from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.engine.results import score
+from xassess.errors import InputError, examples
 from xassess.inference.bootstrap import score_with_intervals
 from xassess.inference.settings import Bootstrap
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.models import pair_models
 from xassess.pairing.options import Options, PairingOptions
-from xassess.pairing.variables import find_sides
+from xassess.pairing.pair import Sides
+from xassess.pairing.variables import Variables, find_sides
 
 Work = Callable[[Reduction], xr.Dataset]
 
 
+class InNode(NamedTuple):
+    """A variable in one node of a DataTree."""
+
+    path: str
+    name: Hashable
+
+    def __str__(self) -> str:
+        return f"{self.path.rstrip('/')}/{self.name}"
+
+
 def _merged(results: Iterable[xr.Dataset]) -> xr.Dataset:
     return xr.merge(results, compat="override", join="outer", combine_attrs="override")
+
+
+def _nodes(given: Any) -> dict[str, xr.Dataset]:
+    return {
+        f"/{path}".removesuffix("."): node.to_dataset()
+        for path, node in given.subtree_with_keys
+        if node.data_vars
+    }
+
+
+def _in_trees(data: Any, pred: Any, obs: Any) -> Variables:
+    """The variables of each node that all trees have. Whatever is no tree serves every node."""
+    models = dict(data) if isinstance(data, dict) else {None: data}
+    given = {**models, "__obs__": obs}
+    trees = {label: _nodes(tree) for label, tree in given.items() if isinstance(tree, xr.DataTree)}
+    paths = list(dict.fromkeys(path for nodes in trees.values() for path in nodes))
+    shared = [path for path in paths if all(path in nodes for nodes in trees.values())]
+    if not shared:
+        raise InputError(
+            f"The trees have no node with data in common among {examples(paths, 8)}. Give their "
+            "nodes the same paths, or pass one node of each, as in tree['name'].dataset."
+        )
+    sides: dict[Hashable, Sides] = {}
+    left_out: dict[Hashable, str] = {
+        path: "a side lacks it" for path in paths if path not in shared
+    }
+    for path in shared:
+        *preds, observed = (trees[k][path] if k in trees else item for k, item in given.items())
+        found = find_sides(
+            preds[0] if None in models else dict(zip(models, preds, strict=True)), pred, observed
+        )
+        sides |= {InNode(path, name): item for name, item in found.sides.items()}
+        left_out |= {InNode(path, name): reason for name, reason in found.left_out.items()}
+    return Variables(sides, found.as_datasets, left_out)
+
+
+def _is_static(sides: Sides) -> bool:
+    return not sides.obs.has_time or not any(pred.has_time for pred in sides.preds.values())
+
+
+def _is_read_from_files(sides: Sides) -> bool:
+    """Whether the only lazy arrays are those of files opened without chunks."""
+    each = [sides.obs, *sides.preds.values()]
+    in_files = [side.is_in_file for side in each]
+    return any(in_files) and not any(
+        s.field.is_lazy and not f for s, f in zip(each, in_files, strict=True)
+    )
 
 
 @dataclass(frozen=True)
@@ -30,17 +89,50 @@ class Request:
     plans: Mapping[Hashable, Plan]
     as_datasets: bool
     bootstrap: Bootstrap | None = None
+    #: The variables that are not scored, each with the reason.
+    left_out: Mapping[Hashable, str] = field(default_factory=dict)
+    #: Fields such as a land mask, beside variables that change with time.
+    static: frozenset[Hashable] = frozenset()
 
     @classmethod
     def of(cls, data: Any, pred: Any, obs: Any, options: PairingOptions) -> "Request":
         settings = Options.of(options)
-        sides, as_datasets = find_sides(data, pred, obs)
-        return cls(
-            {name: Plan(pair_models(own, settings)) for name, own in sides.items()}, as_datasets
-        )
+        given = [obs, *(data.values() if isinstance(data, dict) else [data])]
+        has_trees = any(isinstance(item, xr.DataTree) for item in given)
+        sides, as_datasets, left_out = (_in_trees if has_trees else find_sides)(data, pred, obs)
+        static = frozenset(name for name in sides if len(sides) > 1 and _is_static(sides[name]))
+        static = static if len(static) < len(sides) else frozenset()
+
+        def plan(name: Hashable) -> Plan:
+            return Plan(
+                pair_models(sides[name], settings.without_time() if name in static else settings)
+            )
+
+        return cls({}, as_datasets, None, left_out, static)._with_each(sides, plan)
+
+    def _with_each(self, names: Iterable[Hashable], plan: Callable[[Hashable], Plan]) -> "Request":
+        """With these plans. A static field that cannot follow the others is left out."""
+        plans, left_out = {}, dict(self.left_out)
+        for name in names:
+            try:
+                plans[name] = plan(name)
+            except InputError as error:
+                if name not in self.static:
+                    raise
+                left_out[name] = f"it does not change with time. {error}"
+        return Request(plans, self.as_datasets, self.bootstrap, left_out, self.static)
 
     def with_plans(self, change: Callable[[Plan], Plan]) -> "Request":
-        return replace(self, plans={name: change(plan) for name, plan in self.plans.items()})
+        return self._with_each(self.plans, lambda name: change(self.plans[name]))
+
+    def only(self, name: Hashable) -> "Request":
+        """One variable, as if it had been given by itself."""
+        return Request({None: self.plans[name]}, False, self.bootstrap)
+
+    @property
+    def omissions(self) -> list[str]:
+        """A sentence for each variable that is not scored."""
+        return [f"{name} is not scored: {reason}" for name, reason in self.left_out.items()]
 
     def scoring(self, metrics: Callable[[Plan], list[Metric]]) -> Work:
         """The work of scoring each plan's metrics, with intervals if those were asked for."""
@@ -69,7 +161,7 @@ class Request:
             return {name: Reduction.of(plan, dim) for name, plan in self.plans.items()}
         asked = as_names(dim)
         own = {
-            name: [d for d in asked if d in plan.sizes or d in plan.pair.aliases]
+            name: [d for d in asked if plan.dim_called(d) in plan.sizes]
             for name, plan in self.plans.items()
         }
         widest = max(self.plans.values(), key=lambda plan: len(plan.sizes))
@@ -80,22 +172,41 @@ class Request:
             if dims or not asked
         }
 
-    def _results(
-        self, work: Work, dim: Dims, name_of: Callable[[Hashable, Hashable], Hashable]
-    ) -> xr.Dataset:
-        results = {name: work(reduction) for name, reduction in self._reductions(dim).items()}
-        if not self.as_datasets:
-            return next(iter(results.values()))
-        named = (
-            own.rename({key: name_of(name, key) for key in own}) for name, own in results.items()
-        )
-        return _merged(named)
+    def _results(self, work: Work, dim: Dims) -> dict[Hashable, xr.Dataset]:
+        results = {}
+        for name, reduction in self._reductions(dim).items():
+            try:
+                results[name] = work(reduction)
+            except InputError:
+                if name not in self.static:
+                    raise
+                continue
+            if _is_read_from_files(reduction.plan.pair.given):
+                # Dask only reads such files piece by piece; their results are in memory.
+                results[name] = results[name].compute(scheduler="threads")
+        return results
+
+    def _joined(
+        self, results: dict[Hashable, xr.Dataset], name_of: Callable[[Hashable, Hashable], Hashable]
+    ) -> Any:
+        """The results of all variables as a Dataset, or those of a tree's nodes as a tree."""
+        nodes: dict[str | None, list[xr.Dataset]] = {}
+        for key, result in results.items():
+            path, name = key if isinstance(key, InNode) else (None, key)
+            if self.as_datasets:
+                result = result.rename({score: name_of(name, score) for score in result})
+            nodes.setdefault(path, []).append(result)
+        joined = {
+            path: _merged(each) if self.as_datasets else each[0] for path, each in nodes.items()
+        }
+        return joined[None] if None in joined else xr.DataTree.from_dict(joined)
 
     def table(self, work: Work, dim: Dims) -> xr.Dataset:
         """The variables that `work` gives; for Datasets, each after its variable's name."""
-        return self._results(work, dim, lambda name, key: f"{name}_{key}")
+        return self._joined(self._results(work, dim), lambda name, key: f"{name}_{key}")
 
     def one(self, work: Work, dim: Dims) -> Any:
         """The single variable that `work` gives; for Datasets, under each variable's name."""
-        results = self._results(work, dim, lambda name, key: name)
-        return results if self.as_datasets else results[next(iter(results))]
+        results = self._joined(self._results(work, dim), lambda name, key: name)
+        is_single = not self.as_datasets and isinstance(results, xr.Dataset)
+        return results[next(iter(results))] if is_single else results

@@ -10,6 +10,8 @@ from xassess.metrics.metric import Metric
 def _names(plan: Plan) -> list[str]:
     pred = plan.pair.pred
     if plan.kind == "numbers":
+        if plan.pair.obs.period is not None:
+            return ["bias", "mae", "rmse"]
         if pred.sizes.get(QUANTILE, 1) > 1:
             return ["pinball", "coverage", "interval_score"]
         return [

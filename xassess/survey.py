@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.areas import find_areas
+from xassess.coords.decoding import decoded
+from xassess.coords.inputs import as_labelled
+from xassess.coords.labels import as_label, factorize
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
-from xassess.geo.area import latitude_dims, relative_areas
-from xassess.geo.inputs import as_labelled, decoded
-from xassess.states.labels import as_label
 
 MOST_STRATA = 2000
 # The variance within a stratum needs two samples.
@@ -24,7 +25,7 @@ def _cells(labels: Array, areas: Array) -> tuple[Array, Array, list[Any], Array]
     areas = np.broadcast_to(areas, labels.shape).ravel()
     flat = labels.ravel()
     positions = np.flatnonzero((flat if flat.dtype == bool else is_present(flat)) & (areas > 0))
-    codes, names = pd.factorize(flat[positions].astype(flat.dtype.newbyteorder("=")))
+    codes, names = factorize(flat[positions], "strata")
     if len(names) > MOST_STRATA:
         raise InputError(
             f"strata holds over {MOST_STRATA:,} distinct values: cut it into classes first."
@@ -119,8 +120,9 @@ def stratified_sample(
         raise InputError(
             "strata= is a DataArray of classes, or a boolean mask, with at least one cell."
         )
-    labels = decoded(strata.variable)
-    areas = relative_areas(strata) if latitude_dims(strata) else xr.Variable((), 1.0)
+    strata = as_labelled(strata)
+    labels, cells = decoded(strata.variable), find_areas(strata)
+    areas = cells.relative() if cells is not None and cells.dims else xr.Variable((), 1.0)
     areas = areas.set_dims(labels.sizes).transpose(*labels.dims)
     row = labels.size // len(labels)
     rows = max(_CELLS_AT_ONCE // row, 1)
@@ -176,7 +178,7 @@ def stratified_weights(
     areas = areas.to_series() if isinstance(areas, xr.DataArray) else areas
     area_of = {as_label(name): float(area) for name, area in areas.items()}
     values = decoded(labels.variable).values.ravel()
-    codes, found = pd.factorize(np.where(is_present(values), values.astype(object), np.nan))
+    codes, found = factorize(values, "labels")
     names = list(map(as_label, found))
     if unknown := [name for name in names if not area_of.get(name, -1) >= 0]:
         raise InputError(

@@ -12,13 +12,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.chunks import evenly_chunked
+from xassess.coords.dates import clock_values
+from xassess.coords.inputs import as_labelled, describing_coordinates, holds_geometries
+from xassess.coords.labels import in_native_order, without_padding
+from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
 from xassess.folds.partition import Numbers
-from xassess.folds.source import column, values_of
-from xassess.geo.axes import grid_mapping, role_of, without_bounds
-from xassess.geo.inputs import as_labelled
-from xassess.units import conversion
+from xassess.folds.source import column
 
 Sizes = Mapping[Hashable, int]
 
@@ -126,11 +126,10 @@ def plain(variable: xr.Variable) -> xr.Variable:
     """The variable on numpy or dask, with text as Python's strings."""
     if variable.chunks is not None:
         return variable
-    values = np.asarray(values_of(variable))
+    values = np.asarray(clock_values(variable))
     if values.dtype.kind in "ST":
         values = values.astype(str if values.dtype.kind == "S" else object)
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    return xr.Variable(variable.dims, values, variable.attrs)
+    return xr.Variable(variable.dims, in_native_order(values), variable.attrs)
 
 
 def result_on(
@@ -138,8 +137,9 @@ def result_on(
     sizes: Sizes,
     variables: Mapping[str, xr.Variable],
     without: Iterable[Hashable] = (),
+    described: Mapping[Hashable, Any] | None = None,
 ) -> xr.Dataset:
-    """The variables beside what describes these dims: coordinates, a table's axes and the CRS.
+    """The variables beside what describes these dims, and any cell areas that `described` names.
 
     All are in forms that netCDF and Zarr can hold.
     """
@@ -148,12 +148,14 @@ def result_on(
         return own.copy(data=evenly_chunked(own.data)) if own.chunks else own
 
     ds = ds.reset_index([dim for dim in sizes if dim in ds.indexes and ds.indexes[dim].nlevels > 1])
-    crs, coords = grid_mapping(ds), {}
-    for name, variable in ds.variables.items():
-        describes = name in ds.coords or variable is crs or role_of(name, variable)
-        if describes and set(variable.dims) <= set(sizes) and name not in {*variables, *without}:
-            coords[name] = even(plain(variable.to_base_variable())).copy(deep=False)
-            coords[name].attrs = without_bounds(coords[name].attrs)
+    like = xr.DataArray(
+        np.broadcast_to(0, tuple(sizes.values())), dims=tuple(sizes), attrs=described or {}
+    )
+    coords = {
+        name: even(plain(variable.to_base_variable())).copy(deep=False)
+        for name, variable in describing_coordinates(ds, like, {*variables, *without}).items()
+        if not holds_geometries(variable)
+    }
     attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
     return xr.Dataset({name: even(own) for name, own in variables.items()}, coords, attrs)
 
@@ -181,8 +183,7 @@ def _table(
         whole = np.broadcast_to(array, shape)
         values: Any = whole.ravel()[rows] if whole.flags.c_contiguous else whole.flat[rows]
         if values.dtype.kind in "OU":
-            values = values.astype(object)
-            values[~is_present(values)] = np.nan
+            values = values.astype(object) if name in categories else without_padding(values)
         columns[name] = pd.Series(values).astype(categories[name]) if name in categories else values
     return pd.DataFrame(columns, copy=False)
 

@@ -153,7 +153,8 @@ class Function(Learner):
         wanted = asked.variables["<tested>"]
         asked = asked.drop_vars("<tested>")
         given = subset(ds.assign({target.name: seen}), _over(trained, dims), ())
-        answer = self.func(given, asked, **parameters)
+        # Copies, since a function may change what it is given.
+        answer = self.func(given.copy(deep=True), asked.copy(deep=True), **parameters)
         if not isinstance(answer, xr.DataArray):
             if np.shape(answer) != wanted.shape and not np.isscalar(answer):
                 raise InputError(

@@ -67,7 +67,11 @@ class Results:
         idle = {dim: 0 for dim, own in labels.items() if not len(own)}
         variables = {name: own.isel(idle, missing_dims="ignore") for name, own in variables.items()}
         cv = result_on(
-            ds.set_coords(list(keys)), target.sizes, variables, {target.name, *_OWN_NAMES}
+            ds.set_coords(list(keys)),
+            target.sizes,
+            variables,
+            {target.name, *_OWN_NAMES},
+            target.variable.attrs,
         )
         return cv.assign_coords({dim: own for dim, own in labels.items() if dim not in idle})
 

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.labels import factorize
 from xassess.crossval.features import plain
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
@@ -66,7 +67,10 @@ class Target:
                     f"The target {self.name!r} holds text such as {str(values[0])!r}. Use a "
                     "classifier, or convert it to numbers."
                 )
-            return values.astype(str)
+            codes, labels = factorize(
+                values.astype(str), f"The target {self.name!r}" if self._order is None else None
+            )
+            return np.asarray(labels).astype(str)[codes]
         if values.dtype.kind == "f" and np.isinf(values).any():
             raise InputError(
                 f"The target {self.name!r} holds infinity, which no model can fit. Make it "
@@ -175,5 +179,5 @@ class Target:
 
     @property
     def _described(self) -> dict[Hashable, Any]:
-        kept = ("long_name", "standard_name", "units", "crs")
+        kept = ("long_name", "standard_name", "units", "crs", "cell_measures", "GRIB_stepType")
         return {key: value for key, value in self.variable.attrs.items() if key in kept}

@@ -5,6 +5,8 @@ from typing import Any
 
 import xarray as xr
 
+from xassess.coords.axes import role_of
+from xassess.coords.decoding import decoded
 from xassess.crossval.cells import CellRegression
 from xassess.crossval.features import Features, as_dataset, feature_names
 from xassess.crossval.fits import ALL, Fit, Strategy, Work, run_fits
@@ -16,8 +18,6 @@ from xassess.errors import InputError
 from xassess.folds.folds import Folds, columns_of
 from xassess.folds.source import Source
 from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
-from xassess.geo.axes import role_of
-from xassess.geo.inputs import decoded
 
 Split = Folds | Splitter
 

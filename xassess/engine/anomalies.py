@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.calendars import holds_dates
 from xassess.engine.formulas import Formulas
 from xassess.engine.groups import Grouping, by_labels, each_of, joint_codes
 from xassess.engine.job import Codes, Job
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
-from xassess.geo.calendars import holds_dates
 from xassess.metrics.metric import Metric
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.models import on_common_pairs

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from xassess.coords.axes import role_of
+from xassess.coords.lines import neighbouring_cells
 from xassess.engine.plan import Plan
 from xassess.errors import InputError, examples
-from xassess.geo.axes import role_of
-from xassess.geo.lines import Line
 from xassess.metrics.association import LAGS
 from xassess.metrics.metric import Metric
 from xassess.states.base import State
@@ -61,12 +61,8 @@ def _grid_axis(plan: Plan, dim: Hashable) -> GridAxis:
     labels, n = plan.pair.frame.variables.get(dim), plan.sizes[dim]
     if labels is None or labels.dtype.kind not in "iuf" or n < 3:
         return GridAxis(dim, tuple(range(n)), (0,) * n)
-    line = Line.of(labels.values, role_of(dim, labels) == "longitude")
-    ends = np.isnan(line.gaps)
-    # Start after a hole, or on a whole circle at the westernmost label.
-    first = np.flatnonzero(ends)[-1] + 1 if ends.any() else np.argmin(labels.values[line.order])
-    order, ends = np.roll(line.order, -first), np.roll(ends, -first)
-    return GridAxis(dim, tuple(order.tolist()), tuple((ends.cumsum() - ends).tolist()))
+    order, stretches = neighbouring_cells(labels.values, role_of(dim, labels) == "longitude")
+    return GridAxis(dim, tuple(order.tolist()), tuple(stretches.tolist()))
 
 
 def _fractions(plan: Plan, state: Fractions) -> Fractions:
@@ -106,6 +102,13 @@ def bound(plan: Plan, metric: Metric, reduced: Sequence[Hashable]) -> Metric:
     ):
         modifier = "classes" if plan.event is None else "event"
         raise InputError(f"{metric.name} is a score of numbers: ask for it without .{modifier}.")
+    is_on_circle = plan.pair.obs.period is not None and plan.kind == "numbers"
+    if is_on_circle and metric.states and not metric.of_errors:
+        raise InputError(
+            f"{plan.pair.obs.label} holds directions, and {metric.name} means nothing on a circle. "
+            "Use bias, mae or rmse, or sectors with .classes(edges=[...]); if the values are no "
+            "directions, add .circular(None)."
+        )
     if metric.divides_by_mean and plan.anomalies is not None and plan.anomalies.climatology is None:
         raise InputError(
             f"{metric.name} divides by a mean, which for anomalies is 0: ask for it without "

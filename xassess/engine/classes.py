@@ -1,7 +1,7 @@
 """The classes of a pair: which there are, in which order, and how each side spells them."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.labels import as_label, require_one_spelling
 from xassess.engine.anomalies import Climate
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import in_precision_of
-from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field
+from xassess.errors import InputError, examples, shown
+from xassess.fields import Array, Derived, Field, stack
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
-from xassess.pairing.report import shown
 from xassess.pairing.side import Side
-from xassess.states.labels import as_label, distinct, number_bins, number_labels
+from xassess.states.labels import distinct, number_bins, number_labels
 from xassess.threads import each, n_threads
 
 MOST_CLASSES = 2000
@@ -49,7 +49,18 @@ def _in_precision(dtype: Any, edges: Array) -> Array:
     return in_precision_of(dtype, edges)
 
 
+def _stacked_edges(pair: Pair, edges: Sequence[Any]) -> tuple[Side, tuple[Any, ...]]:
+    """Edges of which some vary by cell."""
+    conformed = [conform(pair, edge, "edges") for edge in edges]
+    sides = [in_units_of(side, pair.obs, pair.options.units)[0] for side, _ in conformed]
+    listed = stack([side.field for side in sides], EDGE)
+    guards = tuple(guard for _, own in conformed for guard in own)
+    return replace(sides[0], field=listed, frame=xr.Dataset(), dtype=np.dtype(float)), guards
+
+
 def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
+    if isinstance(edges, list | tuple) and any(isinstance(edge, xr.DataArray) for edge in edges):
+        return _stacked_edges(pair, edges)
     if not isinstance(edges, xr.DataArray):
         values = np.atleast_1d(np.asarray(edges))
         if values.dtype.kind not in "iuf" or values.ndim > 1 or not (np.diff(values) > 0).all():
@@ -107,9 +118,10 @@ def find_rule(
     return ClassRule(labels, side, guards)
 
 
-def has_shares(side: Side) -> bool:
+def has_shares(side: Side, obs: Side) -> bool:
     """Whether a side holds the probabilities of classes, along a dim of their labels."""
-    return LABEL in side.sizes and side.dtype.kind == "f" and LABEL in side.frame
+    is_labelled = LABEL in side.sizes and LABEL in side.frame and LABEL not in obs.sizes
+    return is_labelled and side.holds_numbers
 
 
 def _flags(sides: Sequence[Side]) -> dict[Any, Any]:
@@ -123,26 +135,37 @@ def _declared(side: Side) -> list[Any]:
     return [False, True] if side.dtype.kind == "b" else list(side.flags.values())
 
 
-def _found(sides: Sequence[Side]) -> set[Any]:
-    """The labels that occur: one pass over the values, which computes chunked ones."""
-    arrays = [side.variable().data for side in sides]
-    search = partial(distinct, most=MOST_CLASSES)
-    pieces = [
-        piece
-        for array in arrays
-        if isinstance(array, np.ndarray)
-        for piece in np.array_split(
-            np.atleast_1d(array), min(array.size // _LABELS_AT_ONCE + 1, len(np.atleast_1d(array)))
-        )
-    ]
-    found = list(each(search, pieces, n_threads() if len(pieces) > 2 else 1))
-    if lazy := [array for array in arrays if not isinstance(array, np.ndarray)]:
-        import dask
+def _ending_in_label(labels: list[Any], side: Side) -> tuple[Any, ...]:
+    """Two classes, with last the one that a side was selected for, as by ``.sel(label=0)``."""
+    chosen = side.frame.variables.get(LABEL)
+    is_first = chosen is not None and not chosen.ndim and as_label(chosen.item()) == labels[0]
+    return tuple(labels[::-1] if is_first else labels)
 
-        found += dask.compute(
-            *(dask.delayed(search)(block) for array in lazy for block in array.to_delayed().flat)
-        )
-    return set().union(*found)
+
+def _found(sides: Sequence[Side], further: Sequence[Any]) -> set[Any]:
+    """The labels that occur, and the `further` ones. This computes chunked sides, in one pass."""
+    search = partial(distinct, most=MOST_CLASSES)
+    parts: list[list[Any]] = []
+    for side in sides:
+        array = side.variable().data
+        if isinstance(array, np.ndarray):
+            array = np.atleast_1d(array)
+            pieces = np.array_split(array, min(array.size // _LABELS_AT_ONCE + 1, len(array)))
+            parts.append(list(each(search, pieces, n_threads() if len(pieces) > 1 else 1)))
+        else:
+            import dask
+
+            parts.append([dask.delayed(search)(block) for block in array.to_delayed().flat])
+    if any(side.field.is_lazy for side in sides):
+        parts = list(dask.compute(*parts))
+    # Where sides write a class in other capitals, the first side's spelling stands.
+    spellings: dict[Any, Any] = {}
+    for side, found in zip(sides, parts, strict=True):
+        labels = sorted(set().union(*found), key=str)
+        require_one_spelling(labels, side.label)
+        for label in labels:
+            spellings.setdefault(label.casefold() if isinstance(label, str) else label, label)
+    return {*spellings.values(), *further}
 
 
 @dataclass(frozen=True)
@@ -166,14 +189,20 @@ class ClassSet:
             return cls(own.labels if own else _bin_names(rule.edges), True, rule)
         flags = _flags(sides)
         shared = [
-            as_label(x) for s in sides if has_shares(s) for x in s.frame[LABEL].values.tolist()
+            as_label(x)
+            for s in sides
+            if has_shares(s, sides[0])
+            for x in s.frame[LABEL].values.tolist()
         ]
-        sides = [side for side in sides if not has_shares(side)]
+        sides = [side for side in sides if not has_shares(side, sides[0])]
         declared = list(dict.fromkeys(label for side in sides for label in _declared(side)))
-        found = {
-            flags.get(x, x) for x in (*shared, *_found([s for s in sides if not _declared(s)]))
-        }
+        found = {flags.get(x, x) for x in _found([s for s in sides if not _declared(s)], shared)}
         others = found - set(declared)
+        if len(_declared(sides[0])) == 2 and any(isinstance(x, float) for x in others):
+            # Fractions beside two stated classes are probabilities of the second.
+            return cls(_ending_in_label(declared[:2], sides[-1]), True, rule)
+        spelt = {label.casefold() for label in declared if isinstance(label, str)}
+        others = {x for x in others if not (isinstance(x, str) and x.casefold() in spelt)}
         if not 0 < len(declared) + len(others) <= MOST_CLASSES:
             raise InputError(
                 f"{sides[0].label} and the prediction hold "
@@ -203,7 +232,10 @@ class ClassSet:
 
     def require_two(self) -> None:
         if len(self.labels) != 2:
-            raise InputError("This score is of one event: choose a class with .event('==', label).")
+            raise InputError(
+                "This score is of one event: choose a class with .event('==', label). If the "
+                "prediction is the probability of one class, pass obs=(obs == label) instead."
+            )
 
     def number_of(self, label: Any, sides: Sequence[Side]) -> int:
         """The class that a label of probabilities stands for, be it a flag's value or meaning."""

@@ -8,17 +8,18 @@ from operator import itemgetter
 import numpy as np
 import xarray as xr
 
+from xassess.coords.axes import MEMBER_NAMES
+from xassess.coords.directions import mean_direction
+from xassess.coords.labels import as_label
 from xassess.engine.classes import EDGE, LABEL
 from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field, Stored, blank
-from xassess.pairing.models import MEMBER_NAMES
+from xassess.fields import Array, Derived, Field, Stored, blank, with_room_for_gaps
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.states import cases
-from xassess.states.labels import as_label
 
 _ANY_CASE = Stored(np.zeros(()), ())
 
@@ -92,7 +93,8 @@ class Distribution:
                 given = given.sel({MODEL: side.frame[MODEL].values}, drop=True)
             side = conform(self.plan.pair, given, "probability", may_add_dims=True)[0]
         labels = list(map(as_label, side.frame[LABEL].values.tolist()))
-        return Derived(partial(cases.require_whole, side.label), (side.field,), (LABEL,)), labels
+        field = side.field if side.dtype.kind == "f" else with_room_for_gaps(side.field)
+        return Derived(partial(cases.require_whole, side.label), (field,), (LABEL,)), labels
 
     @property
     def _is_climate(self) -> bool:
@@ -247,7 +249,16 @@ class Distribution:
             return replace(
                 side, field=Derived(_majority, (self.probability(),)), dtype=np.dtype(bool)
             )
+        if side.period is not None:
+            mean = self._of_members(
+                partial(mean_direction, _mean_of_members, period=side.period), side.field
+            )
+            return replace(side, field=mean, dtype=np.dtype(float))
         return replace(side, field=self.of_moments(cases.member_mean), dtype=side.dtype_of_means)
+
+
+def _mean_of_members(members: Array) -> Array:
+    return cases.member_mean(cases.member_moments(members))
 
 
 def _labelled(labels: Array, shares: Array) -> Array:

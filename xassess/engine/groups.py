@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.labels import factorize, in_native_order
 from xassess.engine.job import Codes
 from xassess.errors import InputError
 from xassess.fields import Stored
 from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
-from xassess.states.labels import in_sorted_order
 from xassess.threads import each, n_threads
 
 MOST_GROUPS = 10**7
@@ -82,9 +82,9 @@ def by_labels(pair: Pair, by: Any) -> Grouping:
     values: Any = labels.values.ravel()
     if isinstance(side.dtype, pd.CategoricalDtype):
         values = pd.Categorical(values, dtype=side.dtype)
-    codes, distinct = in_sorted_order(values)
+    codes, distinct = factorize(values, side.label)
     if side.dtype.kind in "biu" and distinct.dtype != side.dtype:  # gaps made them floats
-        distinct = distinct.astype(side.dtype)
+        distinct = distinct.astype(side.dtype.newbyteorder("="))
     if side.name == "fold" and len(distinct) and distinct[0] == -1:  # never tested
         codes, distinct = np.maximum(codes - 1, -1), distinct[1:]
     dim = "group" if side.name is None else side.name
@@ -105,7 +105,9 @@ def _factorized(grouper: Any, labels: xr.DataArray) -> tuple[xr.Variable, Hashab
     options = ("bins", "right", "labels", "precision", "include_lowest", "duplicates")
     cut = partial(pd.cut, **{name: getattr(grouper, name) for name in options})
     pieces = labels.size // _BINNED_AT_ONCE + 1 if np.ndim(grouper.bins) else 1
-    binned = list(each(cut, np.array_split(labels.values.ravel(), pieces), n_threads()))
+    binned = list(
+        each(cut, np.array_split(in_native_order(labels.values.ravel()), pieces), n_threads())
+    )
     codes = np.concatenate([own.codes for own in binned]).reshape(labels.shape)
     if codes.max() < 0:
         raise ValueError("no value lies within its bins")

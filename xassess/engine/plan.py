@@ -38,6 +38,32 @@ class Plan:
                 "Use .event for one yes or no, or .classes for several classes, not both."
             )
 
+    def require_meaning(self) -> None:
+        """Refuse modifiers that the values cannot bear, in whichever order they were called."""
+        is_relative = self.anomalies is not None or (self.classes and self.classes.quantiles)
+        if is_relative and self.pair.obs.period is not None:
+            raise InputError(
+                f"{self.pair.obs.label} holds directions, which have no anomalies or quantiles. "
+                "Score them as they are; if they are no directions, add .circular(None)."
+            )
+        is_equality = self.event is not None and self.event.op in ("==", "!=")
+        are_codes = self.kind == "classes" and not (self.classes and self.classes.cuts_numbers)
+        for side in self.sides if is_equality or are_codes else ():
+            if side.blended_by is not None and LABEL not in side.sizes:
+                fix = "Use interp='nearest'." if side.blended_by == "interp" else "Leave out time=."
+                raise InputError(
+                    f"{side.label} is scored as classes, but {side.blended_by}= has averaged their "
+                    f"codes. {fix}"
+                )
+
+    def dim_called(self, name: Hashable) -> Hashable:
+        """The dim that a user means by a name, in whichever layout the data came."""
+        if name in self.sizes:
+            return name
+        if name in self.pair.aliases:
+            return self.pair.aliases[name]
+        return self.pair.times.dim_called(name)
+
     def grouped(self, grouping: Grouping) -> "Plan":
         if any(other.dim == grouping.dim for other in self.groupings):
             raise InputError(f"Two groupings would both add the dim {grouping.dim!r}: rename one.")
@@ -66,7 +92,7 @@ class Plan:
     @cached_property
     def consumed(self) -> tuple[Hashable, ...]:
         """The dims that belong to each case, not to the cases."""
-        has_labels = has_shares(self.pair.pred) and LABEL not in self.pair.obs.sizes
+        has_labels = has_shares(self.pair.pred, self.pair.obs)
         dims = {
             self.member: self.member is not None,
             LABEL: has_labels,
@@ -96,6 +122,7 @@ class Plan:
     @cached_property
     def class_set(self) -> ClassSet:
         """Kept, since finding it may take a pass over the data."""
+        self.require_meaning()
         return ClassSet.of(self.classes or ClassRule(), self.sides)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.calendars import as_numbers
 from xassess.engine import binding
 from xassess.engine.anomalies import MEAN_OBS
 from xassess.engine.formulas import Formulas
@@ -20,8 +21,6 @@ from xassess.engine.values import Values
 from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field, Stored
-from xassess.geo.axes import find_time
-from xassess.geo.calendars import as_numbers
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
 
@@ -32,14 +31,14 @@ def as_names(dim: Dims) -> list[Hashable]:
 
 def find_dims(plan: Plan, dim: Dims, argument: str = "dim") -> tuple[Hashable, ...]:
     """The plan's own names for the dims that the user means."""
-    sizes, aliases = plan.sizes, plan.pair.aliases
+    sizes = plan.sizes
     if dim is None or dim is ...:
         return (
             plan.pair.observed_dims
             if dim is None
             else tuple(d for d in plan.pair.sizes if d in sizes)
         )
-    names = [name if name in sizes else aliases.get(name, name) for name in as_names(dim)]
+    names = [plan.dim_called(name) for name in as_names(dim)]
     for name in names:
         if name not in sizes:
             raise InputError(
@@ -139,8 +138,9 @@ class Reduction:
 
     def _time_order(self) -> xr.Variable | None:
         """What puts a series in the order of time, as users' functions expect, if it is not."""
-        time = find_time(self.plan.pair.frame)
-        times = self.plan.pair.frame.variables.get(time)
+        pair = self.plan.pair
+        time = pair.times.start if pair.times.is_forecast else pair.obs.time
+        times = pair.frame.variables.get(time)
         if (
             times is None
             or times.ndim != 1

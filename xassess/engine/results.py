@@ -8,14 +8,16 @@ import numpy as np
 import xarray as xr
 
 from xassess.chunks import evenly_chunked
+from xassess.coords.axes import without_bounds
+from xassess.coords.crs import grid_mapping
+from xassess.coords.places import find_horizontal
+from xassess.coords.units import power_of
 from xassess.engine.binding import axis_coords
 from xassess.engine.reduction import Reduction
 from xassess.engine.running import run
 from xassess.errors import InputError
-from xassess.geo.axes import find_horizontal, grid_mapping, without_bounds
 from xassess.metrics.metric import Metric
 from xassess.pairing.pair import MODEL
-from xassess.units import power_of
 
 
 def _first(values: Any, *guards: Any) -> Any:
@@ -119,6 +121,8 @@ class Labeller:
             if name in self.coords and name not in self.coords.dims
         ]
         coords = self.coords.to_dataset().drop_vars(taken).coords if taken else self.coords
+        if scalars := [dim for dim in self.plan.pair.scalar_dims if dim in self.reduction.kept]:
+            return xr.Dataset(variables, coords.assign(labels)).squeeze(scalars)
         if len(variables) == 1 and not coords and not labels:  # a third of the time of a merge
             ((name, variable),) = variables.items()
             return xr.DataArray(variable, coords, variable.dims, name, variable.attrs).to_dataset()

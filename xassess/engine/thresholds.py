@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from xassess.errors import InputError
+from xassess.coords.labels import as_label, require_one_spelling, without_padding
+from xassess.errors import InputError, some
 from xassess.fields import Array, Derived, Field, Stored, blank, is_present
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
-from xassess.pairing.report import some
 from xassess.pairing.side import Side
 from xassess.states.rows import as_native
 
@@ -39,9 +40,25 @@ def _cut(dtype: Any, is_strict: bool, thresholds: Array) -> Array:
     return np.nextafter(own, own.dtype.type(np.inf)) if is_strict else own
 
 
+def _require_codes(label: str, values: Array) -> Array:
+    if (values % 1 > 0).any():
+        raise InputError(
+            f"{label} holds fractions, which are no classes. If they are the probabilities of one "
+            "class, leave out .event and pass obs=(obs == label)."
+        )
+    return values
+
+
 def _equals(dtype: Any, values: Array, wanted: Array) -> Array:
     wanted = in_precision_of(dtype, wanted) if dtype.kind == "f" else wanted
-    values = np.char.decode(values) if values.dtype.kind == "S" else values
+    if values.dtype.kind in "OSU":
+        values = without_padding(values)
+        labels = [as_label(label) for label in wanted.ravel().tolist()]
+        if not isinstance(dtype, pd.CategoricalDtype):
+            spelt = {label.casefold() for label in labels if isinstance(label, str)}
+            alike = [x for x in pd.unique(values.ravel()) if str(x).casefold() in spelt]
+            require_one_spelling([*labels, *alike], "The event with its data")
+        wanted = np.array(labels, object).reshape(wanted.shape)
     return blank(values == wanted, is_present(values))
 
 
@@ -77,6 +94,8 @@ class Event:
     threshold: Side | None = None
     coords: Any = None
     guards: tuple[Any, ...] = ()
+    #: Whether the observations are classes, so that the prediction must be too.
+    of_classes: bool = False
 
     @property
     def below(self) -> bool:
@@ -93,7 +112,10 @@ class Event:
 
     def level(self, side: Side) -> Field:
         if self.threshold is not None and self.op in ("==", "!=") and side.dtype.kind != "b":
-            return Derived(partial(_equals, side.dtype), (side.field, self.threshold.field))
+            field = side.field
+            if self.of_classes and side.dtype.kind == "f" and not side.holds_classes:
+                field = Derived(partial(_require_codes, side.label), (field,))
+            return Derived(partial(_equals, side.dtype), (field, self.threshold.field))
         if not side.holds_numbers:
             raise InputError(
                 f"{side.label} holds text: make one label the event with .event('==', label)."
@@ -183,4 +205,4 @@ def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
     own: dict[Hashable, Any] = {
         d: side.frame[d].variable for d in side.sizes if d not in pair.sizes and d in side.frame
     }
-    return Event(known[0], replace(side, source=None), own, guards)
+    return Event(known[0], replace(side, source=None), own, guards, pair.obs.holds_classes)

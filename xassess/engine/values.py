@@ -3,10 +3,12 @@
 A name is a side and a form, such as "obs_class"; the plain numbers are "obs" and "pred".
 """
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from xassess.coords.directions import nearest_turn
 from xassess.engine.distributions import Distribution
 from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.terciles import cut_at_own_quantiles
@@ -60,6 +62,7 @@ class Values:
     def whole(self) -> list[Side]:
         """The sides after anomalies and cuts at their own quantiles, with all their members."""
         plan, sides = self.plan, list(self.plan.sides)
+        plan.require_meaning()
         if plan.anomalies is not None:
             if plan.kind == "classes" and not (plan.classes and plan.classes.cuts_numbers):
                 raise InputError(
@@ -77,7 +80,11 @@ class Values:
     @cached_property
     def sides(self) -> list[Side]:
         """The same with one value per case."""
-        return self._singles(self.whole)
+        obs, *preds = self._singles(self.whole)
+        if obs.period is not None and self.plan.kind == "numbers":
+            turn = partial(nearest_turn, obs.period)
+            preds = [replace(pred, field=Derived(turn, (obs.field, pred.field))) for pred in preds]
+        return [obs, *preds]
 
     def _happens(self, side: Side) -> Field:
         plan = self.plan

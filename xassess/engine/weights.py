@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.areas import is_stated_mask, required_areas
 from xassess.errors import InputError
-from xassess.fields import Derived, Field, Stored
-from xassess.geo.area import latitude_dims, relative_areas
+from xassess.fields import Array, Derived, Field, Stored, as_array
 from xassess.pairing.guards import checked
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
@@ -25,6 +25,10 @@ class Weights:
     field: Field | None
     description: str
     guards: tuple[Any, ...] = ()
+    #: Whether cell areas apply too, if the user has said.
+    area: bool | None = None
+    #: Whether the dtype or the attrs say that this is a mask.
+    is_mask: bool = False
 
 
 def _require_usable(label: str, least: float, most: float) -> None:
@@ -35,9 +39,15 @@ def _require_usable(label: str, least: float, most: float) -> None:
         )
 
 
-def find_weights(pair: Pair, given: Any) -> Weights:
+def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
+    if area not in (None, True, False):
+        raise InputError(
+            f"area= is True or False, not {area!r}. Give areas of your own as weights."
+        )
+    if area:
+        required_areas(pair.frame)
     if given is None:
-        return Weights(None, "none")
+        return Weights(None, "none", area=bool(area))
     side, guards = conform(pair, given, "weights")
     if side.dtype.kind not in "biuf":
         raise InputError(f"The {side.label} must be numbers, not {side.dtype}.")
@@ -45,7 +55,9 @@ def find_weights(pair: Pair, given: Any) -> Weights:
     values = side.variable().data
     least, most = (xr.Variable((), _extreme(func, values)) for func in (np.fmin, np.fmax))
     guards += checked(partial(_require_usable, side.label), least, most)
-    return Weights(side.field, "given weights" if side.name is None else str(side.name), guards)
+    description = "given weights" if side.name is None else str(side.name)
+    is_mask = side.dtype.kind == "b" or is_stated_mask(side.attrs)
+    return Weights(side.field, description, guards, area, is_mask)
 
 
 def _extreme(func: np.ufunc, values: Any) -> Any:
@@ -61,18 +73,47 @@ def _extreme(func: np.ufunc, values: Any) -> Any:
     return da.reduction(values, reduce, reduce, dtype=values.dtype).astype(np.float64)
 
 
+def _are_zero_or_one(values: Any) -> Any:
+    return ((values == 0) | (values == 1) | (values != values)).all()
+
+
+def _under_mask(is_mask: Array, areas: Array, weights: Array) -> Array:
+    return areas * weights if is_mask.all() else weights * np.ones(areas.shape)
+
+
 def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -> Weights:
-    """The given weights, times cell areas if latitude is reduced and they do not vary with it."""
-    if given is not None and given.field is None:
+    """The given weights, times cell areas where cells of unequal area are pooled.
+
+    Weights that vary with latitude hold their own areas, unless they are a mask.
+    """
+    given = given or Weights(None, "none")
+    if given.area is False or (cells := pair.areas) is None:
         return given
-    along = set(latitude_dims(pair.frame))
-    if not along & set(reduced) or (given and given.field and along & set(given.field.sizes)):
-        return given or Weights(None, "none")
-    areas = relative_areas(pair.frame)
+    dims = pair.obs.horizontal.dims if given.area and pair.obs.horizontal else cells.dims
+    if not set(dims) & set(reduced):
+        return given
+    is_mask: Any = True
+    if (
+        given.field is not None
+        and not (given.area or given.is_mask)
+        and set(dims) & set(given.field.sizes)
+    ):
+        values = as_array(given.field)
+        if given.field.is_lazy:  # or all of its chunks would wait in memory for the answer
+            from xassess.engine.rereading import read_again
+
+            values = read_again(values, "mask")
+        is_mask = _are_zero_or_one(values)
+        if not given.field.is_lazy and not is_mask:
+            return given
+    areas = cells.relative()
     is_lazy = pair.pred.field.is_lazy or pair.obs.field.is_lazy
     field = Stored.of(areas if is_lazy or isinstance(areas.data, np.ndarray) else areas.compute())
-    if given is None or given.field is None:
+    if given.field is None:
         return Weights(field, "cell area")
+    if hasattr(is_mask, "dask"):
+        both = Derived(_under_mask, (Stored(is_mask, ()), field, given.field))
+        return Weights(both, f"{given.description}, times cell area if that is a mask")
     return Weights(
         Derived(np.multiply, (field, given.field)), f"{given.description} times cell area"
     )

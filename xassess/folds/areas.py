@@ -5,20 +5,22 @@ from math import ceil, prod, sqrt
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.areas import find_areas
+from xassess.coords.axes import Labelled, variables_of
+from xassess.coords.crs import Crs
+from xassess.coords.decoding import decoded
+from xassess.coords.inputs import as_labelled, data_names
+from xassess.coords.places import MAX_LATITUDE, Horizontal, find_horizontal
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Source, data_names
+from xassess.folds.source import Source
 from xassess.geo import polygons
-from xassess.geo.area import relative_areas
-from xassess.geo.axes import Horizontal, Labelled, find_horizontal, variables_of
-from xassess.geo.crs import require_same_crs
 from xassess.geo.distance import Points
-from xassess.geo.inputs import as_labelled, decoded
-from xassess.units import length_in
 
 Floats = NDArray[np.float64]
 
@@ -27,15 +29,20 @@ _MOST_CELLS = 4_000_000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def _is_shape(area: Any) -> bool:
+    is_geojson = isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
+    kinds = getattr(area, "geom_type", None)
+    are_points = isinstance(kinds, pd.Series) and (kinds == "Point").all()
+    return (hasattr(area, "__geo_interface__") or is_geojson) and not are_points
+
+
 def polygon_of(area: Any, places: Places) -> Any:
     """The area as one shapely geometry in the coordinates of `places`, or None if it is none."""
-    if not hasattr(area, "__geo_interface__") and not (
-        isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
-    ):
+    if not _is_shape(area):
         return None
-    polygon, crs = polygons.read(area)
-    if crs is not None:
-        _require_same_crs(xr.Dataset(attrs={"crs": crs}), places)
+    polygon, name = polygons.read(area)
+    if name is not None:
+        polygon = polygons.in_coordinates_of(polygon, Crs.named(name), places.horizontal)
     west, south, east, north = polygon.bounds
     _require_same_kind(np.array([west, east]), np.array([south, north]), places)
     return polygon
@@ -49,7 +56,6 @@ def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
             "area= takes a mask, a raster, a table of points or a polygon, not a "
             f"{type(area).__name__}. Open a file first; wrap coordinates in a Dataset."
         )
-    _require_same_crs(area, places)
     axes = _axes(area, places)
     stride = 1
     if axes.is_grid:
@@ -58,13 +64,11 @@ def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
     cells = Places(Source(area, _mask(area, axes)), axes.x.name, axes.y.name)
     valid = cells.samples.valid[cells.known]
     x, y, sizes = cells.x[valid], cells.y[valid], np.ones(np.count_nonzero(valid))
-    if cells.units and places.units and not cells.geographic and not places.geographic:
-        scale = length_in(cells.units, places.units, "the area's units")
-        x, y = x * scale, y * scale
+    if places.horizontal.can_express(axes):
+        x, y = places.horizontal.transform(axes, x, y)
     _require_same_kind(x, y, places)
-    found = find_horizontal(area)
-    if found is not None and found.is_grid and (found.geographic or found.x.ndim == 1):
-        sizes = flatten(relative_areas(area), cells.samples.sizes)[cells.known][valid]
+    if axes.is_grid and (areas := find_areas(area)) is not None:
+        sizes = flatten(areas.relative(), cells.samples.sizes)[cells.known][valid]
     return Points.at(x, y, geographic=places.geographic), np.nan_to_num(sizes) * stride**2
 
 
@@ -87,11 +91,14 @@ def _axes(area: Labelled, places: Places) -> Horizontal:
         axes = find_horizontal(area, x, y)
     else:
         axes = find_horizontal(area, prefer_projected=not places.geographic)
-    if axes is None or (axes.geographic and not places.geographic):
+    if axes is None or (
+        axes.geographic and not places.geographic and not places.horizontal.can_express(axes)
+    ):
         raise InputError(
             f"The samples are placed by {places.names}, but area= has "
             f"{examples(variables_of(area), 12)}. Give it coordinates of the same kind and names, "
-            "or name the samples' other coordinates with x= and y=."
+            "name the samples' other coordinates with x= and y=, or state their CRS, as in "
+            ".assign_attrs(crs='EPSG:32632')."
         )
     return axes
 
@@ -122,15 +129,11 @@ def _mask(area: Labelled, axes: Horizontal) -> xr.Variable | None:
     return variable
 
 
-def _require_same_crs(area: Labelled, places: Places) -> None:
-    require_same_crs(places.samples.frame, area, "The samples and area=", places.geographic)
-
-
 def _require_same_kind(x: Floats, y: Floats, places: Places) -> None:
     """Refuse degrees against metres, which data without a stated CRS would let through."""
 
     def could_be_degrees(x: Floats, y: Floats) -> bool:
-        return bool(np.abs(x).max() <= 360 and np.abs(y).max() <= 90.001)
+        return bool(np.abs(x).max() <= 360 and np.abs(y).max() <= MAX_LATITUDE)
 
     apart = any(
         theirs.min() > ours.max() or theirs.max() < ours.min()
@@ -142,5 +145,5 @@ def _require_same_kind(x: Floats, y: Floats, places: Places) -> None:
         raise InputError(
             f"area= lies near ({x.mean():g}, {y.mean():g}) and the samples near "
             f"({places.x.mean():g}, {places.y.mean():g}), so only one seems to be in degrees. "
-            "Reproject one to the other's coordinates."
+            "State the CRS of each, as in .assign_attrs(crs='EPSG:32632'), or reproject one."
         )

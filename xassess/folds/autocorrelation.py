@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.inputs import data_names
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Source, column, data_names
+from xassess.folds.source import Source, column
 from xassess.geo import variograms
 from xassess.geo.distance import some_of
 

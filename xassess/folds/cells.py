@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from xassess.coords.lines import unwrapped
 from xassess.errors import InputError
 from xassess.folds.blocks import compact
 from xassess.folds.partition import Numbers
@@ -74,16 +74,3 @@ def _cover(extent: float, size: Any, nudge: float) -> tuple[Any, Any]:
     """How many cells hold both ends of an extent, and how far they overhang on each side."""
     count = np.floor((extent + 3 * nudge) / size) + 1
     return count, (count * size - extent) / 2
-
-
-def unwrapped(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Longitudes that rise eastwards from the widest gap between them, however they were given."""
-    lon = lon - 360 * np.floor(lon / 360)
-    at_pole = np.abs(lat) >= 90
-    if at_pole.any():  # one place, whatever its longitude
-        lon[at_pole] = lon[at_pole.argmin()]
-    ordered = np.sort(lon)
-    gaps = np.diff(ordered, prepend=ordered[-1] - 360)
-    # On a global grid all gaps are equal but for rounding.
-    west = ordered[np.argmax(gaps >= gaps.max() - 1e-4)]
-    return lon + 360.0 * (lon < west)

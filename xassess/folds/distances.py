@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.places import find_horizontal
 from xassess.errors import InputError, examples
 from xassess.folds.areas import targets_of
 from xassess.folds.partition import Partition
@@ -14,7 +15,6 @@ from xassess.folds.places import Places
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
 from xassess.folds.source import Source
-from xassess.geo.axes import find_horizontal
 from xassess.geo.distance import Points
 
 # Up to this many folds, a tree for each is quicker than looking through neighbours.

@@ -9,23 +9,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.axes import Labelled, variables_of
+from xassess.coords.decoding import decoded
 from xassess.fields import is_present
-from xassess.geo.axes import Labelled, role_of, variables_of
-from xassess.geo.inputs import decoded
 
 # One number for each row of a column; 0 where it has no value.
 Fingerprint = NDArray[np.int32]
 _AT_ONCE = 2**16  # the steps of so many stay in the cache
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
-
-
-def is_numbered(obj: Labelled, dim: Hashable) -> bool:
-    """Whether a dim has no labels but row numbers, which sorting a table may deal out anew."""
-    if (index := obj.indexes.get(dim)) is None:
-        return True
-    if index.dtype.kind not in "iu" or role_of(dim, obj[dim].variable):
-        return False
-    return dim in ("index", "row") or np.array_equal(index, np.arange(len(index)))
 
 
 def columns_along(obj: Labelled, dim: Hashable) -> dict[str, xr.Variable]:

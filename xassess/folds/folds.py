@@ -10,6 +10,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.axes import Labelled
+from xassess.coords.inputs import as_labelled
 from xassess.folds import stored
 from xassess.folds.distances import distances
 from xassess.folds.matching import locate, locate_rows
@@ -17,8 +19,6 @@ from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
 from xassess.folds.subsets import subset
-from xassess.geo.axes import Labelled
-from xassess.geo.inputs import as_labelled
 
 if TYPE_CHECKING:
     from xassess.folds.splitter import Splitter

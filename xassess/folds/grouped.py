@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from xassess.coords.axes import find_axis, find_time, variables_of
+from xassess.coords.places import find_horizontal
+from xassess.coords.units import conversion
 from xassess.errors import InputError
-from xassess.fields import is_present
 from xassess.folds.blocks import Blocks, BlockSplitter, compact
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places, check_length
-from xassess.folds.samples import Samples, flatten
+from xassess.folds.samples import Samples
 from xassess.folds.source import Dims, Source, column, variable_behind
 from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
 from xassess.folds.temporal import TimeBlocks
-from xassess.geo.axes import find_axis, find_horizontal, find_time, variables_of
-from xassess.states.labels import in_sorted_order
-from xassess.units import conversion
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,14 +56,13 @@ class Groups(BlockSplitter, _By):
             samples = Samples.along(source, dims, names)
         else:
             samples = Samples.of(source, dims, names)
-        values = [flatten(labels, samples.sizes) for labels in columns]
-        known = np.logical_and.reduce([is_present(labels) for labels in values])
+        codes = [samples.codes(labels, "by=") for labels in columns]
+        known = np.logical_and.reduce([own >= 0 for own in codes])
         if not known.any():
             raise InputError("All labels of by= are missing. Name another variable.")
         rows, group = slice(None) if known.all() else known, np.zeros(0, np.intp)
-        for labels in values:
-            codes, distinct = in_sorted_order(labels[rows])
-            group = compact(group * len(distinct) + codes)[1] if group.size else codes
+        for own in codes:
+            group = compact(group * (own.max() + 1) + own[rows])[1] if group.size else own[rows]
         weights = np.bincount(group, None if samples.valid.all() else samples.valid[rows]).astype(
             np.int64
         )

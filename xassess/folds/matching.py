@@ -8,17 +8,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.axes import Labelled, role_of, variables_of
+from xassess.coords.dates import clock_values, with_dates
+from xassess.coords.inputs import as_labelled, data_names
+from xassess.coords.matching import are_same_values, find_rows
+from xassess.coords.tables import has_row_numbers
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
-from xassess.folds.fingerprints import columns_along, compare, fingerprints, is_numbered
+from xassess.folds.fingerprints import columns_along, compare, fingerprints
 from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
-from xassess.folds.source import as_dates, data_names, dated, values_of
-from xassess.geo import calendars
-from xassess.geo.axes import Labelled, role_of, variables_of
-from xassess.geo.inputs import as_labelled
-
-# Known and given values of one coordinate, scaled so that equal ones are at most 1 apart.
-Scaled = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variable:
@@ -31,9 +28,9 @@ def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variab
     """
     if not isinstance(obj, xr.Dataset | xr.DataArray):
         raise InputError(f"Folds apply to xarray's and pandas' data, not a {type(obj).__name__}.")
-    obj = dated(obj)
+    obj = with_dates(as_labelled(obj), strict=False)
     variables = variables_of(obj)
-    numbered = {dim for dim in samples.sizes if is_numbered(samples.frame, dim)}
+    numbered = {dim for dim in samples.sizes if has_row_numbers(samples.frame, dim)}
     given = {key: variables[key] for key in samples.keys if key in variables}
     has_keys = len(given) == len(samples.keys) and any(own.ndim for own in given.values())
     settled = has_keys and not numbered & given.keys()
@@ -141,8 +138,8 @@ def _by_index(samples: Samples, obj: Labelled) -> xr.Variable | None:
         elif samples.frame.indexes[dim].equals(obj.indexes[dim]):
             positions = np.arange(size)
         elif samples.frame.indexes[dim].is_unique:
-            ours, theirs = (values_of(side[dim].variable) for side in (samples.frame, obj))
-            positions = _search([_scaled(samples, dim, ours, theirs)])
+            ours, theirs = (clock_values(side[dim].variable) for side in (samples.frame, obj))
+            positions = find_rows([(ours, theirs, _is_longitude(samples, dim))])
         else:
             positions = None
         if positions is None or (positions < 0).any():
@@ -160,14 +157,14 @@ def _agrees(samples: Samples, key: Hashable, given: xr.Variable, found: xr.Varia
     numbers = found.values.ravel()
     if given.chunks and given.data.name == samples.dask_names.get(key):
         return np.array_equal(numbers, np.arange(len(samples)))
-    ours, theirs = _scaled(samples, key, samples.flat(key)[numbers], flatten(given, found.sizes))
-    return bool((np.abs(ours - theirs) <= 1).all())
+    ours, theirs = samples.flat(key)[numbers], flatten(given, found.sizes)
+    return are_same_values(ours, theirs, is_longitude=_is_longitude(samples, key))
 
 
 def _by_keys(samples: Samples, given: Mapping[Hashable, xr.Variable]) -> xr.Variable:
     sizes = {dim: size for variable in given.values() for dim, size in variable.sizes.items()}
     values = {key: flatten(variable, sizes) for key, variable in given.items()}
-    numbers = _search([_scaled(samples, key, samples.flat(key), values[key]) for key in given])
+    numbers = find_rows([(samples.flat(k), values[k], _is_longitude(samples, k)) for k in given])
     if (unknown := np.flatnonzero(numbers < 0)).size:
         shown = (" ".join(f"{key}={values[key][i]}" for key in given) for i in unknown)
         raise InputError(
@@ -177,44 +174,5 @@ def _by_keys(samples: Samples, given: Mapping[Hashable, xr.Variable]) -> xr.Vari
     return xr.Variable(list(sizes), numbers.reshape(tuple(sizes.values())))
 
 
-def _search(columns: list[Scaled]) -> NDArray[np.intp]:
-    """The position of a known row that equals each given row, or -1."""
-    from scipy.spatial import KDTree
-
-    known, given = (np.column_stack(side) for side in zip(*columns, strict=True))
-    distance, position = KDTree(known).query(given, p=np.inf, distance_upper_bound=1)
-    return np.where(np.isfinite(distance), position, -1)
-
-
-def _scaled(samples: Samples, name: Hashable, known: NDArray[Any], given: NDArray[Any]) -> Scaled:
-    if (known.dtype.kind == "M") != (given.dtype.kind == "M"):
-        known, given = (values_of(as_dates(xr.Variable("i", side))) for side in (known, given))
-    kinds = {known.dtype.kind, given.dtype.kind}
-    circular = role_of(name, samples.frame.variables[name]) == "longitude"
-    if kinds <= set("fiu") and (circular or "f" in kinds):
-        values = np.concatenate([known, given], dtype=np.float64)
-        finite = np.isfinite(values)
-        single = any(side.dtype.kind == "f" and side.itemsize < 8 for side in (known, given))
-        largest = 360 if circular else np.abs(known[np.isfinite(known)]).max(initial=0) or 1
-        tolerance = float(largest) * (1.2e-7 if single else 1e-13)
-        values[~finite] = 0
-        if circular:
-            values = (values + tolerance) % 360
-        scaled = np.where(finite, values / tolerance, -1e18)
-    else:
-        sides = [known, given]
-        if "O" in kinds and all(calendars.holds_dates(xr.Variable("i", side)) for side in sides):
-            sides = [_in_any_calendar(side) for side in sides]
-        elif len(kinds) > 1:
-            sides = [side.astype(str if side.dtype.kind == "S" else object) for side in sides]
-        labels = np.concatenate(sides)
-        # A file gives a missing label back as empty text.
-        scaled = 4.0 * np.where(is_present(labels), pd.factorize(labels)[0], -1)
-    return scaled[: len(known)], scaled[len(known) :]
-
-
-def _in_any_calendar(dates: NDArray[Any]) -> NDArray[np.int64]:
-    """Equal numbers for dates that read the same: a file may give cftime back as datetime64."""
-    months = calendars.month_numbers(dates)
-    within = calendars.to_ticks(dates) - calendars.month_starts(months, dates)
-    return months * 31 * calendars.DAY + within
+def _is_longitude(samples: Samples, name: Hashable) -> bool:
+    return role_of(name, samples.frame.variables[name]) == "longitude"

@@ -1,6 +1,5 @@
 """Where samples lie, and what a length means in their coordinates."""
 
-import re
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -9,13 +8,14 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+from xassess.coords.axes import variables_of
+from xassess.coords.places import MAX_LATITUDE, for_distances
+from xassess.coords.units import conversion, length_in
 from xassess.errors import InputError, examples
 from xassess.folds.partition import Numbers
-from xassess.folds.samples import Samples
+from xassess.folds.samples import Samples, flatten
 from xassess.folds.source import Source
-from xassess.geo.axes import Horizontal, Labelled, find_horizontal, grid_mapping, variables_of
 from xassess.geo.distance import METRES_PER_DEGREE, Points
-from xassess.units import conversion, length_in
 
 
 class Places:
@@ -28,15 +28,20 @@ class Places:
         self, source: Source, x: Hashable | None, y: Hashable | None, samples: Samples | None = None
     ) -> None:
         obj = source.obj
-        axes = _horizontal(obj, x, y)
+        if (axes := for_distances(obj, x, y)) is None:
+            raise InputError(
+                f"Found no horizontal coordinates among {examples(variables_of(obj), 12)}. "
+                "Name them with x= and y=."
+            )
         self.names = f"{axes.x.name!r} and {axes.y.name!r}"
         keys = axes.x.name, axes.y.name
         self.samples: Samples = (
             replace(samples, keys=keys) if samples else Samples.of(source, axes.dims, keys)
         )
-        east, north = (self.samples.flat(key) for key in self.samples.keys)
-        if not {east.dtype.kind, north.dtype.kind} <= set("fiu"):
-            raise InputError(f"{self.names} must hold numbers. Convert them, or give x= and y=.")
+        # The samples' frame has read chunked coordinates already.
+        stored = [self.samples.frame[key] for key in keys]
+        east, north = (flatten(axes.standard(c), self.samples.sizes) for c in stored)
+        self.horizontal = axes
         # How far a coordinate may be from what was meant, relative to its size.
         self.rounding = 1.2e-7 if east.dtype.kind == "f" and east.itemsize < 8 else 1e-14
         self.known = np.isfinite(east) & np.isfinite(north)
@@ -45,21 +50,14 @@ class Places:
         if not self.known.all():
             east, north = east[self.known], north[self.known]
         self.x, self.y = np.asarray(east, np.float64), np.asarray(north, np.float64)
-        self.units = _units(obj, axes)
         # A rotated pole's coordinates are degrees on a sphere too.
-        self.geographic = axes.geographic or self.units.lower().startswith("deg")
-        self._degrees_per_unit = 1.0
-        if self.geographic and self.units.lower().startswith("rad"):
-            self._degrees_per_unit = 180 / np.pi
-            self.x, self.y = np.degrees(self.x), np.degrees(self.y)
-        if self.geographic and (furthest := max(self.y.max(), -self.y.min())) > 90.001:
+        self.units, self.geographic = axes.units, axes.on_sphere
+        self._degrees_per_unit = axes.scale_of(axes.y)
+        if self.geographic and (furthest := max(self.y.max(), -self.y.min())) > MAX_LATITUDE:
             raise InputError(
                 f"{axes.y.name!r} reaches {furthest:g}, which is no latitude. Check that x and y "
                 "are not swapped, and that missing coordinates are NaN."
             )
-        east_units = axes.x.attrs.get("units", self.units)
-        if not self.geographic and self.units and east_units != self.units:
-            self.x = self.x * length_in(str(east_units), self.units, f"{axes.x.name}'s units")
 
     @cached_property
     def points(self) -> Points:
@@ -115,8 +113,8 @@ class Places:
 
     def describe(self, length: float | str) -> str:
         if not isinstance(length, str):
-            units = self.units or ("degrees" if self.geographic else "")
-            return f"{length:g} {units.partition('_')[0]}".strip() + f" in {self.names}"
+            units = "radians" if self._degrees_per_unit != 1 else self.units
+            return f"{length:g} {units}".strip() + f" in {self.names}"
         assumed = not self.geographic and not self.units
         return f"{length} in {self.names}{' (taken as metres)' * assumed}"
 
@@ -134,33 +132,3 @@ def check_length(length: object, argument: str, *, may_be_zero: bool) -> None:
             f"{argument}={length!r} must be a positive length such as '200 km', or a positive "
             "number in the coordinates' units."
         )
-
-
-def _horizontal(obj: Labelled, x: Hashable | None, y: Hashable | None) -> Horizontal:
-    axes = find_horizontal(obj, x, y)
-    if axes is None:
-        raise InputError(
-            f"Found no horizontal coordinates among {examples(variables_of(obj), 12)}. "
-            "Name them with x= and y=."
-        )
-    # Beside longitude and latitude, an x and y without a length may be indices or any columns.
-    if axes.geographic and x is None:
-        plane = find_horizontal(obj, prefer_projected=True)
-        if plane and not plane.geographic and (units := _units(obj, plane)):
-            return plane if conversion(units, "m") else axes
-    return axes
-
-
-def _units(obj: Labelled, axes: Horizontal) -> str:
-    """The units that the coordinates state, else those of a projected CRS, else nothing."""
-    if stated := axes.y.attrs.get("units") or axes.x.attrs.get("units"):
-        return str(stated)
-    crs = grid_mapping(obj)
-    if crs is None or axes.geographic:
-        return ""
-    wkt = str(crs.attrs.get("crs_wkt") or crs.attrs.get("spatial_ref") or "")
-    if wkt.startswith(("GEOGCS", "GEOGCRS")):
-        return "degrees"
-    # A projection's WKT gives its axes' unit last, as a number of metres.
-    metres = re.findall(r'UNIT\["[^"]*",\s*([\d.]+)', wkt)
-    return f"{metres[-1]} m".removeprefix("1 ") if metres else ""

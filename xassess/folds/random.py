@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from xassess.coords.labels import factorize
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Partition, untested
 from xassess.folds.samples import Samples
-from xassess.folds.source import Dims, Source
+from xassess.folds.source import Dims, Source, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
 _FEWEST_TO_TEST = 30
@@ -200,7 +201,10 @@ def _strata(source: Source, samples: Samples, stratify: Any) -> Numbers | None:
     if stratify is None:
         return None
     values = samples.column(source, stratify, "stratify")[samples.valid]
-    codes, classes = pd.factorize(values)
+    is_categorical = isinstance(column(source.obj, stratify, "stratify").dtype, pd.CategoricalDtype)
+    codes, classes = factorize(values, None if is_categorical else "stratify=")
+    # Strata are numbered as they first appear, which a seed's draw depends on.
+    codes = np.where(codes < 0, -1, pd.factorize(codes)[0])
     if values.dtype.kind in "iuf" and len(classes) > max(_MOST_CLASSES, len(values) // 20):
         edges = np.nanquantile(values, np.arange(1, _BINS) / _BINS)
         return np.where(codes < 0, -1, np.searchsorted(edges, values))

@@ -7,15 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.axes import Labelled, role_of
+from xassess.coords.crs import grid_mapping
+from xassess.coords.dates import clock_values
+from xassess.coords.decoding import decoded
+from xassess.coords.inputs import axis_columns, data_names, holds_geometries
+from xassess.coords.labels import factorize
+from xassess.coords.tables import has_row_numbers
 from xassess.errors import InputError, examples
 from xassess.fields import is_present
-from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints, is_numbered
-from xassess.folds.source import TIMES, Source, column, data_names, values_of
-from xassess.geo.axes import Labelled, find_horizontal, find_time, grid_mapping, role_of
-from xassess.geo.inputs import decoded
+from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints
+from xassess.folds.source import TIMES, Source, column
 
 _OWN_DIMS = ("fold", "repeat")
 _MOST_READ_AT_ONCE = 2**23
@@ -70,6 +76,7 @@ class Samples:
             name
             for name, coordinate in whole.coords.variables.items()
             if coordinate.ndim and set(coordinate.dims) <= set(sizes) and name not in _OWN_DIMS
+            if not holds_geometries(coordinate)
         }
         along |= {
             name
@@ -92,7 +99,7 @@ class Samples:
         data = _data_of(obj, keys) if source.target is None else [source.target]
         prints: dict[str, Fingerprint] = {}
         dim = next(iter(sizes))
-        if len(sizes) == 1 and is_numbered(obj, dim) and not source.nested:
+        if len(sizes) == 1 and has_row_numbers(obj, dim) and not source.nested:
             prints, data = _fingerprinted(obj, frame, dim, data)
         valid = _valid(data, sizes)
         if not valid.any():
@@ -105,6 +112,11 @@ class Samples:
     def flat(self, name: Hashable) -> NDArray[Any]:
         """A variable of the frame with one value per sample."""
         return flatten(self.frame.variables[name], self.sizes)
+
+    def codes(self, labels: xr.Variable, owner: str) -> NDArray[np.intp]:
+        """The number of each sample's label, or -1 where it has none."""
+        is_categorical = isinstance(labels.dtype, pd.CategoricalDtype)
+        return factorize(flatten(labels, self.sizes), None if is_categorical else owner)[0]
 
     def column(self, source: Source, given: Any, argument: str) -> NDArray[Any]:
         """One value per sample, of a name or a DataArray."""
@@ -128,7 +140,7 @@ class Samples:
 
 def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:
     """The values broadcast to `sizes`, in C order, without fill values and packing."""
-    plain = xr.Variable(variable.dims, values_of(variable), variable.attrs)
+    plain = xr.Variable(variable.dims, clock_values(variable), variable.attrs, variable.encoding)
     return decoded(plain).set_dims(dict(sizes)).values.ravel()
 
 
@@ -141,10 +153,7 @@ def numbers_within(part: Mapping[Hashable, int], whole: Mapping[Hashable, int]) 
 def _data_of(obj: Labelled, keys: Sequence[Hashable]) -> list[xr.Variable]:
     if isinstance(obj, xr.DataArray):
         return [obj.variable]
-    axes = [*keys, find_time(obj)]
-    if horizontal := find_horizontal(obj):
-        axes += [horizontal.x.name, horizontal.y.name]
-    return [obj.variables[name] for name in data_names(obj, axes)]
+    return [obj.variables[name] for name in data_names(obj, [*keys, *axis_columns(obj)])]
 
 
 def _fingerprinted(

@@ -1,18 +1,22 @@
 """The data that a splitter is applied to, and the variables that its arguments name."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
+from xassess.coords.axes import Labelled, get_variable, role_of, variables_of
+from xassess.coords.dates import clock_values, with_dates
+from xassess.coords.decoding import decoded
+from xassess.coords.inputs import as_labelled, data_names
+from xassess.coords.labels import factorize
+from xassess.coords.matching import Coordinate, match_coordinates
+from xassess.coords.periods import is_accumulated, with_grib_periods
+from xassess.coords.times import Times
 from xassess.errors import InputError, did_you_mean, examples
-from xassess.geo.axes import Labelled, describing_names, get_variable, role_of, variables_of
-from xassess.geo.inputs import as_labelled, decoded, with_dates
 
 Dims = Hashable | Sequence[Hashable] | None
 
@@ -30,7 +34,16 @@ class Source:
     nested: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "obj", dated(self.obj))
+        obj = with_dates(self.obj, strict=False)
+        if self.target is not None:
+            attrs = self.target.attrs
+        elif isinstance(obj, xr.Dataset):
+            attrs = next(
+                (v.attrs for v in obj.data_vars.variables.values() if is_accumulated(v.attrs)), {}
+            )
+        else:
+            attrs = obj.attrs
+        object.__setattr__(self, "obj", with_grib_periods(obj, attrs))
 
     @classmethod
     def of(cls, obj: Any, target: Hashable | None = None) -> "Source":
@@ -62,7 +75,7 @@ class Source:
             return self.dims
         if self.target is not None:
             return self.target.dims
-        data = data_names(obj, ()) if isinstance(obj, xr.Dataset) else []
+        data = data_names(obj) if isinstance(obj, xr.Dataset) else []
         if not data:
             return tuple(obj.dims)
         widest = max((obj[name].dims for name in data), key=len)
@@ -76,51 +89,15 @@ class Source:
         return widest
 
 
-def values_of(variable: xr.Variable) -> NDArray[Any]:
-    """The values in numpy, with Python's dates as datetime64 and time zones dropped."""
-    zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
-    values = variable.data if zoned else variable.values
-    if zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
-        return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
-    return values
-
-
-def as_dates(variable: xr.Variable) -> xr.Variable:
-    """Times held as ISO text, periods or CF numbers as dates; any others as they are."""
-    if variable.dtype.kind not in "OUST" and " since " not in str(variable.attrs.get("units")):
-        return variable
-    dims = [f"dim_{axis}" for axis in range(variable.ndim)]
-    try:
-        found = with_dates(xr.Dataset({"time": (dims, variable.data, variable.attrs)}))["time"]
-    except ValueError:  # "months since" has no dates in most calendars, but still has an order
-        return variable
-    return xr.Variable(variable.dims, values_of(found.variable), found.attrs)
-
-
-def dated(obj: Labelled) -> Labelled:
-    """The data with dates in their time coordinates and columns. All else is left as it is."""
-    for name, variable in variables_of(obj).items():
-        is_level = name in obj.xindexes and obj.xindexes.is_multi(name)
-        if is_level or variable.dtype.kind == "M" or role_of(name, variable) not in TIMES:
-            continue
-        if (dates := as_dates(variable)).dtype != variable.dtype:
-            if isinstance(obj, xr.Dataset) and name in obj.data_vars:
-                obj = obj.assign({name: dates})
-            else:
-                obj = obj.assign_coords({name: dates})
-    return obj
-
-
 def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
     """The variable that a name such as "soil" or "time.year" reads, if there is one."""
     names = (given, given.partition(".")[0]) if isinstance(given, str) else ()
-    return next((name for name in names if name in variables_of(obj)), None)
-
-
-def data_names(obj: xr.Dataset, keys: Sequence[Hashable]) -> list[Hashable]:
-    """The data variables other than bounds and `keys`."""
-    others = {*describing_names(obj), *keys}
-    return [name for name in obj.data_vars if name not in others]
+    name = next((name for name in names if name in variables_of(obj)), None)
+    times = Times.of(obj)
+    # A forecast's valid time follows from more than one variable.
+    return (
+        None if times.is_forecast and times.means_valid_time(name) and name != times.valid else name
+    )
 
 
 def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
@@ -139,28 +116,15 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
         )
     if isinstance(obj, xr.DataArray) and given == obj.name:
         return decoded(obj.variable.to_base_variable(), repr(given))
-    if (behind := variable_behind(obj, given)) not in (None, given):
-        dates = as_dates(variables_of(obj)[behind])
-        if isinstance(dates.dtype, pd.DatetimeTZDtype):
-            dates = xr.Variable(dates.dims, values_of(dates))
-        if dates.chunks is None and pd.api.types.infer_dtype(dates.values.ravel()) == "string":
-            raise InputError(
-                f"{argument}={given!r} needs dates, but {behind!r} holds values like "
-                f"{examples(dates.values.ravel()[:1])}. Convert them, as with pandas.to_datetime."
-            )
-        with suppress(AttributeError):
-            part = getattr(xr.DataArray(dates).dt, str(given).partition(".")[2]).variable
-            # The season of a missing date would be the text "nan".
-            return part.where(dates.notnull(), "") if part.dtype.kind == "U" else part
-    try:
-        found = obj[given] if isinstance(given, str) else get_variable(obj, given, argument)
-    except (KeyError, AttributeError):
-        found = get_variable(obj, given, argument)
-    return decoded(found.variable.to_base_variable(), repr(given))
+    may_be_time = given not in variables_of(obj) or role_of(given) == "time"
+    if may_be_time and (found := Times.of(with_dates(obj, strict=False)).named(given)) is not None:
+        return found
+    return decoded(get_variable(obj, given, argument).variable.to_base_variable(), repr(given))
 
 
 def _in_order(obj: Labelled, array: xr.DataArray, argument: str) -> xr.DataArray:
-    indexes, own = dated(obj).indexes, dated(array).indexes
+    obj, array = with_dates(obj, strict=False), with_dates(array, strict=False)
+    indexes, own = obj.indexes, array.indexes
     for dim in array.dims:
         if dim not in obj.dims:
             raise InputError(
@@ -177,9 +141,13 @@ def _in_order(obj: Labelled, array: xr.DataArray, argument: str) -> xr.DataArray
         elif not ours.equals(theirs):
             if not theirs.is_unique:
                 raise InputError(f"{argument} repeats labels along {dim!r}. Drop the duplicates.")
-            if "f" in (ours.dtype.kind, theirs.dtype.kind) and ours.dtype != theirs.dtype:
-                ours, theirs = ours.astype(np.float32), theirs.astype(np.float32)
-            positions = theirs.get_indexer(ours)
+            if isinstance(ours, pd.MultiIndex):
+                positions = theirs.get_indexer(ours)
+            else:
+                codes, labels = factorize(clock_values(obj[dim].variable))
+                wanted = Coordinate(dim, xr.Variable((dim,), labels, obj[dim].attrs))
+                found = match_coordinates(Coordinate(dim, array[dim].variable), wanted).positions
+                positions = np.append(found, -1)[codes]
             if (positions < 0).any():
                 raise InputError(
                     f"{argument} lacks labels of the data along {dim!r} "

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from xassess.coords.axes import Labelled
 from xassess.errors import InputError
 from xassess.folds.folds import Folds
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
 from xassess.folds.source import Source
-from xassess.geo.axes import Labelled
 
 # The samples, their division, and a few words on what the recipe came to.
 Division = tuple[Samples, Partition, str]

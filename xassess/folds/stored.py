@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.axes import without_bounds
+from xassess.coords.dates import clock_values, with_dates
+from xassess.coords.decoding import decoded
 from xassess.errors import InputError
 from xassess.fields import is_present
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
-from xassess.folds.source import values_of
-from xassess.geo.axes import without_bounds
-from xassess.geo.inputs import decoded
 
 FORMAT_VERSION = 1
 _VERSION_ATTR = "xassess_folds_version"
@@ -71,7 +71,7 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
 
 def _storable(variable: xr.Variable) -> NDArray[Any]:
     """The values, with gaps among objects as NaN or empty text, which files can hold."""
-    values = decoded(xr.Variable(variable.dims, values_of(variable))).values
+    values = decoded(xr.Variable(variable.dims, clock_values(variable))).values
     if values.dtype == object and not (known := is_present(values)).all():
         return np.where(known, values, "")
     return values
@@ -114,7 +114,9 @@ def _read_version_1(ds: xr.Dataset) -> tuple[Samples, Partition, str]:
         rows = ds["fold_fingerprint"].values.astype(np.int32)
         prints = dict(zip(json.loads(ds.attrs["columns"]), rows, strict=True))
     return (
-        Samples(sizes, frame.drop_encoding(), keys, valid, fingerprints=prints),
+        Samples(
+            sizes, with_dates(frame, strict=False).drop_encoding(), keys, valid, fingerprints=prints
+        ),
         Partition(int(ds.attrs["n_folds"]), labels, usable, withheld, draws),
         str(ds.attrs["description"]),
     )

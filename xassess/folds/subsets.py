@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
+from xassess.coords.inputs import data_names
 from xassess.folds.rows import positions
-from xassess.folds.source import data_names
 
 Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 

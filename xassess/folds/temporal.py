@@ -10,6 +10,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords import calendars
+from xassess.coords.axes import Labelled, get_variable, role_of, variables_of
+from xassess.coords.periods import TimeAxis
+from xassess.coords.times import Times, as_start, lead_lengths
 from xassess.errors import InputError, examples
 from xassess.folds.blocks import Blocks, BlockSplitter, compact, stretches
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
@@ -17,8 +21,6 @@ from xassess.folds.samples import Samples, flatten
 from xassess.folds.source import Source
 from xassess.folds.splitter import Division, Splitter, TooFew, check_count, is_count
 from xassess.folds.timeline import Timeline
-from xassess.geo import calendars
-from xassess.geo.axes import Labelled, find_axis, find_time, get_variable, role_of, variables_of
 
 Span = int | str | timedelta | np.timedelta64
 
@@ -187,7 +189,13 @@ def _steps(source: Source, dim: Hashable | None) -> tuple[Samples, Timeline, NDA
     name = _time_to_split(source.obj, dim)
     labelled = name in variables_of(source.obj)
     samples = Samples.of(source, source.obj[name].dims, [name] if labelled else [])
-    line = Timeline(samples.flat(name) if labelled else np.arange(len(samples)), name)
+    if labelled:
+        axis = TimeAxis(source.obj, name, "The data")
+        line = Timeline(
+            samples.flat(name), name, lambda: flatten(axis.calendar_dates(), samples.sizes)
+        )
+    else:
+        line = Timeline(np.arange(len(samples)), name)
     valid = samples.valid[line.known]
     return samples, line, np.bincount(line.step[valid], minlength=len(line.steps))
 
@@ -217,22 +225,34 @@ def _check_span(span: Any, argument: str, least: int) -> None:
         raise InputError(f"{argument}={span!r} must be {'positive' if least else 'at least 0'}.")
 
 
+def _forecast_times(obj: Labelled) -> Times:
+    """A lone time beside a lead is taken as the start, which leaks under neither reading."""
+    times = Times.of(obj)
+    return times if times.undecided is None else Times.of(as_start(obj, times.undecided))
+
+
 def _time_to_split(obj: Labelled, dim: Hashable | None) -> Hashable:
     """The variable that orders the samples, or a dim without labels."""
-    variables, time = variables_of(obj), find_time(obj)
+    variables, times = variables_of(obj), _forecast_times(obj)
+    # Rows that each have a start and a lead are forecasts too.
+    is_by_start = (
+        times.is_forecast
+        or times.valid is None
+        or (times.valid not in obj.dims and times.lead is not None)
+    )
+    names = [times.start, times.valid] if is_by_start else [times.valid, times.start]
+    time = next((name for name in names if name is not None and variables[name].ndim), None)
+    if time is None and times.is_forecast and times.lead_dim is not None:
+        time = times.lead  # one start leaves only its leads to split
     if dim is not None:
         if dim not in obj.dims:
-            return get_variable(obj, dim, "dim").name
+            is_alias = dim not in variables and times.is_forecast and dim in ("time", "init")
+            return time if is_alias else get_variable(obj, dim, "dim").name
         # A table's rows are in the order of its date column, not of their numbers.
         dated = dim in variables and calendars.holds_dates(variables[dim])
         return time if not dated and time is not None and variables[time].dims == (dim,) else dim
-    start = find_axis(obj, "init")
-    if start is not None and (time is None or variables[time].ndim > 1):
-        return start
     if time is not None:
-        own = [name for name in variables[time].dims if name in variables]
-        starts = [name for name in own if calendars.holds_dates(variables[name])]
-        return starts[0] if variables[time].ndim > 1 and len(starts) == 1 else time
+        return time
     for name in obj.dims:
         if role_of(name) == "time":
             return name
@@ -242,14 +262,20 @@ def _time_to_split(obj: Labelled, dim: Hashable | None) -> Hashable:
     )
 
 
-def _valid_time(obj: Labelled, start: Hashable) -> xr.Variable | None:
-    """When the forecasts from each `start` hold, if the data have leads and say so."""
-    variables, time, lead = variables_of(obj), find_time(obj), find_axis(obj, "lead")
-    if time is not None and set(variables[time].dims) > set(obj[start].dims):
-        return variables[time]
-    if lead is None or start != find_axis(obj, "init") or variables[lead].dtype.kind != "m":
+def _valid_time(obj: Labelled, split: Hashable) -> xr.Variable | None:
+    """When the forecasts from each start hold, if it is start dates that are split."""
+    times = _forecast_times(obj)
+    if split != times.start or (times.lead is None and not times.is_forecast):
         return None
-    starts, leads = variables[start].to_base_variable(), variables[lead].to_base_variable()
-    if starts.dtype == object:  # cftime adds Python's durations only
-        leads = xr.Variable(leads.dims, leads.values.astype("m8[us]").astype(object), fastpath=True)
-    return starts + leads if calendars.holds_dates(starts) else None
+    leads = variables_of(obj).get(times.lead)
+    has_dates = calendars.holds_dates(variables_of(obj)[split])
+    if (
+        times.valid is None
+        and has_dates
+        and (leads is None or lead_lengths(times.lead, leads) is None)
+    ):
+        raise InputError(
+            f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid at "
+            f"a tested time. Say what it counts, as in data[{times.lead!r}].attrs['units'] = 'days'."
+        )
+    return times.valid_times

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.units import power_of
 from xassess.errors import InputError
 from xassess.folds.areas import cells_of, polygon_of
 from xassess.folds.places import Places
 from xassess.folds.source import Source
 from xassess.geo import polygons
 from xassess.geo.distance import Points
-from xassess.units import power_of
 
 _LATTICE = 1_000_000
 

@@ -1,26 +1,32 @@
 """Samples in order of time: their steps, periods and neighbours."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords import calendars
+from xassess.coords.dates import read_as_dates
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Withhold, expand
-from xassess.folds.source import as_dates, values_of
 from xassess.folds.splitter import is_count
-from xassess.geo import calendars
 
 
 class Timeline:
     """The distinct times among `values`, which are dates, durations or numbers, are its steps."""
 
-    def __init__(self, values: NDArray[Any], name: Hashable) -> None:
-        self.name = name
+    def __init__(
+        self,
+        values: NDArray[Any],
+        name: Hashable,
+        by_calendar: Callable[[], NDArray[Any]] | None = None,
+    ) -> None:
+        """`by_calendar` gives the date that tells each value's month or year, if its stamp may not."""
+        self.name, self._by_calendar = name, by_calendar
         if values.dtype.kind in "OUST":
-            values = values_of(as_dates(xr.Variable("i", values, fastpath=True)))
+            values = read_as_dates(xr.Variable("i", values, fastpath=True)).values
         self.known = xr.Variable("i", values, fastpath=True).notnull().values
         times = values[self.known]
         if not times.size:
@@ -34,7 +40,7 @@ class Timeline:
         sortable = calendars.to_ticks(times) if times.dtype == object else times
         # `step` is the step of each known value.
         _, first, self.step = np.unique(sortable, return_index=True, return_inverse=True)
-        self.steps = times[first]
+        self.steps, self._first = times[first], first
 
     def periods(self, span: Any, argument: str) -> Numbers:
         """A number for each step, which rises where a period of this span begins."""
@@ -43,7 +49,14 @@ class Timeline:
         ticks = self._ticks(span, argument)
         if not self.dated:
             return (ticks - ticks[0]) // calendars.duration(span, argument)
-        return np.searchsorted(calendars.period_edges(self.steps, span, argument), ticks, "right")
+        dates = (
+            self.steps
+            if self._by_calendar is None
+            else self._by_calendar()[self.known][self._first]
+        )
+        return np.searchsorted(
+            calendars.period_edges(dates, span, argument), calendars.to_ticks(dates), "right"
+        )
 
     def neighbours(self, span: Any, argument: str) -> Withhold:
         """A function from positions among the values to the positions at most `span` from them."""

@@ -1,1 +1,1 @@
-"""Where and when values lie: axes, calendars, distances, areas and sampling at points."""
+"""Geometry: distances, polygons, variograms, and reading a grid at points."""

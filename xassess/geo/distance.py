@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from xassess.coords.lines import unit_vectors
+
 EARTH_RADIUS = 6_371_010.0
 METRES_PER_DEGREE = EARTH_RADIUS * np.pi / 180
-
-
-def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
-    """Places in degrees as vectors from the centre of a unit sphere, along a new last axis."""
-    east, north = np.radians(lon, dtype=np.float64), np.radians(lat, dtype=np.float64)
-    ring = np.cos(north)
-    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=-1)
 
 
 def some_of(n: int, most: int, rng: np.random.Generator) -> NDArray[np.intp]:

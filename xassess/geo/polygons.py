@@ -4,8 +4,11 @@ import json
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
+from xassess.coords.crs import Crs
+from xassess.coords.places import Horizontal
 from xassess.errors import InputError
 from xassess.geo.distance import EARTH_RADIUS
 
@@ -32,6 +35,25 @@ def read(area: Any) -> tuple[Any, str | None]:
             "area= encloses nothing. Pass a polygon, or points as a table with x and y columns."
         )
     return polygon, None if crs is None else str(crs)
+
+
+def in_coordinates_of(polygon: Any, crs: Crs, places: Horizontal) -> Any:
+    """A polygon that is stated in `crs`, in the system and units of these coordinates."""
+    import shapely
+
+    none = xr.DataArray(np.nan)
+    stated = Horizontal(none, none, crs.is_geographic, crs)
+    if not places.can_express(stated):
+        return polygon
+    if not places.has_system_of(stated):  # straight edges bend in another system
+        polygon = shapely.segmentize(
+            polygon, np.ptp(np.reshape(polygon.bounds, (2, 2)), axis=0).max() / 100
+        )
+
+    def moved(xy: Floats) -> Floats:
+        return np.column_stack(places.transform(stated, xy[:, 0], xy[:, 1]))
+
+    return shapely.make_valid(shapely.transform(polygon, moved))
 
 
 def lattice(polygon: Any, n: int, geographic: bool) -> tuple[Floats, Floats, float]:

@@ -1,6 +1,7 @@
 """Reading a grid at points, or at the cells of another grid."""
 
 from collections.abc import Hashable, Sequence
+from datetime import timedelta
 from functools import partial
 from itertools import product
 from math import prod
@@ -10,18 +11,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.errors import InputError, examples
-from xassess.geo.axes import (
-    Horizontal,
-    Labelled,
-    describing_names,
-    find_layout,
-    find_time,
-    grid_mapping_names,
-)
-from xassess.geo.crs import require_same_crs
-from xassess.geo.inputs import as_labelled, decoded
-from xassess.geo.lines import Array
+from xassess.coords import calendars
+from xassess.coords.axes import Labelled, find_time, role_of, variables_of
+from xassess.coords.crs import grid_mapping_names
+from xassess.coords.dates import with_dates
+from xassess.coords.decoding import decoded
+from xassess.coords.directions import mean_direction, period_of
+from xassess.coords.inputs import as_labelled, describing_names
+from xassess.coords.levels import level_kind
+from xassess.coords.matching import fall_between, match_dates, nearest_dates
+from xassess.coords.periods import TimeAxis
+from xassess.coords.places import Horizontal, comparable_places, find_layout, find_places
+from xassess.errors import InputError, examples, some
+from xassess.fields import Array
 from xassess.geo.stencils import Stencil, find_stencil
 
 Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
@@ -32,13 +34,13 @@ _POINTS_PER_TASK = 2**16
 _VALUES_PER_TASK = 2**23
 
 
-def _cells(places: Sequence[tuple[Array, Array]], *blocks: Array) -> list[Array]:
-    """Each block's values at its rows and columns.
+def _cells(places: Sequence[tuple[Array, ...]], *blocks: Array) -> list[Array]:
+    """Each block's values at its positions along the last axes.
 
     The cells come first, so that putting them in order moves whole rows of memory.
     """
     pairs = zip(places, blocks, strict=True)
-    return [np.moveaxis(block, (-2, -1), (0, 1))[at] for at, block in pairs]
+    return [np.moveaxis(block, range(-len(at), 0), range(len(at)))[at] for at, block in pairs]
 
 
 def _blend(order: Array, weights: Array, dtype: Any, *batches: list[Array]) -> Array:
@@ -56,41 +58,41 @@ def _blend(order: Array, weights: Array, dtype: Any, *batches: list[Array]) -> A
     return np.moveaxis(total, 0, -1)
 
 
-def _by_chunk(stencil: Stencil, edges: list[Array]) -> tuple[list[Any], Array]:
+def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[Any], Array]:
     """For each chunk that holds any of the cells, its index and their places in it.
 
     Also, for each corner, its number among all those cells.
     """
-    rows, columns = stencil.rows.ravel(), stencil.columns.ravel()
-    i, j = (
-        np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, (rows, columns), strict=True)
-    )
-    chunk = i * len(edges[1]) + j
-    order = np.lexsort((columns, rows, chunk))
+    flat = [along.ravel() for along in positions]
+    indexes = [np.searchsorted(e, at, "right") - 1 for e, at in zip(edges, flat, strict=True)]
+    chunk = np.ravel_multi_index(indexes, [len(e) for e in edges])
+    order = np.lexsort((*flat[::-1], chunk))
     reads = []
-    for own in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1):
-        index = int(i[own[0]]), int(j[own[0]])
-        reads.append((index, (rows[own] - edges[0][index[0]], columns[own] - edges[1][index[1]])))
-    return reads, np.argsort(order).reshape(stencil.rows.shape)
+    for cells in np.split(order, np.flatnonzero(np.diff(chunk[order])) + 1):
+        index = tuple(int(along[cells[0]]) for along in indexes)
+        within = (at[cells] - e[i] for at, e, i in zip(flat, edges, index, strict=True))
+        reads.append((index, tuple(within)))
+    return reads, np.argsort(order).reshape(positions[0].shape)
 
 
-def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
+def _read_lazily(
+    data: Any, positions: Sequence[Array], weights: Array, dtype: Any, batch: int
+) -> Any:
     import dask.array as da
     from dask.base import tokenize
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import Task, TaskRef
 
-    token = tokenize(data, *stencil, dtype, batch)
+    token, n = tokenize(data, *positions, weights, dtype, batch), len(positions)
     name, sizes = f"sample-{token}", []
     tasks: dict[Any, Task] = {}
-    edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-2:]]
+    edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-n:]]
     chunks_per_task = max(_VALUES_PER_TASK // prod(data.chunksize), 1)
-    for b, start in enumerate(range(0, len(stencil.rows), batch)):
-        own = Stencil(*(array[start : start + batch] for array in stencil))
-        reads, order = _by_chunk(own, edges)
-        blend = partial(_blend, order, own.weights, dtype)
+    for b, start in enumerate(range(0, len(weights), batch)):
+        reads, order = _by_chunk([along[start : start + batch] for along in positions], edges)
+        blend = partial(_blend, order, weights[start : start + batch], dtype)
         sizes.append(len(order))
-        for outer in product(*map(range, data.numblocks[:-2])):
+        for outer in product(*map(range, data.numblocks[:-n])):
             keys: list[Any] = []
             for first in range(0, len(reads), chunks_per_task):
                 indexes, places = zip(*reads[first : first + chunks_per_task], strict=True)
@@ -99,141 +101,223 @@ def _read_lazily(data: Any, stencil: Stencil, dtype: Any, batch: int) -> Any:
                 tasks[keys[-1]] = Task(keys[-1], partial(_cells, places), *blocks)
             tasks[name, *outer, b] = Task((name, *outer, b), blend, *map(TaskRef, keys))
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[data])
-    chunks = (*data.chunks[:-2], tuple(sizes))
+    chunks = (*data.chunks[:-n], tuple(sizes))
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
 def _without_idle_corners(stencil: Stencil) -> Stencil:
-    """Point corners that add nothing at a cell that is needed anyway.
+    """Point corners that add nothing at a cell that is needed anyway, and share its weight.
 
-    Then no gap spreads through a weight of 0, and no chunk is read for a point off the grid.
+    Then no gap spreads through a weight of 0, infinity is not multiplied by one, and no chunk is
+    read for a point off the grid.
     """
-    off = np.isnan(stencil.weights).any(1)
-    corner = np.where(
-        stencil.weights == 0, stencil.weights.argmax(1)[:, None], np.arange(stencil.rows.shape[1])
-    )
+    weights = stencil.weights
+    off, is_idle, heaviest = np.isnan(weights).any(1), weights == 0, weights.argmax(1)[:, None]
+    corner = np.where(is_idle, heaviest, np.arange(weights.shape[1]))
     point = np.where(off, np.argmin(off), np.arange(off.size))[:, None]
-    return Stencil(stencil.rows[point, corner], stencil.columns[point, corner], stencil.weights)
+    # Each takes so little that the sum does not change.
+    weights = np.where(is_idle, np.finfo(float).tiny, weights)
+    return Stencil(stencil.rows[point, corner], stencil.columns[point, corner], weights)
+
+
+def steps_of_points(
+    grid: TimeAxis, points: TimeAxis, tolerance: int | None, further_advice: str = ""
+) -> xr.Variable:
+    """For points that each have their own time, its position on the grid's time axis, or -1."""
+    if tolerance is not None:
+        return xr.Variable(
+            points.stamps.dims, nearest_dates(grid.middles, points.middles, tolerance)
+        )
+    stamps = grid.starts if grid.ends_its_periods else grid.dates
+    positions = match_dates(stamps, points.dates)
+    is_finer = grid.step and points.step and grid.step.length < calendars.DAY == points.step.length
+    if is_finer or fall_between(stamps, points.dates[positions < 0], grid.step):
+        half = calendars.duration_name(calendars.median_gap(grid.ticks) / 2)
+        raise InputError(
+            f"The points have other times ({some(points.dates.flat)}) than the grid "
+            f"({some(grid.dates)}). Pass tolerance={half!r} to read the grid at the nearest of its "
+            f"times{further_advice}."
+        )
+    return xr.Variable(points.stamps.dims, positions)
 
 
 class Sampler:
-    """The places of `at` on the grid of `raster`, ready to read any variable on that grid."""
+    """The places of `at` on the grid of `raster`, ready to read any variable on that grid.
 
-    def __init__(self, raster: Labelled, at: Labelled, method: str) -> None:
+    With `steps`, each point is read at its own position along the raster's time.
+    """
+
+    def __init__(
+        self, raster: Labelled, at: Labelled, method: str, steps: xr.Variable | None = None
+    ) -> None:
         if method not in METHODS:
             raise InputError(f"Interpolation is 'nearest' or 'linear', not {method!r}.")
         self.method = method
         self.grid, self.points = _comparable_places(raster, at)
-        time = find_time(at)
-        if (
-            time is not None
-            and find_time(raster) is not None
-            and set(at[time].dims) & set(self.points.dims)
-        ):
-            raise InputError(
-                f"Each point has its own {time!r}, but a grid is read at fixed places. For a "
-                "table of stations, make station and date its index; for a track, use the grid's "
-                ".interp with all three coordinates."
-            )
-        require_same_crs(raster, at, "The grid and the points", self.grid.geographic)
-        x, y = self.points.values()
+        x, y = self.grid.express(self.points)
         self.shape = x.shape
         stencil = find_stencil(self.grid, x.ravel(), y.ravel(), method)
         self.n_outside = int(np.isnan(stencil.weights).any(1).sum())
+        #: The raster's dims that give way to those of the points.
+        self.dims = self.grid.dims
+        self.steps = None
+        if steps is not None:
+            self.dims = (*variables_of(raster)[find_time(raster)].dims, *self.dims)
+            flat = steps.set_dims(
+                dict(zip(self.points.dims, self.shape, strict=True))
+            ).values.ravel()
+            stencil.weights[flat < 0] = np.nan
+            self.steps = np.where(flat < 0, flat.max(initial=0), flat)[:, None]
+        self.has_gaps = bool(np.isnan(stencil.weights).any())
         self.stencil = _without_idle_corners(stencil)
 
-    def __call__(self, variable: xr.Variable) -> xr.Variable:
-        if self.method == "linear" and (
-            variable.dtype.kind not in "iuf" or "flag_values" in variable.attrs
-        ):
+    def _read(self, data: Any, positions: Sequence[Array], dtype: Any) -> Any:
+        weights = self.stencil.weights
+        if isinstance(data, np.ndarray):
+            cells = _cells([tuple(along.ravel() for along in positions)], data)
+            return _blend(np.arange(weights.size).reshape(weights.shape), weights, dtype, cells)
+        row = self.shape[-1] if len(self.shape) > 1 else 1
+        batch = max(_POINTS_PER_TASK, data.chunksize[-2] * data.chunksize[-1])
+        return _read_lazily(data, positions, weights, dtype, max(batch // row, 1) * row)
+
+    def __call__(self, variable: xr.Variable, period: float | None = None) -> xr.Variable:
+        """The values at the points. With a `period`, they are directions."""
+        is_linear = self.method == "linear"
+        if is_linear and (variable.dtype.kind not in "iuf" or "flag_values" in variable.attrs):
             raise InputError("Classes and events cannot be interpolated linearly: use 'nearest'.")
-        others = [dim for dim in variable.dims if dim not in self.grid.dims]
+        dims = [dim for dim in self.dims if dim in variable.dims]
+        others = [dim for dim in variable.dims if dim not in dims]
         if shared := set(others) & set(self.points.dims):
             raise InputError(
                 f"The grid and the points both have the dim {shared.pop()!r}: rename one."
             )
-        data = variable.transpose(*others, *self.grid.dims).data
+        positions = [self.stencil.rows, self.stencil.columns]
+        if self.steps is not None and len(dims) == len(self.dims):
+            positions.insert(0, np.broadcast_to(self.steps, positions[0].shape))
         dtype = variable.dtype.newbyteorder("=")
-        if self.method == "linear":
+        if is_linear:
             dtype = np.dtype(np.float64)
-        elif self.n_outside:
+        elif self.has_gaps:
             dtype = np.result_type(dtype, np.float32) if dtype.kind in "biuf" else np.dtype(object)
-        if variable.chunks is None:
-            rows, columns, weights = self.stencil
-            cells = _cells([(rows.ravel(), columns.ravel())], data)
-            values = _blend(np.arange(rows.size).reshape(rows.shape), weights, dtype, cells)
-        else:
-            row = self.shape[-1] if len(self.shape) > 1 else 1
-            batch = max(_POINTS_PER_TASK, data.chunksize[-2] * data.chunksize[-1])
-            values = _read_lazily(data, self.stencil, dtype, max(batch // row, 1) * row)
+        read = partial(self._read, positions=positions, dtype=dtype)
+        data = variable.transpose(*others, *dims).data
+        values = mean_direction(read, data, period if is_linear else None)
         values = values.reshape(values.shape[:-1] + self.shape)
-        attrs = {key: value for key, value in variable.attrs.items() if key != "grid_mapping"}
+        attrs = {
+            k: v
+            for k, v in variable.attrs.items()
+            if k not in ("grid_mapping", "cell_measures", "crs")
+        }
         return xr.Variable((*others, *self.points.dims), values, attrs)
 
 
-def find_places(obj: Labelled, prefer_projected: bool = False) -> Horizontal | None:
-    """The horizontal coordinates, those of a single station too."""
-    if (found := find_layout(obj, prefer_projected=prefer_projected)) is not None:
-        return found
-    scalars = {name: c.variable.set_dims("point") for name, c in obj.coords.items() if not c.ndim}
-    found = find_layout(xr.Dataset(scalars), prefer_projected=prefer_projected)
-    return found and Horizontal(obj[found.x.name], obj[found.y.name], found.geographic)
-
-
 def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Horizontal]:
-    grids = [find_layout(raster, prefer_projected=flag) for flag in (False, True)]
-    grids = [grid for grid in grids if grid is not None and grid.is_grid]
+    layouts = [find_layout(raster, prefer_projected=flag) for flag in (False, True)]
+    grids: list[Horizontal | None] = [grid for grid in layouts if grid is not None and grid.is_grid]
+    if not grids and any(grid is not None and grid.is_moving_grid for grid in layouts):
+        raise InputError(
+            "The grid moves with time, and is read only while it stands still. Select one step at "
+            "a time, read each with xa.sample, and join them with xr.concat."
+        )
     if not grids:
         raise InputError(
             "Only a grid can be read at other places, and it needs coordinates such as lon and "
             f"lat, or x and y. The data to read have no grid among {examples(raster.coords, 8)}."
         )
-    points = [p for flag in (False, True) if (p := find_places(at, flag)) is not None]
-    for grid, places in product(grids, points):
-        if grid and grid.geographic == places.geographic:
-            return grid, places
+    points = [find_places(at, prefer_projected=flag) for flag in (False, True)]
+    if (found := comparable_places(grids, points)) is not None:
+        return found
     have = "lon and lat" if grids[0] and grids[0].geographic else "x and y"
     raise InputError(
-        f"The grid is on {have}, which the points lack. Name their coordinates so, or reproject "
-        "them with pyproj.Transformer.from_crs(source, target, always_xy=True).transform(x, y)."
+        f"The grid is on {have}, which the points lack. Name their coordinates so, or state the "
+        "CRS of the side on x and y, as in .assign_attrs(crs='EPSG:32632')."
     )
 
 
 def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> dict[Hashable, Any]:
     """The raster's coordinates on its other dims, and those of the points."""
-    grid, points, mappings = sampler.grid, sampler.points, grid_mapping_names(raster)
+    points, mappings = sampler.points, grid_mapping_names(raster)
     coords = {
         name: c.variable
         for name, c in raster.coords.items()
-        if not set(c.dims) & set(grid.dims) and name not in mappings
+        if not set(c.dims) & set(sampler.dims) and name not in mappings
     }
     for name, c in (*at.coords.items(), (points.x.name, points.x), (points.y.name, points.y)):
-        if set(c.dims) <= set(points.dims) and (c.ndim or name not in coords):
+        # The points' own single date or level is not the raster's.
+        is_place = (
+            c.ndim or name in (points.x.name, points.y.name) or name in grid_mapping_names(at)
+        )
+        is_free = (
+            name not in coords
+            and name not in raster.dims
+            and not role_of(name, c.variable)
+            and not level_kind(name, c.variable)
+        )
+        if set(c.dims) <= set(points.dims) and (is_place or is_free):
             coords[name] = c.variable
     return coords
 
 
-def sample(raster: Raster, at: Labelled | pd.DataFrame, method: str = "nearest") -> Raster:
+def _own_steps(raster: Labelled, at: Labelled, tolerance: Any) -> xr.Variable | None:
+    """`steps_of_points`, if the raster has a time and each point has its own."""
+    ours, theirs, places = find_time(raster), find_time(at), find_layout(at)
+    if (
+        ours is None
+        or theirs is None
+        or places is None
+        or not set(at[theirs].dims) <= set(places.dims)
+    ):
+        return None
+    axes = TimeAxis(raster, ours, "The grid"), TimeAxis(at, theirs, "at=")
+    if axes[0].stamps.ndim != 1 or not all(calendars.holds_dates(axis.stamps) for axis in axes):
+        raise InputError(
+            f"Each point has its own {theirs!r}, so both it and the grid's {ours!r} must hold "
+            "dates, the grid's along one dim. Convert them, or drop the points' to read all times."
+        )
+    ticks = None if tolerance is None else calendars.duration(tolerance, "tolerance")
+    return steps_of_points(axes[0], axes[1], ticks)
+
+
+def sample(
+    raster: Raster,
+    at: Labelled | pd.DataFrame,
+    method: str = "nearest",
+    *,
+    tolerance: str | timedelta | None = None,
+) -> Raster:
     """The values of a rectilinear or curvilinear grid at points, or at another grid's cells.
 
-    `method` is "nearest" or "linear". Points off the grid are missing, and the attribute
-    `points_outside` counts them. Chunked data stay lazy, and only the chunks needed are read.
+    `at` may be a table or a GeoDataFrame, in any stated CRS. `method` is "nearest" or "linear".
+    Points that each have their own time are read at that time, or with a `tolerance` such as
+    "3h" at the nearest one. Points off the grid are missing, and the attribute `points_outside`
+    counts them. Chunked data stay lazy, and only the chunks needed are read.
+
+    Examples
+    --------
+    >>> grid = xr.DataArray([[1.0, 2.0], [3.0, 4.0]], {"lat": [50, 51], "lon": [7, 8]})
+    >>> sample(grid, pd.DataFrame({"lon": [7.5], "lat": [50.0]}), "linear").values
+    array([1.5])
     """
-    points = as_labelled(at)
-    sampler = Sampler(raster, points, method)
+    raster, points = as_labelled(raster), as_labelled(at)
+    if not isinstance(raster, Labelled) or not isinstance(points, Labelled):
+        raise InputError("sample takes a grid, and points as a table, a Dataset or a DataArray.")
+    if find_time(raster) is not None and find_time(points) is not None:
+        raster, points = with_dates(raster, strict=False), with_dates(points, strict=False)
+    sampler = Sampler(raster, points, method, _own_steps(raster, points, tolerance))
     coords = coords_after_sampling(raster, points, sampler)
-    counted = {"points_outside": sampler.n_outside}
+    counted: dict[str, Any] = {"points_outside": sampler.n_outside}
     attrs = {key: value for key, value in raster.attrs.items() if key != "crs"}
+    counted |= {"crs": points.attrs["crs"]} if "crs" in points.attrs else {}
     if isinstance(raster, xr.DataArray):
-        values = sampler(decoded(raster.variable, "The raster"))
+        values = sampler(decoded(raster.variable, "The raster"), period_of(raster.attrs))
         return xr.DataArray(values, coords, name=raster.name, attrs=values.attrs | counted)
     describing, mappings = describing_names(raster), grid_mapping_names(raster)
     variables = {}
     for name, array in raster.data_vars.items():
         on_grid = set(sampler.grid.dims) & set(array.dims)
         if len(on_grid) == 2 and name not in describing and name not in coords:
-            variables[name] = sampler(decoded(array.variable, repr(name)))
+            variables[name] = sampler(decoded(array.variable, repr(name)), period_of(array.attrs))
             variables[name].attrs |= counted
-        elif not on_grid and name not in mappings:
+        elif not set(sampler.dims) & set(array.dims) and name not in mappings:
             variables[name] = array.variable
     return xr.Dataset(variables, coords, attrs | counted)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xassess.geo.axes import Horizontal
-from xassess.geo.distance import unit_vectors
-from xassess.geo.lines import Array, Line
+from xassess.coords.lines import Array, Line, unit_vectors
+from xassess.coords.places import Horizontal
 
 _NEWTON_STEPS = 8
 # In cells: how far rounding may put a point outside the last centre.
@@ -106,9 +105,10 @@ def _curvilinear(centres: Array, points: Array, method: str) -> Stencil:
 def find_stencil(grid: Horizontal, x: Array, y: Array, method: str) -> Stencil:
     """The stencil of the points (x, y). Rows and columns run along `grid.dims`."""
     if grid.x.ndim == 1 and grid.y.ndim == 1:
-        rows, columns = Line.of(grid.y.values), Line.of(grid.x.values, grid.geographic)
+        rows = Line.of(grid.standard(grid.y).values)
+        columns = Line.of(grid.standard(grid.x).values, grid.on_sphere)
         if method == "nearest":
-            return _outer(rows.nearest(y, grid.geographic), columns.nearest(x))
+            return _outer(rows.nearest(y, grid.on_sphere), columns.nearest(x))
         return _outer(rows.linear(y), columns.linear(x))
-    centres = in_space(*grid.values(), grid.geographic)
-    return _curvilinear(centres, in_space(x, y, grid.geographic), method)
+    centres = in_space(*grid.values(), grid.on_sphere)
+    return _curvilinear(centres, in_space(x, y, grid.on_sphere), method)

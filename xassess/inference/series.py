@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from xassess.coords import calendars
+from xassess.coords.axes import role_of
 from xassess.fields import Array
-from xassess.geo import calendars
-from xassess.geo.axes import find_layout, role_of
 from xassess.geo.stencils import in_space
 from xassess.pairing.pair import Pair
 
@@ -80,9 +80,9 @@ def through_space(dims: Sequence[Hashable], places: Array) -> Series:
 
 def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], Array] | None:
     """The dims among `dims` that run through space, and the places along them."""
-    horizontal = find_layout(pair.frame)
+    horizontal = pair.obs.horizontal
     if horizontal is not None and dims & set(horizontal.dims):
-        places = in_space(*horizontal.values(), horizontal.geographic)
+        places = in_space(*horizontal.values(), horizontal.on_sphere)
         # Along one dim of a grid, its middle row stands for all.
         middle = tuple(slice(None) if d in dims else pair.sizes[d] // 2 for d in horizontal.dims)
         return tuple(d for d in horizontal.dims if d in dims), places[middle]

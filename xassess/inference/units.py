@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords import calendars
+from xassess.coords.units import conversion
 from xassess.engine.groups import by_labels
 from xassess.engine.reduction import Reduction, find_dims
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Stored
 from xassess.folds import Folds, SpaceBlocks
-from xassess.geo import calendars
 from xassess.inference.runs import Runs, cut_runs, shared_runs
 from xassess.inference.series import Series, as_rows, doubtful_dim, find_series, in_order
 from xassess.inference.settings import MOST_RUNS, Bootstrap, block_length
 from xassess.pairing.pair import Pair
-from xassess.units import conversion
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ def _blocks(pair: Pair, dims: set[Hashable], block: Any) -> tuple[xr.Variable, s
             f"block={block!r} is no variable and no distance, and as a period it needs reduced "
             "dates."
         )
+    if not pair.times.is_forecast and (axis := pair.times.axis) and axis.stamps.dims == times.dims:
+        times = axis.calendar_dates()
     known, numbers = times.notnull().values, np.full(times.shape, -1)
     dates = times.values[known]
     numbers[known] = np.searchsorted(

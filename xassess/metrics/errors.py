@@ -38,14 +38,18 @@ class ErrorScores(Family[Result]):
         Any value; best 0. Some texts use o − p. Source: Wilks 2019, chapter 9.
         Also called: mean error, ME, MBE.
         """
-        return self._score(Metric("bias", "bias", lambda s: s.bias, ERRORS, 1, 0), dim)
+        return self._score(
+            Metric("bias", "bias", lambda s: s.bias, ERRORS, 1, 0, of_errors=True), dim
+        )
 
     def mae(self, dim: Dims = None) -> Result:
         """mean(|e|).
 
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
-        metric = Metric("mae", "mean absolute error", lambda s: s.mae, ERRORS, 1, 0, POSITIVE)
+        metric = Metric(
+            "mae", "mean absolute error", lambda s: s.mae, ERRORS, 1, 0, POSITIVE, of_errors=True
+        )
         return self._score(metric, dim)
 
     def mse(self, dim: Dims = None) -> Result:
@@ -53,7 +57,9 @@ class ErrorScores(Family[Result]):
 
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
-        metric = Metric("mse", "mean squared error", lambda s: s.mse, SQUARES, 2, 0, POSITIVE)
+        metric = Metric(
+            "mse", "mean squared error", lambda s: s.mse, SQUARES, 2, 0, POSITIVE, of_errors=True
+        )
         return self._score(metric, dim)
 
     def rmse(self, dim: Dims = None) -> Result:
@@ -63,7 +69,9 @@ class ErrorScores(Family[Result]):
         Also called: RMSD.
         """
         name = "root mean squared error"
-        metric = Metric("rmse", name, lambda s: np.sqrt(s.mse), SQUARES, 1, 0, POSITIVE, SQUARE)
+        metric = Metric(
+            "rmse", name, lambda s: np.sqrt(s.mse), SQUARES, 1, 0, POSITIVE, SQUARE, of_errors=True
+        )
         return self._score(metric, dim)
 
     def sse(self, dim: Dims = None) -> Result:
@@ -72,7 +80,9 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. Source: Allen 1974, for PRESS.
         Also called: PRESS, of leave-one-out predictions.
         """
-        metric = Metric("sse", "sum of squared errors", lambda s: s.sse, SQUARES, 2, 0, POSITIVE)
+        metric = Metric(
+            "sse", "sum of squared errors", lambda s: s.sse, SQUARES, 2, 0, POSITIVE, of_errors=True
+        )
         return self._score(metric, dim)
 
     def rmse_systematic(self, dim: Dims = None) -> Result:
@@ -115,7 +125,17 @@ class ErrorScores(Family[Result]):
         def formula(s: MomentSums) -> Array:
             return np.sqrt(s.var_error)
 
-        metric = Metric("centered_rmse", "centred RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE)
+        metric = Metric(
+            "centered_rmse",
+            "centred RMSE",
+            formula,
+            MOMENTS,
+            1,
+            0,
+            POSITIVE,
+            SQUARE,
+            of_errors=True,
+        )
         return self._score(metric, dim)
 
     def nrmse(
@@ -170,6 +190,7 @@ class ErrorScores(Family[Result]):
             0,
             POSITIVE,
             None,
+            of_errors=True,
         )
         return self._score(metric, dim)
 

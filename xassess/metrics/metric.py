@@ -1,5 +1,6 @@
 """The declaration of a metric, and the hook through which each family's methods use it."""
 
+import pickle
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -61,11 +62,19 @@ class Metric:
     #: A dim of the prediction that belongs to each case, for this metric alone.
     spans: str | None = None
     divides_by_mean: bool = False
+    #: Whether it reads the errors alone, and so has a meaning for directions.
+    of_errors: bool = False
     #: Makes the result a Dataset of these, instead of the formula's value.
     parts: tuple["Metric", ...] = ()
 
     def __repr__(self) -> str:
         return f"<xassess.Metric {self.name}: {self.long_name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Formulas are local functions, which the standard pickler cannot store."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(vars(self)),)
 
     @classmethod
     def from_mean(
@@ -84,7 +93,16 @@ class Metric:
         prediction, is needed to compare models; intervals are kept within `bounds`.
         """
         state = Term(partial(own.elementwise, name, own.by_side(func)), _VALUES)
-        return cls(name, long_name or name, attrgetter("term"), (state,), units, best, bounds)
+        return cls(
+            name,
+            long_name or name,
+            attrgetter("term"),
+            (state,),
+            units,
+            best,
+            bounds,
+            of_errors=True,
+        )
 
     @classmethod
     def from_series(
@@ -108,7 +126,20 @@ class Metric:
             ),
             _VALUES,
         )
-        return cls(name, long_name or name, attrgetter("value"), (state,), units, best, bounds)
+        return cls(
+            name,
+            long_name or name,
+            attrgetter("value"),
+            (state,),
+            units,
+            best,
+            bounds,
+            of_errors=True,
+        )
+
+
+def _unpickled(fields: bytes) -> Metric:
+    return Metric(**pickle.loads(fields))
 
 
 class Family(Generic[Result]):

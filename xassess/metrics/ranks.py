@@ -135,7 +135,17 @@ class RankScores(Family[Result]):
             (Series(_median_error, influence=_median_influence),),
         )
         return self._score(
-            Metric("median_absolute_error", name, lambda s: s.value, states, 1, 0, POSITIVE), dim
+            Metric(
+                "median_absolute_error",
+                name,
+                lambda s: s.value,
+                states,
+                1,
+                0,
+                POSITIVE,
+                of_errors=True,
+            ),
+            dim,
         )
 
     def auc(self, dim: Dims = None) -> Result:

@@ -1,6 +1,6 @@
 """Matching the labels of two sides, on every dim that they share."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.errors import InputError
+from xassess.coords.axes import bounds_name, role_of
+from xassess.coords.calendars import holds_dates
+from xassess.coords.labels import combined_codes, require_distinct
+from xassess.coords.matching import Coordinate, are_in_same_terms, match_coordinates, nearest_dates
+from xassess.coords.periods import TimeAxis
+from xassess.coords.tables import Pairs, Rows, shared_keys
+from xassess.errors import InputError, examples, some
 from xassess.fields import Array
-from xassess.geo.axes import bounds_name, role_of
-from xassess.geo.calendars import calendar_of, holds_dates
 from xassess.pairing import places
-from xassess.pairing.clock import Clock
-from xassess.pairing.dates import match_clocks, match_dates
+from xassess.pairing.dates import DateRule, match_axes
 from xassess.pairing.guards import checked
-from xassess.pairing.labels import match_labels, require_distinct
-from xassess.pairing.report import some
 from xassess.pairing.side import Side
-from xassess.units import conversion
 
 
 @dataclass
@@ -30,41 +30,9 @@ class Alignment:
     positions: dict[Hashable, Array] = field(default_factory=dict)
     #: The dims that were matched by location, for lack of labels.
     by_place: list[Hashable] = field(default_factory=list)
+    #: The columns that dims were matched by, in place of their index.
+    by_columns: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     guards: tuple[Any, ...] = ()
-
-
-def _ids(side: Side, dim: Hashable) -> Hashable:
-    """A coordinate beside the index that labels a dim: ids, or dates."""
-    for name, variable in side.frame.variables.items():
-        if (
-            name != dim
-            and variable.dims == (dim,)
-            and (
-                "cf_role" in variable.attrs
-                or variable.dtype.kind in "USO"
-                or role_of(name, variable) == "time"
-            )
-        ):
-            return name
-    return None
-
-
-def _keys(source: Side, target: Side, dim: Hashable) -> tuple[Hashable, Hashable]:
-    """The coordinates to match a dim by. Ids and dates come before mere row numbers."""
-    indexes = source.index(dim), target.index(dim)
-    if all(index is not None and index.dtype.kind not in "iu" for index in indexes):
-        return dim, dim
-    ids = _ids(source, dim), _ids(target, dim)
-    if None not in ids and (dim in ("index", "row") or all(map(_only_counts, indexes))):
-        return ids
-    return ids[0] if indexes[0] is None else dim, ids[1] if indexes[1] is None else dim
-
-
-def _only_counts(index: pd.Index | None) -> bool:
-    """Whether labels merely number the positions."""
-    if index is None:
-        return True
-    return index.dtype.kind in "iu" and index.min() in (0, 1) and np.ptp(index) == len(index) - 1
 
 
 def _require_equal(message: str, values: Array, others: Array) -> None:
@@ -72,149 +40,207 @@ def _require_equal(message: str, values: Array, others: Array) -> None:
         raise InputError(message)
 
 
-def _same_periods(source: Clock, target: Clock) -> tuple[Any, ...] | None:
+def _same_periods(source: TimeAxis, target: TimeAxis) -> tuple[Any, ...] | None:
     """For equal stamps: guards if they stand for the same periods, None if that is open."""
+    names = bounds_name(source.stamps), bounds_name(target.stamps)
+    if names == (None, None):
+        return ()
     bounds = source.stored_bounds, target.stored_bounds
     if bounds[0] is None or bounds[1] is None:
-        names = bounds_name(source.stamps), bounds_name(target.stamps)
-        is_plain = names == (None, None)
-        return (
-            ()
-            if is_plain or (names[0] == names[1] and source.stamps.identical(target.stamps))
-            else None
-        )
+        return () if names[0] == names[1] else None
     if bounds[0].chunks is None and bounds[1].chunks is None:
-        return () if bounds[0].equals(bounds[1]) else None
+        return () if np.array_equal(bounds[0].values, bounds[1].values) else None
     message = (
-        f"{source.side.label} and {target.side.label} have the same stamps along {target.name!r} "
+        f"{source.owner} and {target.owner} have the same stamps along {target.name!r} "
         "but other bounds. Pass time=, as in time='MS', to pair them by the periods that they "
         "cover."
     )
     return checked(partial(_require_equal, message), bounds[0], bounds[1])
 
 
-def _factors(own: xr.Variable, other: xr.Variable) -> tuple[float, float]:
-    """What puts one axis' labels in the units of the other's, such as Pa in hPa."""
-    units = own.attrs.get("units"), other.attrs.get("units")
-    if None in units or own.dtype.kind not in "iuf" or str(units[0]).lower().startswith("deg"):
-        return 1, 0
-    return conversion(str(units[0]), str(units[1])) or (1, 0)
+def _coordinate(side: Side, name: Hashable) -> Coordinate:
+    variable, horizontal = side.frame.variables[name], None
+    if variable.dtype.kind in "iuf":
+        horizontal = side.horizontal
+    is_longitude = horizontal is not None and horizontal.on_sphere and name == horizontal.x.name
+    return Coordinate(name, variable, "longitude" if is_longitude else None)
 
 
-def _role(side: Side, dim: Hashable, name: Hashable) -> str | None:
-    horizontal = side.horizontal
-    if horizontal is not None and horizontal.geographic and name == horizontal.x.name:
-        return "longitude"
-    return role_of(name, side.frame.variables[name]) if name == dim else None
+def _labels(side: Side, name: Hashable) -> pd.Index:
+    variable = side.frame.variables[name]
+    return (
+        variable.to_index() if isinstance(variable, xr.IndexVariable) else pd.Index(variable.values)
+    )
 
 
-def _match(source: Side, target: Side, dim: Hashable, names: Any, on_periods: bool) -> Array:
-    own, other = source.frame.variables[names[0]], target.frame.variables[names[1]]
-    indexes = source.index(dim), target.index(dim)
-    if isinstance(indexes[0], pd.MultiIndex) and isinstance(indexes[1], pd.MultiIndex):
-        levels = list(indexes[1].names)
-        index = (
-            indexes[0].reorder_levels(levels)
-            if set(indexes[0].names) == set(levels)
-            else indexes[0]
-        )
-        return index.get_indexer(indexes[1])
-    if holds_dates(own) and holds_dates(other):
-        if on_periods or role_of(dim, other) == "init":
-            return match_dates(own.values, other.values)
-        return match_clocks(Clock(source, names[0]), Clock(target, names[1]))
-    labels = f"{some(own.values)} against {some(other.values)}"
-    if holds_dates(own) or holds_dates(other):
+def _match_distinct(
+    source: Side, target: Side, names: tuple[Hashable, Hashable], dim: Hashable, rule: DateRule
+) -> Array:
+    """Match two variables that hold each label once."""
+    ours, theirs = _coordinate(source, names[0]), _coordinate(target, names[1])
+    are_dated = holds_dates(ours.variable), holds_dates(theirs.variable)
+    if all(are_dated) and not (target.times.is_forecast and names[1] == target.times.start):
+        axes = [
+            (s, TimeAxis(s.frame, n, s.label)) for s, n in zip((source, target), names, strict=True)
+        ]
+        is_start = role_of(names[1], theirs.variable) == role_of(names[0], ours.variable) == "init"
+        return match_axes(axes[0], axes[1], DateRule(on_periods=True) if is_start else rule)
+    labels = f"{some(ours.variable.values)} against {some(theirs.variable.values)}"
+    if any(are_dated) and not all(are_dated):
         raise InputError(
             f"Along {dim!r} only one of {source.label} and {target.label} has dates ({labels}). "
             "Convert the other's with pd.to_datetime(labels, format=...); for years, pass "
             "time='YS'."
         )
-    role = _role(target, dim, names[1]) or _role(source, dim, names[0])
-    scale, offset = _factors(own, other)
-    match = match_labels(
-        own.values if (scale, offset) == (1, 0) else own.values * scale + offset, other.values, role
-    )
-    if match.interleaved:
-        fix = "Bring both to the same step first." if role == "time" else places.INTERP
-        raise InputError(
-            f"{source.label} and {target.label} are on different grids along {dim!r} ({labels}). "
-            f"{fix}"
+    match = match_coordinates(ours, theirs)
+    if match.interleaved and names[1] == dim:
+        is_time = role_of(dim, theirs.variable) == "time"
+        raise places.OtherGrid(
+            f"{source.label} and {target.label} are on different grids along {dim!r} ({labels}).",
+            "Bring both to the same step first." if is_time else None,
         )
     return match.positions
 
 
-def _align_labels(
-    source: Side, target: Side, dim: Hashable, on_periods: bool, into: Alignment
-) -> None:
-    names = _keys(source, target, dim)
-    own, other = source.frame.variables[names[0]], target.frame.variables[names[1]]
-    is_chunked = names != (dim, dim) and (own.chunks is not None or other.chunks is not None)
-    if is_chunked and own.shape == other.shape:
-        message = (
-            f"{source.label} and {target.label} differ in {names[1]!r}: .load() it to match by it."
+def _match_one(
+    source: Side, target: Side, dim: Hashable, names: tuple[Hashable, Hashable], rule: DateRule
+) -> Array:
+    labels = _labels(source, names[0]), _labels(target, names[1])
+    for side, index in zip((source, target), labels, strict=True):
+        require_distinct(index, side.label, dim)
+    if isinstance(labels[0], pd.MultiIndex) and isinstance(labels[1], pd.MultiIndex):
+        levels = list(labels[1].names)
+        is_shuffled = set(labels[0].names) == set(levels)
+        return (labels[0].reorder_levels(levels) if is_shuffled else labels[0]).get_indexer(
+            labels[1]
         )
-        into.guards += checked(partial(_require_equal, message), own, other)
-        return
-    labels = [
-        side.frame.indexes[dim] if name == dim else pd.Index(side.frame.variables[name].values)
-        for side, name in zip((source, target), names, strict=True)
-    ]
-    is_dated = holds_dates(own) and holds_dates(other)
-    if is_dated and calendar_of(own.values) != calendar_of(other.values):
-        equal = False
-    else:
-        equal = (labels[0].is_(labels[1]) or labels[0].equals(labels[1])) and _factors(
-            own, other
-        ) == (1, 0)
-    # Rows of one table are paired whatever their labels.
-    if not (equal and (labels[0].is_(labels[1]) or names != (dim, dim))):
-        for side, index in zip((source, target), labels, strict=True):
-            require_distinct(index, side.label, dim)
-    if equal:
-        guards = _same_periods(Clock(source, names[0]), Clock(target, names[1])) if is_dated else ()
+    return _match_distinct(source, target, names, dim, rule)
+
+
+def _match_rows(
+    source: Side, target: Side, rows: tuple[Rows, Rows], keys: Pairs, rule: DateRule
+) -> Array:
+    """Match rows by columns whose labels may each repeat, such as station and date."""
+    if not rows[0].are_distinct([ours for ours, _ in keys]):
+        named = [str(ours) for ours, _ in keys]
+        raise InputError(
+            f"{source.label} has several rows with the same {examples(named, 8)}. Keep one of "
+            f"each with .drop_duplicates({named}), or if they are of several series, give both "
+            "tables a column 'station' of their ids."
+        )
+    nearest = None
+    if rule.tolerance is not None:
+        nearest = next((pair for pair in keys if pair[1] == rows[1].times.get("time")), None)
+    columns = [np.zeros(source.sizes[rows[0].dim] + target.sizes[rows[1].dim], np.int64)]
+    for pair in keys:
+        if pair != nearest:
+            distinct = [
+                side.with_frame(xr.Dataset(coords={name: own.distinct(name)}))
+                for side, own, name in zip((source, target), rows, pair, strict=True)
+            ]
+            found = np.append(
+                _match_distinct(distinct[0], distinct[1], pair, rows[1].dim, rule), -1
+            )
+            columns.append(
+                np.r_[rows[0].factorized(pair[0])[0], found[rows[1].factorized(pair[1])[0]]]
+            )
+    codes = combined_codes(columns)
+    ours, theirs = np.split(codes, [source.sizes[rows[0].dim]])
+    if nearest is not None and rule.tolerance is not None:
+        dates = [
+            TimeAxis(s.frame, n, s.label).middles
+            for s, n in zip((source, target), nearest, strict=True)
+        ]
+        return nearest_dates(dates[0], dates[1], rule.tolerance, (ours, theirs))
+    row_of_code = np.full(codes.max() + 2, -1)
+    row_of_code[ours[ours >= 0]] = np.flatnonzero(ours >= 0)
+    return row_of_code[theirs]
+
+
+def _are_equal(source: Side, target: Side, names: tuple[Hashable, Hashable]) -> bool:
+    ours, theirs = source.frame.variables[names[0]], target.frame.variables[names[1]]
+    if ours.shape != theirs.shape:
+        return False
+    if ours.chunks and theirs.chunks and ours.data.name == theirs.data.name:
+        return True
+    if not are_in_same_terms(Coordinate(names[0], ours), Coordinate(names[1], theirs)):
+        return False
+    labels = _labels(source, names[0]), _labels(target, names[1])
+    return labels[0].is_(labels[1]) or labels[0].equals(labels[1])
+
+
+def _align_labels(
+    source: Side,
+    target: Side,
+    rows: tuple[Rows, Rows],
+    keys: Pairs,
+    rule: DateRule,
+    into: Alignment,
+) -> None:
+    dim = rows[1].dim
+    is_index = keys == [(dim, dim)]
+    if all(_are_equal(source, target, names) for names in keys):
+        guards: tuple[Any, ...] | None = ()
+        for names in keys:
+            if guards is not None and target.has_dates(names[1]):
+                guards = _same_periods(
+                    TimeAxis(source.frame, names[0], source.label),
+                    TimeAxis(target.frame, names[1], target.label),
+                )
         if guards is not None:
+            # Rows of one table are paired whatever their labels.
+            if is_index and not _labels(source, dim).is_(index := _labels(target, dim)):
+                require_distinct(index, source.label, dim)
             into.guards += guards
             return
-    positions = _match(source, target, dim, names, on_periods)
+    is_plain = len(keys) == 1 and _labels(target, keys[0][1]).is_unique
+    if is_index or (is_plain and _labels(source, keys[0][0]).is_unique):
+        positions = _match_one(source, target, dim, keys[0], rule)
+    else:
+        positions = _match_rows(source, target, rows, keys, rule)
     if (positions < 0).all():
-        fix = "Check the selections and the spelling of the labels."
+        ours, theirs = (
+            some(s.frame[n].values) for s, n in zip((source, target), keys[0], strict=True)
+        )
         raise InputError(
-            f"{source.label} and {target.label} have no label in common along {dim!r}: "
-            f"{some(own.values)} against {some(other.values)}. {fix}"
+            f"{source.label} and {target.label} have no label in common along "
+            f"{' and '.join(repr(name) for _, name in keys)}: {ours} against {theirs}. Check the "
+            "selections and the spelling of the labels."
         )
     into.positions[dim] = positions
+    if not is_index:
+        into.by_columns[dim] = [name for _, name in keys]
 
 
-def align(source: Side, target: Side, on_periods: bool = False) -> Alignment:
-    """Match sides whose dims have common names. `on_periods`: dates start equal periods."""
-    alignment = Alignment()
-    shared = [dim for dim in target.sizes if dim in source.sizes]
-    unlabelled = [dim for dim in shared if None in _keys(source, target, dim)]
-    if (located := places.unlabelled_places(source, target)) is not None:
-        dims = located[1].dims
-        has_ids = [
-            _ids(s, d) is not None or not _only_counts(s.index(d))
-            for s in (source, target)
-            for d in dims
-        ]
-        if not all(has_ids):
-            alignment.by_place = list(dims)
+def align(
+    source: Side, target: Side, rule: DateRule | None = None, settled: Container[Hashable] = ()
+) -> Alignment:
+    """Match sides whose dims have common names. Along `settled` dims they are paired already."""
+    alignment, rule = Alignment(), rule or DateRule()
+    shared = [dim for dim in target.sizes if dim in source.sizes and dim not in settled]
+    rows = {dim: (Rows(source.frame, dim), Rows(target.frame, dim)) for dim in shared}
+    keys = {dim: shared_keys(*rows[dim]) for dim in shared}
+    located = places.unlabelled_places(source, target)
+    if located is not None and set(located[1].dims) <= set(shared):
+        if not all(keys[dim] for dim in located[1].dims):
+            alignment.by_place = list(located[1].dims)
             positions = places.match_places(source, target, *located)
             alignment.positions |= positions or {}
             alignment.guards += () if positions else places.require_same_places(source, target)
     for dim in shared:
         if dim in alignment.by_place:
             continue
-        if dim not in unlabelled:
-            _align_labels(source, target, dim, on_periods, alignment)
+        if not keys[dim] and all(own.has_index for own in rows[dim]):
+            keys[dim] = [(dim, dim)]
+        if keys[dim]:
+            _align_labels(source, target, rows[dim], keys[dim], rule, alignment)
         elif source.sizes[dim] != target.sizes[dim]:
             raise InputError(
                 f"{source.label} has {source.sizes[dim]} values along {dim!r} and {target.label} "
                 f"has {target.sizes[dim]}, and they cannot be matched without labels on both. Add "
                 f"a coordinate with .assign_coords({dim}=...)."
             )
-    if located is not None and located[1].is_grid and not alignment.by_place:
+    if not alignment.by_place and places.need_comparing(source, target, shared, rows):
         alignment.guards += places.require_same_places(*overlap(source, target, alignment))
     return alignment
 

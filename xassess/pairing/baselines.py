@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.labels import match_labels
+from xassess.coords.times import says_valid
 from xassess.errors import InputError, examples
-from xassess.geo.axes import find_time
 from xassess.pairing.conversion import in_units_of
-from xassess.pairing.labels import match_labels
+from xassess.pairing.models import pair_with_baseline
 from xassess.pairing.operands import as_side, conform
+from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.pairer import pair_sides
 from xassess.pairing.side import Side
-
-_OWN_MEMBER = "__member__"
 
 
 def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
@@ -26,14 +25,7 @@ def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
     if pair.models:
         baseline, models = pair.models[position], tuple(pair.models[i] for i in others)
     else:
-        baseline, models = (
-            replace(
-                pair.pred,
-                field=pair.pred.field.take(MODEL, xr.Variable((), position)),
-                frame=pair.frame.isel({MODEL: position}),
-            ),
-            (),
-        )
+        baseline, models = pair.pred.select(MODEL, position), ()
     pred = pair.pred.take(MODEL, others)
     return replace(
         pair, pred=pred, obs=replace(pair.obs, frame=pred.frame), models=models
@@ -41,35 +33,32 @@ def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
 
 
 def _has_times_of(side: Side, other: Side) -> bool:
-    own, theirs = find_time(side.frame), find_time(other.frame)
-    return (
-        own is not None
-        and theirs is not None
-        and side.frame[own].variable.equals(other.frame[theirs].variable)
-    )
+    if not side.has_time or not other.has_time:
+        return False
+    return side.frame.variables[side.time].equals(other.frame.variables[other.time])
 
 
-def _paired_like_the_sides(pair: Pair, side: Side) -> Side:
-    """The baseline through those options of `assess` that concern it."""
-    (pred, obs), options = pair.given, pair.options
+def _options_for(pair: Pair, side: Side) -> Options | None:
+    """Those options of `assess` that concern a baseline, if any do."""
+    options, obs = pair.options, pair.given.obs
     is_grid = side.horizontal is not None and side.horizontal.is_grid
-    has_time = find_time(side.frame) is not None
-    if not (options.interp and is_grid) and not (has_time and options.moves_labels):
-        return side
-    shift = (
-        options.obs_shift
-        if _has_times_of(side, obs)
-        else options.pred_shift
-        if _has_times_of(side, pred)
-        else None
-    )
-    changes: dict[str, Any] = {"pred_shift": shift, "interp": options.interp if is_grid else None}
-    changes |= {name: None for name in ("init", "lead") if getattr(options, name) not in side.frame}
-    if not has_time:
-        changes |= {"time": None, "how": "mean", "min_coverage": None}
-    if side.attrs.get("baseline"):  # made from the observations, so on their valid times
-        changes |= {"init": None, "lead": None, "lead_units": None}
-    return pair_sides(side, obs, replace(options, **changes)).pred
+    moves = options.time, options.obs_shift, options.pred_shift, options.accumulated
+    if not (options.interp and is_grid) and not (
+        side.has_time and any(x is not None for x in moves)
+    ):
+        return None
+    options = replace(options, interp=options.interp if is_grid else None)
+    if not side.has_time:
+        return options.without_time()
+    is_observed = _has_times_of(side, obs) and not side.times.is_forecast
+    is_predicted = any(_has_times_of(side, pred) for pred in pair.given.preds.values())
+    shift = options.obs_shift if is_observed else options.pred_shift if is_predicted else None
+    options = replace(options, pred_shift=shift)
+    if side.times.lead is None or (side.times.valid and says_valid(side.frame, side.times.valid)):
+        options = replace(options, init=None, lead=None, lead_units=None)
+    if options.time is not None and options.how is None and len(pair.resampled) == 1:
+        options = replace(options, how=pair.resampled[0].how)
+    return options
 
 
 def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair, Side]:
@@ -95,7 +84,10 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
             if s is not None and given in s
         )
         given = Side.of(source[given], "baseline", source)
-    side = _paired_like_the_sides(pair, as_side(pair, given, "baseline").as_numbers())
+    side = as_side(pair, given, "baseline").as_numbers()
+    side = side.with_period_of(pair.obs)
+    if (options := _options_for(pair, side)) is not None:
+        pair, side = pair_with_baseline(pair, side, options)
     levels = side.index("quantile"), pair.pred.index("quantile")
     if (
         levels[0] is not None
@@ -105,11 +97,6 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
         raise InputError(
             f"The baseline has the quantiles {examples(levels[0], 8)}, and needs the model's."
         )
-    # An ensemble's members have nothing to do with the model's.
-    side = side.rename({member: _OWN_MEMBER} if member in side.sizes else {})
-    side, guards = conform(
-        pair, side, "baseline", may_lack=True, may_add_dims=_OWN_MEMBER in side.sizes
-    )
-    side = replace(side, field=side.field.rename({_OWN_MEMBER: member}))
-    side = in_units_of(replace(side, frame=pair.frame), pair.obs, pair.options.units)[0]
+    side, guards = conform(pair, side, "baseline", may_lack=True, apart=[member])
+    side = in_units_of(side.with_frame(pair.frame), pair.obs, pair.options.units)[0]
     return replace(pair, guards=pair.guards + guards), side

@@ -5,13 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from xassess.coords.calendars import DAY, month_numbers, month_starts
+from xassess.coords.units import conversion, is_difference, months_in_rate, needs_molar_mass
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Stored
-from xassess.geo.axes import find_time
-from xassess.geo.calendars import DAY, holds_dates, month_numbers, month_starts
-from xassess.pairing.clock import Clock
 from xassess.pairing.side import Side
-from xassess.units import conversion, months_in_rate
 
 _PINT_MONTH = 365.25 * DAY / 12
 
@@ -23,23 +21,28 @@ def _affine(scale: float, offset: float, values: Array) -> Array:
 
 def _calendar_lengths(side: Side, have: int, want: int) -> Stored | None:
     """What corrects a rate per mean month, or year, to the month or year of each value."""
-    time = find_time(side.frame)
-    if bool(have) == bool(want) or time is None or not holds_dates(side.frame.variables[time]):
+    if bool(have) == bool(want) or not side.has_time or (axis := side.times.axis) is None:
         return None
-    clock, months = Clock(side, time), have or want
-    if clock.step and clock.step.months > months:
+    months = have or want
+    if axis.step and axis.step.months > months:
         return None
-    first = month_numbers(clock.middles) // months * months
-    lengths = (month_starts(first + months, clock.dates) - month_starts(first, clock.dates)) / (
+    first = month_numbers(axis.middles) // months * months
+    lengths = (month_starts(first + months, axis.dates) - month_starts(first, axis.dates)) / (
         months * _PINT_MONTH
     )
-    return Stored(1 / lengths if have else lengths, clock.stamps.dims)
+    return Stored(1 / lengths if have else lengths, axis.stamps.dims)
 
 
 def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | None]:
     """The side as `units=` would have it, and a note if that changed anything."""
     have, want = side.units, obs.units
-    if have is None or want is None or (factors := conversion(have, want)) == (1, 0):
+    if have is None or want is None or have == want:
+        return side, None
+    factors = conversion(have, want)
+    if factors is not None and (is_difference(side.attrs) or is_difference(obs.attrs)):
+        stated = [s.attrs.get("units_metadata", "") for s in (side, obs)]
+        factors = None if any("on_scale" in str(text) for text in stated) else (factors[0], 0)
+    if factors == (1, 0):
         return side, None
     if how == "ignore":
         return side, f"units ignored: pred in {have}, obs in {want}"
@@ -51,10 +54,16 @@ def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | Non
             field = Derived(np.multiply, (field, lengths))
         attrs = {**side.attrs, "units": want}
         return replace(
-            side, field=field, attrs=attrs, dtype=np.dtype(float)
+            side, field=field, attrs=attrs, dtype=np.dtype(float), period=obs.period
         ), f"pred converted from {have} to {want}"
-    role = side.label.split()[0]
-    convert = f"Pass units='convert' to put {role} in the observations' units, or"
+    if needs_molar_mass(have, want):
+        raise InputError(
+            f"{side.label} is in {have!r} and {obs.label} in {want!r}. They cannot be converted "
+            "without the molar mass of the gas and the density of the air: at 20 °C, 1 ppb is the "
+            "molar mass in g/mol over 24.06, in µg m-3. Convert one side so, and set its "
+            "attrs['units']."
+        )
+    convert = f"Pass units='convert' to put {side.role} in the observations' units, or"
     correct = "They cannot be converted. Correct the attribute, or pass"
     raise InputError(
         f"{side.label} is in {have!r} and {obs.label} in {want!r}. "

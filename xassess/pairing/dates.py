@@ -1,109 +1,182 @@
-"""Matching two time axes by date, and refusing those that mean different periods."""
+"""Which times of two sides meet, and refusing those that mean different periods."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from xassess.errors import InputError
+from xassess.coords import calendars
+from xassess.coords.axes import bounds_name
+from xassess.coords.calendars import DAY, HOUR, MONTH_NAMES, Step, calendar_of, duration_name
+from xassess.coords.matching import fall_between, match_dates, nearest_dates
+from xassess.coords.periods import TimeAxis, is_accumulated, is_stamped_by_cmor, stated_method
+from xassess.errors import InputError, some
 from xassess.fields import Array
-from xassess.geo.calendars import (
-    DAY,
-    HOUR,
-    MONTH_NAMES,
-    Step,
-    calendar_of,
-    in_calendar,
-    month_numbers,
-    month_starts,
-    to_ticks,
-)
-from xassess.pairing.clock import Clock
-from xassess.pairing.labels import match_numbers
-from xassess.pairing.report import some
+from xassess.pairing.options import Options
+from xassess.pairing.side import Side
 
 
-def period_name(*clocks: Clock, at_least: Step | None = None) -> str:
-    """The `time=` that would bring these clocks together: that of the longest step."""
-    clock = max(clocks, key=lambda clock: clock.step.length if clock.step else 0)
-    step = max(clock.step or Step(ticks=DAY), at_least or Step(), key=lambda step: step.length)
+class DateRule(NamedTuple):
+    """How loosely dates are matched."""
+
+    #: Whether both sides are known to be on the starts of the same periods.
+    on_periods: bool = False
+    #: In ticks: each date meets the nearest that is at most this far off.
+    tolerance: int | None = None
+
+
+def period_name(*axes: TimeAxis, at_least: Step | None = None) -> str:
+    """The `time=` that would bring these axes together: that of the longest step."""
+    axis = max(axes, key=lambda axis: axis.step.length if axis.step else 0)
+    step = max(axis.step or Step(ticks=DAY), at_least or Step(), key=lambda step: step.length)
     if not step.months:
-        unit, size = ("D", DAY) if step.ticks >= DAY else ("h", HOUR)
-        count = max(step.ticks // size, 1)
-        return unit if count == 1 else f"{count}{unit}"
+        return (
+            duration_name(step.ticks)
+            .replace("1D", "D", step.ticks == DAY)
+            .replace("1h", "h", step.ticks == HOUR)
+        )
     name = {1: "MS", 3: "QS", 12: "YS"}.get(step.months, f"{step.months}MS")
-    month = month_numbers(clock.starts.ravel()[:1])
-    is_start = to_ticks(clock.starts.ravel()[:1]) == month_starts(month, clock.dates)
-    is_anchored = step == clock.step and is_start.item() and month.item() % np.gcd(step.months, 12)
+    first = axis.starts.ravel()[:1]
+    month = calendars.month_numbers(first)
+    is_start = calendars.to_ticks(first) == calendars.month_starts(month, first)
+    is_anchored = step == axis.step and is_start.item() and month.item() % np.gcd(step.months, 12)
     return f"{name}-{MONTH_NAMES[month.item() % 12]}" if is_anchored else name
 
 
-def require_comparable_days(source: Clock, target: Clock, step: Step | None) -> None:
-    calendars = calendar_of(source.dates), calendar_of(target.dates)
-    if calendars.count("360_day") == 1 and not (step and step.months):
+def require_comparable_days(source: TimeAxis, target: TimeAxis, step: Step | None) -> None:
+    names = calendar_of(source.dates), calendar_of(target.dates)
+    if names.count("360_day") == 1 and not (step and step.months):
         raise InputError(
-            f"The days of a 360_day calendar are not real dates: {source.side.label} has the "
-            f"calendar {calendars[0]} along {source.name!r} and {target.side.label} has "
-            f"{calendars[1]}. Compare months with time='MS'."
+            f"The days of a 360_day calendar are not real dates: {source.owner} has the "
+            f"calendar {names[0]} along {source.name!r} and {target.owner} has "
+            f"{names[1]}. Compare months with time='MS'."
         )
 
 
-def match_dates(source: Array, target: Array) -> Array:
-    """For dates of any shape, the position of the same year, month, day and hour, or -1."""
-    ticks, exists = in_calendar(source, target)
-    usable = np.flatnonzero(exists)
-    if not len(usable):
-        return np.full(target.shape, -1)
-    wanted, inverse = np.unique(to_ticks(target), return_inverse=True)
-    positions = match_numbers(ticks[usable], wanted).positions
-    # Rounding is a share of the step, which for sparse dates could reach into another hour.
-    found = (positions >= 0) & (np.abs(ticks[usable[positions]] - wanted) < HOUR // 6)
-    return np.where(found, usable[positions], -1)[inverse].reshape(target.shape)
+def _shifts(axis: TimeAxis) -> str:
+    """The two shifts that say whether a side's stamps start or end their periods."""
+    role, step = axis.owner.split()[0], axis.step or Step(ticks=DAY)
+    if role not in ("pred", "obs"):
+        return f"once the stamps start their periods, del data[{axis.name!r}].attrs['bounds']"
+    back = f"{step.months}MS" if step.months else duration_name(step.ticks)
+    return (
+        f"{role}_shift='0h' if stamps start their period, or {role}_shift='-{back}' if they end it"
+    )
 
 
-def ends_its_period(clock: Clock) -> bool:
-    if clock.bounds is None or not clock.step or clock.step.length < DAY:
-        return False
-    return bool((to_ticks(clock.dates) == clock.bounds[:, 1]).all())
+def require_known_months(axis: TimeAxis) -> None:
+    """Refuse monthly or longer values on a period's edge, whose bounds were left behind."""
+    if axis.lacks_bounds_of(months=True):
+        raise axis.unknown_periods(_shifts(axis))
 
 
-def match_clocks(source: Clock, target: Clock) -> Array:
-    """For each of the target's values the source's that covers the same period, or -1."""
-    for clock in (source, target):
-        clock.require_known_periods()
-    steps = source.step, target.step
-    owners = f"{source.side.label} and {target.side.label}"
-    labels = f"{some(source.dates)} against {some(target.dates)}"
-    period = period_name(source, target)
-    fix = f"Pass time={period!r} to bring both to that period (how='sum' for totals)"
-    if None not in steps and steps[0] != steps[1]:
-        raise InputError(
-            f"{owners} have different steps along {target.name!r}, {steps[0]} and {steps[1]} "
-            f"({labels}). {fix}, or select the same dates on both sides."
-        )
-    require_comparable_days(source, target, steps[0] or steps[1])
-    if source.bounds is not None and target.bounds is not None:
-        positions = match_dates(source.starts, target.starts)
-    else:
-        positions = match_dates(source.dates, target.dates)
-        for clock in filter(ends_its_period, (source, target)):
+def require_known_days(side: Side, other: Side, options: Options) -> None:
+    """Refuse stamps of a day or longer whose attrs say that they may end their period."""
+    is_grib = is_accumulated(side.attrs) and options.shift_of(side.role) is None
+    if not side.has_time or not other.has_time or side.times.is_forecast or side.times.undecided:
+        return
+    axis = side.times.axis
+    if axis is None or not (is_grib or axis.absent_bounds):
+        return
+    theirs = None if other.times.undecided else other.times.axis
+    if axis.lacks_bounds_of(months=False) and not is_stamped_by_cmor(side.attrs):
+        named = None if theirs is None else bounds_name(theirs.stamps)
+        if named != axis.absent_bounds:
+            raise axis.unknown_periods(_shifts(axis))
+    if is_grib and axis.bounds is None and axis.step and axis.step.length >= DAY:
+        is_alike = is_accumulated(other.attrs) and theirs is not None and theirs.step == axis.step
+        if not (is_alike and theirs and (match_dates(theirs.dates, axis.dates) >= 0).any()):
             raise InputError(
-                f"{clock.side.label} is stamped at the end of its time bounds, and the other side "
-                f"has none. {fix}; the bounds then place each value, and no shift is needed."
+                f"{side.label} holds GRIB totals with a step of {axis.step}. GRIB stamps the end "
+                "of a period, but resample stamps its start and keeps the attribute. Pass "
+                f"{_shifts(axis)}."
             )
-    if fall_between(source.middles, target.middles[positions < 0], steps[0] or steps[1]):
+
+
+def _are_readings(side: Side, axis: TimeAxis) -> bool:
+    """Whether sparse values seem to be single readings, not means or totals of their step."""
+    if axis.bounds is not None or stated_method(side.attrs) or not axis.step or axis.step.months:
+        return False
+    is_off_the_hour = axis.step.length >= DAY and bool((axis.ticks % HOUR).any())
+    return axis.is_irregular or is_off_the_hour or axis.step.length >= 2 * DAY
+
+
+def settling_advice(*sides: tuple[Side, TimeAxis], at_least: Step | None = None) -> str:
+    """The options that bring times of other steps or stamps together, the likelier one first."""
+    axes = [axis for _, axis in sides]
+    gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in axes]
+    sparser = sides[int(np.argmax(gaps))]
+    tolerance = f"tolerance={duration_name(min(*gaps, 366 * DAY) / 2)!r}"
+    nearest = "to pair each reading with the nearest value of the other side"
+    if any(axis.is_irregular for axis in axes):
+        return f"Pass {tolerance} {nearest}"
+    period = f"time={period_name(*axes, at_least=at_least)!r}"
+    if _are_readings(*sparser):
+        return f"Pass {tolerance} {nearest}, or {period} if they are means of their step"
+    advice = f"Pass {period} to bring both to that period (how='sum' for totals)"
+    is_monthly = any(axis.step and axis.step.months for axis in axes)
+    return advice if is_monthly else f"{advice}, {tolerance} if they are single readings"
+
+
+def match_axes(
+    source: tuple[Side, TimeAxis], target: tuple[Side, TimeAxis], rule: DateRule
+) -> Array:
+    """For each of the target's times the source's that covers the same period, or -1."""
+    ours, theirs = source[1], target[1]
+    if rule.on_periods:
+        return match_dates(ours.dates, theirs.dates)
+    for axis in (ours, theirs):
+        require_known_months(axis)
+    if rule.tolerance is not None:
+        require_comparable_days(ours, theirs, None)
+        return nearest_dates(ours.middles, theirs.middles, rule.tolerance)
+    steps = ours.step, theirs.step
+    owners = f"{ours.owner} and {theirs.owner}"
+    labels = f"{some(ours.dates)} against {some(theirs.dates)}"
+    is_irregular = ours.is_irregular or theirs.is_irregular
+    if None not in steps and steps[0] != steps[1] and not is_irregular:
         raise InputError(
-            f"{owners} are stamped differently along {target.name!r} ({labels}). {fix}, or move "
-            "one side's stamps with obs_shift= or pred_shift=."
+            f"{owners} have different steps along {theirs.name!r}, {steps[0]} and {steps[1]} "
+            f"({labels}). {settling_advice(source, target)}, or select the same dates on both "
+            "sides."
+        )
+    require_comparable_days(ours, theirs, steps[0] or steps[1])
+    if ours.bounds is not None and theirs.bounds is not None:
+        positions = match_dates(ours.starts, theirs.starts)
+    else:
+        positions = match_dates(ours.dates, theirs.dates)
+        for axis in (ours, theirs):
+            if axis.ends_its_periods:
+                raise InputError(
+                    f"{axis.owner} is stamped at the end of its time bounds, and the other side "
+                    f"has none. Pass time={period_name(ours, theirs)!r}; the bounds then place "
+                    "each value, and no shift is needed."
+                )
+    if is_irregular:
+        require_no_near_misses(source, target, positions)
+    elif fall_between(ours.middles, theirs.middles[positions < 0], steps[0] or steps[1]):
+        raise InputError(
+            f"{owners} are stamped differently along {theirs.name!r} ({labels}). "
+            f"{settling_advice(source, target)}, or move one side's stamps with obs_shift= or "
+            "pred_shift=."
         )
     return positions
 
 
-def fall_between(dates: Array, unmatched: Array, step: Step | None) -> bool:
-    """Whether any of `unmatched` lies within a step of one of `dates`."""
-    if step is None or not len(unmatched):
-        return False
-    ticks, exists = in_calendar(dates, unmatched)
-    line = np.concatenate([[-(2**62)], np.sort(ticks[exists]), [2**62]])
-    alone = to_ticks(unmatched)
-    after = np.searchsorted(line, alone)
-    return bool(
-        (np.minimum(line[after] - alone, alone - line[after - 1]) < 0.75 * step.length).any()
-    )
+def require_no_near_misses(
+    source: tuple[Side, TimeAxis], target: tuple[Side, TimeAxis], positions: Array
+) -> None:
+    """Refuse irregular times of which the sparser side's fall between those of the other."""
+    ours, theirs = source[1], target[1]
+    gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in (ours, theirs)]
+    if gaps[0] > gaps[1]:
+        dense, alone = theirs, np.delete(ours.dates, positions[positions >= 0])
+    else:
+        dense, alone = ours, theirs.dates[positions < 0]
+    # Two sides on one lattice, each with absent steps, only overlap.
+    is_one_lattice = ours.step == theirs.step and ours.step and ours.step.length >= HOUR
+    if not is_one_lattice and fall_between(dense.dates.ravel(), alone, Step(ticks=int(min(gaps)))):
+        raise InputError(
+            f"{ours.owner} and {theirs.owner} are at irregular times along {theirs.name!r} "
+            f"({some(ours.dates.flat)} against {some(theirs.dates.flat)}). "
+            f"{settling_advice(source, target)}."
+        )

@@ -7,27 +7,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.axes import get_variable, is_member
+from xassess.coords.times import as_valid_time
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
-from xassess.geo.axes import find_time
+from xassess.pairing import forecasts
 from xassess.pairing.align import align
+from xassess.pairing.dates import DateRule
+from xassess.pairing.names import common_names
 from xassess.pairing.operands import conform
 from xassess.pairing.options import Options
-from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.pairer import pair_sides
+from xassess.pairing.pair import MODEL, Pair, Sides
+from xassess.pairing.pairer import start_pair
 from xassess.pairing.report import DimPairing, Extent
-from xassess.pairing.variables import Sides
+from xassess.pairing.side import Side
+from xassess.pairing.steps import over_common_steps
 
-MEMBER_NAMES = {
-    "member",
-    "members",
-    "number",
-    "realization",
-    "realisation",
-    "ensemble",
-    "ens",
-    "member_id",
-}
+_BASELINE = "__baseline__"
 _EVERY_MODEL = "__every_model__"
 
 
@@ -66,58 +62,86 @@ def _has_same_labels(pair: Pair, other: Pair) -> bool:
 
 def _narrowed(pair: Pair, other: Pair) -> Pair:
     """The pair on those of its labels that the other has too, in that one's order."""
-    alignment = align(pair.pred, other.pred, on_periods=True)
+    alignment = align(pair.pred, other.pred, DateRule(on_periods=True))
     pred, obs = pair.pred, pair.obs
     for dim, positions in alignment.positions.items():
         found = positions[positions >= 0]
         pred, obs = pred.take(dim, found), obs.take(dim, found) if dim in obs.sizes else obs
-    return replace(pair, pred=pred, obs=replace(obs, frame=pred.frame))
+    return replace(pair, pred=pred, obs=obs.with_frame(pred.frame))
 
 
-def _on_valid_time(pair: Pair, starts: Hashable, valid: Hashable) -> Pair:
-    """A forecast of one lead as a plain series, labelled by its valid times."""
-    time = next(name for name, dim in pair.aliases.items() if dim == starts)
-    frame = pair.frame.drop_vars([valid]).assign_coords({starts: pair.frame[valid].values})
-    names = {} if starts == time else {starts: time}
-    pred, obs = (replace(side, frame=frame).rename(names) for side in (pair.pred, pair.obs))
+def _renamed(pair: Pair, pred: Side, obs: Side, names: dict[Hashable, Hashable]) -> Pair:
+    """The pair with these sides, whose dims have other names."""
     dims = {names.get(dim, dim): own for dim, own in pair.report.dims.items()}
-    observed = tuple(names.get(dim, dim) for dim in pair.observed_dims)
-    report = replace(pair.report, dims=dims)
     return replace(
         pair,
         pred=pred,
         obs=obs,
-        observed_dims=observed,
-        aliases=names,
-        report=report,
-        forecast=None,
+        observed_dims=tuple(names.get(dim, dim) for dim in pair.observed_dims),
+        aliases={old: names.get(new, new) for old, new in pair.aliases.items()} | names,
+        report=replace(pair.report, dims=dims),
+        scalar_dims=tuple(names.get(dim, dim) for dim in pair.scalar_dims),
     )
+
+
+def _as_series(pair: Pair) -> Pair:
+    """A forecast of one lead as a plain series, labelled by its valid times."""
+    pred, obs = forecasts.as_series(pair.pred), forecasts.as_series(pair.obs)
+    time = pair.given.obs.time if pair.given.obs.time in pair.given.obs.sizes else pred.time
+    names = {pred.time: time}
+    return _renamed(pair, pred.rename(names), obs.rename(names), {pair.times.start_dim: time})
 
 
 def _like_forecast(pair: Pair, forecast: Pair) -> Pair:
     """A prediction on plain time, read at a forecast's valid times."""
-    series = pair.pred.frame[find_time(pair.frame)].assign_attrs(standard_name="time")
-    side, guards = conform(
-        forecast, pair.pred.with_coords({series.name: series}), "pred", may_lack=True
+    series = pair.pred.with_frame(as_valid_time(pair.frame, pair.pred.time))
+    own = [dim for dim in series.sizes if dim not in pair.obs.sizes and dim != pair.times.lead_dim]
+    side, guards = conform(forecast, series, "pred", may_lack=True, apart=own)
+    theirs = forecast.pred.sizes.keys() - forecast.obs.sizes.keys()
+    frame = forecast.frame.drop_dims(theirs, errors="ignore").drop_vars(own, errors="ignore")
+    frame = frame.assign_coords(
+        {dim: series.frame[dim].variable for dim in own if dim in series.frame}
     )
-    pred = replace(side, frame=forecast.frame)
-    return replace(forecast, pred=pred, guards=pair.guards + guards)
+    dims = {dim: report for dim, report in forecast.report.dims.items() if dim not in theirs}
+    report = replace(forecast.report, dims={dim: pair.report.dims[dim] for dim in own} | dims)
+    pred, obs = side.with_frame(frame), forecast.obs.with_frame(frame)
+    return replace(forecast, pred=pred, obs=obs, guards=pair.guards + guards, report=report)
+
+
+def _with_names_of(pair: Pair, other: Pair) -> Pair:
+    """With the other's names for start dates, leads and members."""
+    names = common_names(pair.pred, other.pred)
+    members = [
+        [dim for dim in p.pred.sizes if is_member(dim) and dim not in p.obs.sizes]
+        for p in (pair, other)
+    ]
+    names |= dict(zip(*members, strict=False))
+    names = {old: new for old, new in names.items() if old != new}
+    if not names:
+        return pair
+    pred = pair.pred.rename(names)
+    return _renamed(pair, pred, pair.obs.rename(names), names)
 
 
 def _on_one_kind_of_time(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     """Models are compared at the same valid times, whichever of them are forecasts."""
-    pairs = {
-        label: _on_valid_time(pair, *pair.forecast)
-        if pair.forecast and pair.frame[pair.forecast[1]].ndim == 1
-        else pair
-        for label, pair in pairs.items()
-    }
-    if (forecast := next((pair for pair in pairs.values() if pair.forecast), None)) is None:
-        return pairs
-    return {
-        label: pair if pair.forecast else _like_forecast(pair, forecast)
-        for label, pair in pairs.items()
-    }
+    first = next(iter(pairs.values()))
+    if not all(forecasts.have_one_lead(first.pred, pair.pred) for pair in pairs.values()):
+        pairs = {
+            label: _as_series(pair)
+            if pair.times.is_forecast and pair.times.lead_dim is None and pair.times.start_dim
+            else pair
+            for label, pair in pairs.items()
+        }
+    if (forecast := next((p for p in pairs.values() if p.times.is_forecast), None)) is not None:
+        pairs = {
+            label: pair
+            if pair.times.is_forecast or not pair.pred.has_time
+            else _like_forecast(pair, forecast)
+            for label, pair in pairs.items()
+        }
+    widest = forecast or max(pairs.values(), key=lambda pair: len(pair.sizes))
+    return {label: _with_names_of(pair, widest) for label, pair in pairs.items()}
 
 
 def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
@@ -125,7 +149,7 @@ def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     sizes: dict[Hashable, set[int]] = {}
     for pair in pairs.values():
         for dim in pair.pred.sizes.keys() - pair.obs.sizes.keys():
-            if str(dim).lower() in MEMBER_NAMES:
+            if is_member(dim):
                 sizes.setdefault(dim, set()).add(pair.sizes[dim])
 
     def filled(pair: Pair, dim: Hashable, n: int) -> Pair:
@@ -143,7 +167,8 @@ def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     return pairs
 
 
-def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
+def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
+    """The predictions side by side, against the observations of the pair `observed_by`."""
     pairs = _with_all_members(pairs)
     first, *rest = pairs.values()
     widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
@@ -164,17 +189,16 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
             first = _narrowed(first, other)
         rest = [_narrowed(other, first) for other in rest]
     each = [first, *rest]
-    valid = [pair.frame.variables[pair.forecast[1]] for pair in each if pair.forecast]
-    if not all(own.broadcast_equals(valid[0]) for own in valid):
-        raise InputError(
-            "The predictions have the same start dates and leads but other valid times."
-        )
+    guards = tuple(guard for pair in each for guard in pair.guards)
+    for other in rest:
+        if first.times.is_forecast:
+            guards += forecasts.require_same_valid_times(first.pred, other.pred)
     widest = max(each, key=lambda pair: len(pair.sizes))
     frame = widest.frame.assign_coords({MODEL: list(pairs)})
     models = tuple(pair.pred for pair in each)
     stacked = stack([model.field for model in models], MODEL)
     pred = replace(first.pred, label="pred", field=stacked, frame=frame)
-    obs = replace(widest.obs, frame=frame)
+    obs = each[list(pairs).index(observed_by)].obs.with_frame(frame)
 
     labels = Extent(len(pairs), list(pairs))
     dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
@@ -196,7 +220,6 @@ def _stacked(pairs: dict[Hashable, Pair]) -> Pair:
         notes=_merged(notes, len(pairs)),
     )
     aliases = {old: new for pair in each for old, new in pair.aliases.items()}
-    guards = tuple(guard for pair in each for guard in pair.guards)
     return replace(
         widest, pred=pred, obs=obs, aliases=aliases, guards=guards, report=report, models=models
     )
@@ -212,9 +235,65 @@ def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]
     )
 
 
-def pair_models(sides: Sides, options: Options) -> Pair:
+def _require_named_axes(preds: list[Side], options: Options) -> None:
+    """`init=` and `lead=` must name a variable of some prediction, if not of all."""
+    for argument in ("init", "lead"):
+        name = getattr(options, argument)
+        known = [pred.frame if pred.source is None else pred.source for pred in preds]
+        if name is not None and not any(name in ds.variables for ds in known):
+            get_variable(known[0], name, argument)
+
+
+def _pair_all(
+    sides: Sides, options: Options, baseline: tuple[Side, Options] | None = None
+) -> tuple[Pair, Pair | None]:
+    """The pair of all predictions, and that of a baseline, whose gaps then count for `time=`."""
     obs, stated = sides.obs, [pred.units for pred in sides.preds.values() if pred.units]
     if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
-    pairs = {label: pair_sides(pred, obs, options) for label, pred in sides.preds.items()}
-    return pairs[None] if None in pairs else _stacked(_on_one_kind_of_time(pairs))
+    _require_named_axes(list(sides.preds.values()), options)
+    has_lead = any(
+        pred.times.lead is not None or options.lead in pred.frame for pred in sides.preds.values()
+    )
+    pairs = {}
+    for label, pred in sides.preds.items():
+        # Beside a forecast, a model without a lead is on valid times.
+        is_series = has_lead and pred.times.lead is None and options.lead not in pred.frame
+        pairs[label] = start_pair(pred, obs, replace(options, init=None) if is_series else options)
+    if baseline is not None:
+        pairs[_BASELINE] = start_pair(baseline[0], obs, baseline[1])
+    observed_by = max(
+        sides.preds,
+        key=lambda label: (
+            pairs[label].times.is_forecast,
+            len(pairs[label].pending),
+            len(pairs[label].obs.sizes),
+        ),
+    )
+    pairs = over_common_steps(pairs)
+    of_baseline = pairs.pop(_BASELINE, None)
+    pair = pairs[None] if None in pairs else _stacked(_on_one_kind_of_time(pairs), observed_by)
+    if pair.given.preds is not sides.preds:
+        pair = replace(pair, given=sides, options=options)
+    return pair, of_baseline
+
+
+def pair_models(sides: Sides, options: Options) -> Pair:
+    return _pair_all(sides, options)[0]
+
+
+def on_circle(pair: Pair, period: float | None) -> Pair:
+    """The same pair of directions. It is made afresh, since pairing may have averaged them."""
+    obs = replace(pair.given.obs, period=period)
+    preds = {label: replace(pred, period=None) for label, pred in pair.given.preds.items()}
+    return pair_models(Sides(obs, preds), pair.options)
+
+
+def pair_with_baseline(pair: Pair, baseline: Side, options: Options) -> tuple[Pair, Side]:
+    """A baseline that has gone through these options, and the pair on the steps that it has too."""
+    alone = start_pair(baseline, pair.given.obs, options)
+    if not alone.pending:
+        return pair, alone.pred
+    again, of_baseline = _pair_all(pair.given, pair.options, (baseline, options))
+    assert of_baseline is not None
+    return again, of_baseline.pred

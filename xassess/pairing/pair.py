@@ -3,26 +3,28 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from xassess.errors import InputError
+from xassess.coords.areas import CellAreas, find_areas
+from xassess.coords.times import Times, times_along
 from xassess.fields import Stored
-from xassess.geo.axes import find_axis, find_time, role_of
-from xassess.geo.calendars import (
-    DAY,
-    holds_dates,
-    to_ticks,
-)
-from xassess.pairing.clock import Clock
-from xassess.pairing.dates import ends_its_period
+from xassess.pairing.dates import DateRule
 from xassess.pairing.options import Options
-from xassess.pairing.report import Pairing, some
+from xassess.pairing.periods import Resampling
+from xassess.pairing.report import Pairing
 from xassess.pairing.side import Side
 
 MODEL = "model"
+
+
+class Sides(NamedTuple):
+    """One observed variable, and its predictions by model label, which is None for a lone one."""
+
+    obs: Side
+    preds: dict[Hashable, Side]
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,13 @@ class Pair:
     guards: tuple[Any, ...]
     options: Options
     report: Pairing
-    #: The prediction and the observations as they came.
-    given: tuple[Side, Side]
-    #: The dim of start dates and the coordinate of valid times, if obs was read at those.
-    forecast: tuple[Hashable, Hashable] | None = None
+    #: The observations and the predictions as they came.
+    given: Sides
+    #: What `time=` has done, in order, and what it has still to do.
+    resampled: tuple[Resampling, ...] = ()
+    pending: tuple[Resampling, ...] = ()
+    #: Dims of one label that were scalars in both sides, and are again in results.
+    scalar_dims: tuple[Hashable, ...] = ()
     #: The predictions that `pred` stacks, if it was made of several.
     models: tuple[Side, ...] = ()
 
@@ -54,54 +59,42 @@ class Pair:
     def sizes(self) -> dict[Hashable, int]:
         return {**self.pred.sizes, **self.obs.sizes}
 
-    def times_along(self, dims: Iterable[Hashable]) -> xr.Variable | None:
-        """The times that run along one of `dims`; of a forecast, its start dates."""
-        variables, time, dims = self.frame.variables, find_time(self.frame), set(dims)
-        names = [self.forecast[0]] if self.forecast else []
-        names += [find_axis(self.frame, "init")] if time is None or variables[time].ndim > 1 else []
-        for name in (*names, time, *(variables[time].dims if time else ())):
-            times = variables.get(name)
-            if times is None or times.ndim != 1 or times.dims[0] not in dims:
-                continue
-            times = times.to_base_variable().compute()
-            if times.dtype.kind in "iufm" or holds_dates(times):
-                return times
-            if name == time:
-                raise InputError(
-                    f"{name!r} holds text like {some(times.values)}, whose order in time is not "
-                    "known. Convert it with pd.to_datetime(labels, format=...)."
-                )
-        if time is not None and (own := dims & set(variables[time].dims)):
-            return variables[time][{d: 0 for d in variables[time].dims if d not in own}].compute()
-        for dim in self.sizes:
-            if dim in dims and role_of(dim) in ("time", "init"):
-                return xr.Variable((dim,), np.arange(self.sizes[dim]))
-        return None
+    @property
+    def given_pred(self) -> Side:
+        """The first prediction as it came."""
+        return next(iter(self.given.preds.values()))
+
+    @property
+    def date_rule(self) -> DateRule:
+        """How the dates of weights, labels and baselines meet the pair's."""
+        return DateRule(tolerance=self.options.tolerance_ticks)
 
     @cached_property
-    def dated_frame(self) -> xr.Dataset:
-        """The frame for telling months or seasons: stamps that end their bounds move into them."""
-        time = find_time(self.frame)
-        if (
-            time is None
-            or (clock := Clock(self.obs, time)).stored_bounds is None
-            or not holds_dates(clock.stamps)
-        ):
-            return self.frame
-        may_end = not (to_ticks(clock.dates) % DAY).any() and ends_its_period(clock)
-        return (
-            self.frame.assign_coords({time: (clock.stamps.dims, clock.middles)})
-            if may_end
-            else self.frame
-        )
+    def times(self) -> Times:
+        return Times.of(self.frame, "The data", tuple(self.sizes))
+
+    @property
+    def index_of_starts(self) -> Any:
+        """The start dates that the forecast came with."""
+        dim = self.times.start_dim
+        index = self.given_pred.index(dim)
+        return self.pred.index(dim) if index is None else index
+
+    @cached_property
+    def areas(self) -> CellAreas | None:
+        return find_areas(self.frame)
+
+    def times_along(self, dims: Iterable[Hashable]) -> xr.Variable | None:
+        """The times that order the values along one of `dims`; of a forecast, its start dates."""
+        return times_along(self.times, {dim: self.sizes[dim] for dim in dims if dim in self.sizes})
 
     def has_variable(self, name: str) -> bool:
         """Whether a modifier could be given this name, as of a variable or a part of its dates."""
-        known = (self.frame, self.obs.source, self.pred.source)
+        known, base = (self.frame, self.obs.source, self.pred.source), name.partition(".")[0]
+        if self.times.means_valid_time(base) or (base == "init" and self.times.is_forecast):
+            return True
         return any(
-            ds is not None and own in ds.variables
-            for ds in known
-            for own in (name, name.partition(".")[0])
+            ds is not None and (name in ds.variables or base in ds.variables) for ds in known
         )
 
     def placeholder(self) -> xr.DataArray:
@@ -110,8 +103,11 @@ class Pair:
         A table's column keeps its name and values, by which folds tell renumbered rows.
         """
         sizes = self.sizes
-        coords = self.frame.drop_dims([dim for dim in self.frame.dims if dim not in sizes]).coords
-        field = self.obs.field
+        frame = self.frame.drop_dims([dim for dim in self.frame.dims if dim not in sizes])
+        field, attrs = self.obs.field, dict(self.frame.attrs)
         if len(sizes) == 1 and isinstance(field, Stored) and not field.is_lazy and field.sizes:
-            return xr.DataArray(field.gathered({}), coords, tuple(sizes), self.obs.name)
-        return xr.DataArray(np.broadcast_to(0.0, tuple(sizes.values())), coords, tuple(sizes))
+            return xr.DataArray(
+                field.gathered({}), frame.coords, tuple(sizes), self.obs.name, attrs
+            )
+        zeros = np.broadcast_to(0.0, tuple(sizes.values()))
+        return xr.DataArray(zeros, frame.coords, tuple(sizes), attrs=attrs)

@@ -5,51 +5,54 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from xassess.errors import InputError
-from xassess.geo.axes import bounds_name, find_time, role_of
-from xassess.geo.calendars import (
-    Step,
-    calendar_of,
-    from_ticks,
-    holds_dates,
-    in_calendar,
-)
-from xassess.pairing import forecasts, places
+from xassess.coords import calendars
+from xassess.coords.axes import bounds_name, role_of
+from xassess.coords.calendars import DAY, calendar_of, from_ticks, holds_dates, in_calendar
+from xassess.coords.dates import in_zone, shared_zone, years_as_dates
+from xassess.coords.times import VALID
+from xassess.coords.units import as_amount
+from xassess.errors import InputError, some
+from xassess.pairing import forecasts, names, periods, places, tables
 from xassess.pairing.align import Alignment, align, overlap
-from xassess.pairing.clock import Clock, without_time_zones
 from xassess.pairing.conversion import in_units_of
-from xassess.pairing.dates import require_comparable_days
-from xassess.pairing.labels import require_distinct
-from xassess.pairing.leads import VALID, Forecast, find_forecast, observed_at_valid_time
-from xassess.pairing.names import common_names, with_time_as_dim
+from xassess.pairing.dates import DateRule, require_comparable_days, require_known_days
 from xassess.pairing.options import Options
-from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.periods import resampled
-from xassess.pairing.report import DimPairing, Extent, Pairing, some
+from xassess.pairing.pair import MODEL, Pair, Sides
+from xassess.pairing.periods import Resampling
+from xassess.pairing.report import DimPairing, Extent, Pairing
 from xassess.pairing.side import Side
-from xassess.units import as_amount
 
 
 class _Pairer:
     """The state of one pairing, as its steps change the two sides."""
 
     def __init__(self, pred: Side, obs: Side, options: Options) -> None:
-        self.pred, self.obs = without_time_zones([pred.as_numbers(), obs.as_numbers()])
+        self.given = Sides(obs, {None: pred})
+        self.pred, self.obs = pred.as_numbers(), obs.as_numbers()
+        if (zone := shared_zone([pred.frame, obs.frame], [pred.label, obs.label])) is not None:
+            self.pred, self.obs = (s.with_frame(in_zone(s.frame, zone)) for s in self.sides)
         self.options = options
+        self.rule = DateRule(tolerance=options.tolerance_ticks)
         self.notes: list[tuple[Hashable, str]] = []
         self.aliases: dict[Hashable, Hashable] = {}
         self.guards: tuple[Any, ...] = ()
-        self.forecast: Forecast | None = None
-        self.valid_name: Hashable = None
-        self.starts: Hashable = None
+        #: The dims along which an earlier step has paired the sides.
+        self.settled: set[Hashable] = set()
+        #: The dims that the observations have only from being read at valid times.
+        self.forecast_dims: tuple[Hashable, ...] = ()
+        self.resampled: tuple[Resampling, ...] = ()
+        self.pending: tuple[Resampling, ...] = ()
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.pred, self.obs
 
     def note(self, text: str, dim: Hashable = None) -> None:
         self.notes.append((dim, text))
 
-    def share_units(self) -> None:
-        """A side without units takes the other's."""
+    def share_attrs(self) -> None:
+        """A side without units takes the other's, and directions on one side are so on both."""
         for role, other in (("pred", self.obs), ("obs", self.pred)):
             side = getattr(self, role)
             if side.units is None and other.units is not None and side.dtype.kind != "b":
@@ -58,248 +61,274 @@ class _Pairer:
                         f"{other.label} is a rate, in {other.units!r}, and {side.label} has no "
                         "units, so it may hold rates or amounts. Set its attrs['units']."
                     )
-                setattr(self, role, replace(side, attrs={**side.attrs, "units": other.units}))
+                side = replace(side, attrs={**side.attrs, "units": other.units})
                 self.note(f"{role} has no units and is taken to be in {other.units}")
+            if side.period is None and other.period is not None:
+                side = side.with_period_of(other)
+            setattr(self, role, side)
 
-    def find_times(self) -> None:
-        options = self.options
-        if self.pred.sizes.keys() != self.obs.sizes.keys():
-            self.pred = with_time_as_dim(self.pred, self.obs)
-            self.obs = with_time_as_dim(self.obs, self.pred)
-        self.obs = observed_at_valid_time(self.obs, self.pred)
-        self.forecast = find_forecast(self.pred, self.obs, options)
-        if self.forecast is not None:
-            self.pred = self.forecast.side
-        if options.time is not None:
-            self.pred, self.obs = _years_as_dates(self.pred), _years_as_dates(self.obs)
-        for role in ("pred", "obs"):
-            if (by := getattr(options, f"{role}_shift")) is not None:
-                clock = self.clock(role, f"{role}_shift")
-                setattr(self, role, clock.shifted(by, f"{role}_shift"))
-                self.note(f"{role} shifted by {by}", clock.stamps.dims[0])
+    def lay_out(self) -> None:
+        """Bring tables and forecasts into forms that can meet."""
+        options, before = self.options, (set(self.pred.sizes), set(self.obs.sizes))
+        pred, obs = (tables.with_key_columns(s, (options.init, options.lead)) for s in self.sides)
+        pred = forecasts.as_declared(pred, options, is_prediction=True)
+        obs = forecasts.as_declared(obs, options, is_prediction=False)
+        pred, obs = tables.in_common_shape(pred, obs, options)
+        if obs.times.is_forecast and obs.times.lead_dim and not pred.times.is_forecast:
+            obs = forecasts.with_totals_per_step(obs, pred, options)
+        self.pred, self.obs = forecasts.in_common_layout(pred, obs, options)
+        for dims, side in zip(before, self.sides, strict=True):
+            lost, gained = dims - side.sizes.keys(), side.sizes.keys() - dims
+            if len(lost) == 1 and side.time in gained:
+                self.aliases[lost.pop()] = side.time
 
-    def clock(self, role: str, argument: str) -> Clock:
-        clock = Clock.of(getattr(self, role), argument)
-        return Clock(self.pred, VALID) if role == "pred" and self.forecast is not None else clock
+    def prepare_times(self) -> None:
+        """Say what each value's time stands for, and move it as the options ask."""
+        options, prepared = self.options, []
+        meets_series = self.pred.times.is_forecast != self.obs.times.is_forecast
+        for side, other in (self.sides, self.sides[::-1]):
+            if side.times.is_forecast and other.has_time:
+                if meets_series or options.time or options.shift_of(side.role):
+                    side = forecasts.with_valid_times(side)
+                side = forecasts.with_totals_per_step(side, other, options)
+            if options.time is not None and side.time is not None:
+                years = years_as_dates(side.frame.variables[side.time])
+                side = side if years is None else side.with_coords({side.time: years})
+            by, argument = options.shift_of(side.role), f"{side.role}_shift"
+            if side.times.is_forecast and meets_series and other.has_time:
+                side = forecasts.shifted(side, options)
+            elif by is not None:
+                side = side.with_frame(side.axis(argument).shifted(by, argument))
+            if by is not None:
+                self.note(f"{side.role} shifted by {by}", side.axis(argument).stamps.dims[0])
+            prepared.append(side)
+        self.pred, self.obs = prepared
+        require_known_days(self.pred, self.obs, options)
+        require_known_days(self.obs, self.pred, options)
+
+    def interpolate(self) -> None:
+        assert self.options.interp is not None
+        is_track = places.has_own_times(self.pred, self.obs)
+        if is_track and self.pred.times.is_forecast and self.pred.times.lead_dim is None:
+            self.pred = forecasts.as_series(self.pred)
+        if is_track and self.options.time is not None:
+            self.pred, self.resampled = places.grid_over_periods(self.pred, self.obs, self.options)
+        self.pred, dims, note = places.interpolated(self.pred, self.obs, self.options)
+        self.settled.update(dims)
+        self.note(note)
 
     def resample(self) -> None:
         options = self.options
-        pred, obs = self.clock("pred", "time"), self.clock("obs", "time")
-        require_comparable_days(pred, obs, Step.named(options.time, "time"))
-        for clock in [obs] if self.forecast else [pred, obs]:
-            if clock.stamps.ndim != 1:
-                raise InputError(
-                    f"time= needs one date per step, but {clock.name!r} has {clock.stamps.dims}."
-                )
-            require_distinct(clock.dates, clock.side.label, clock.name)
-        coarser = pred if pred.step and obs.step and pred.step.length > obs.step.length else obs
-        origin = from_ticks(in_calendar(coarser.starts, obs.dates)[0], obs.dates)
-        self.obs = resampled(obs, options, origin)
-        if self.forecast is None:
-            self.pred = resampled(pred, options, origin)
-        else:
-            self.forecast = forecasts.on_periods(
-                replace(self.forecast, side=self.pred), options, origin
-            )
-            self.pred = self.forecast.side
-        kind = "totals" if options.how == "sum" else "means"
+        self.pred = periods.as_series_if_needed(self.pred, options)
+        axes = [side.axis("time") for side in self.sides]
+        require_comparable_days(axes[0], axes[1], calendars.Step.named(options.time, "time"))
+        steps = [periods.step_of(side) for side in self.sides]
+        for side in self.sides:
+            periods.require_known_stamps(side, options)
+        first, self.pending = periods.plan_resampling(self.pred, self.obs, options)
+        if first is not None:
+            self.pred, self.obs = _over_periods(self.pred, self.obs, first)
+            self.rule = DateRule(on_periods=True)
+        self.resampled = tuple(rule for rule in (first, *self.pending) if rule and rule.is_asked)
         self.note(
-            f"steps of {pred.step or '?'} (pred) and {obs.step or '?'} (obs) brought to {kind} "
-            f"over {options.time}, missing where under {options.coverage:.0%} of the steps are "
-            "present",
-            obs.stamps.dims[0],
+            f"steps of {steps[0] or '?'} (pred) and {steps[1] or '?'} (obs) brought to "
+            f"{', then '.join(map(str, self.resampled))}, missing where under "
+            f"{self.resampled[-1].coverage:.0%} of the steps are present"
+            + (" in both" if self.pending else ""),
+            axes[1].stamps.dims[0],
         )
 
-    def observe_forecast(self, forecast: Forecast) -> None:
-        """Put the observations on the forecast's start dates and leads."""
-        time = find_time(self.obs.frame)
-        dim = self.obs.frame.variables[time].dims[0]
-        forecast = replace(forecast, side=self.pred)
-        positions = forecasts.observed_positions(forecast, self.obs, time)
-        missing = int((positions.values < 0).sum())
+    def read_at_valid_times(self) -> None:
+        """Put the side on plain time on the other's start dates and leads."""
+        is_observed = self.pred.times.is_forecast
+        forecast, series = self.sides if is_observed else self.sides[::-1]
+        time, times = series.time, forecast.times
+        dim = series.frame.variables[time].dims[0]
+        read, positions = forecasts.at_valid_times(series, forecast, self.rule)
         self.note(
-            f"obs ({_extent(self.obs, dim)}) read at the valid time of each {forecast.init} and "
-            f"{forecast.lead}; {missing} of {positions.size} valid times have no observation"
+            f"{series.role} ({_extent(series, dim)}) read at the valid time of each "
+            f"{' and '.join(map(str, positions.dims))}; {int((positions.values < 0).sum())} of "
+            f"{positions.size} valid times have no {'observation' if is_observed else 'prediction'}"
         )
-        self.valid_name = VALID if time in self.pred.sizes else time
-        self.pred = replace(
-            self.pred, frame=self.pred.frame.drop_vars({self.valid_name} - {VALID}, errors="ignore")
-        )
-        self.pred = replace(self.pred, frame=self.pred.frame.rename_vars({VALID: self.valid_name}))
-        names = [name for name in (*positions.dims, self.valid_name) if name in self.pred.frame]
-        labels = {name: self.pred.frame.variables[name] for name in names}
-        obs = self.obs.gather(dim, positions)
-        frame = obs.frame.drop_vars(positions.dims, errors="ignore")  # an analysis' scalar lead
-        self.obs = replace(obs, frame=frame.assign_coords(labels))
-        starts = [d for d in positions.dims if d != forecast.lead] or list(positions.dims)
-        self.starts = starts[0]
-        self.aliases |= {time: self.starts, dim: self.starts}
+        name = VALID if time in forecast.sizes or time == times.start else time
+        frame = forecast.frame.drop_vars({name} - {times.valid}, errors="ignore")
+        forecast = forecast.with_frame(frame.rename_vars({times.valid: name}))
+        variables = forecast.frame.variables
+        shared = (*positions.dims, times.start, times.lead, name, bounds_name(variables[name]))
+        labels = {key: variables[key] for key in shared if key in variables}
+        read = read.without(labels).with_coords(labels)
+        self.pred, self.obs = (forecast, read) if is_observed else (read, forecast)
+        self.settled.update(positions.dims)
+        self.forecast_dims = positions.dims if is_observed else ()
+        self.aliases |= dict.fromkeys([time, dim], positions.dims[0])
 
     def rename(self) -> None:
-        names = common_names(self.pred, self.obs)
-        self.pred = self.pred.rename(names)
-        self.aliases |= names
-        for old, new in names.items():
+        renamed = names.common_names(self.pred, self.obs)
+        if renamed:
+            self.pred = self.pred.rename(renamed)
+            self.aliases = {
+                old: renamed.get(new, new) for old, new in self.aliases.items()
+            } | renamed
+        for old, new in renamed.items():
             self.note(f"pred calls it {old!r}", new)
 
-    def require_nested_dims(self) -> None:
-        pred, obs = self.pred, self.obs
-        own = [dim for dim in pred.sizes if dim not in obs.sizes and dim != MODEL]
-        other = [dim for dim in obs.sizes if dim not in pred.sizes]
-        if own and other:
-            raise InputError(
-                f"Each side has a dim that the other lacks: {pred.label} has {some(own)} and "
-                f"{obs.label} has {some(other)}. If two are the same, rename one, as in "
-                f".rename({{{own[0]!r}: {other[0]!r}}}); for a forecast name its axes with init= "
-                "and lead=."
-            )
-        for side, rival, dims in ((obs, pred, own), (pred, obs, other)):
-            for dim in dims:
-                if (
-                    dim in side.frame.variables
-                    and role_of(dim, side.frame.variables[dim]) != "lead"
-                ):
-                    raise InputError(
-                        f"{side.label} holds the single {dim!r} "
-                        f"{some(side.frame[dim].values.flat)}, and {rival.label} has "
-                        f"{rival.sizes[dim]} along it. To score that one alone use "
-                        f".expand_dims({dim!r}); to score it against all use .drop_vars({dim!r})."
-                    )
+    def meet_nearest(self) -> None:
+        """Where the prediction is the sparser side, each of its values takes an observation."""
+        dim = self.obs.frame.variables[self.obs.time].dims[0]
+        others = [other for other in self.obs.sizes if other != dim]
+        alignment = align(self.obs, self.pred, self.rule, settled=others)
+        self.obs, self.pred = overlap(self.obs, self.pred, alignment)
+        stamps = self.pred.frame.variables[self.pred.time]
+        dates = {self.obs.time: (dim, stamps.values)}
+        self.obs = self.obs.without([self.obs.time]).with_coords(dates)
+        self.settled.add(dim)
 
     def align(self) -> None:
-        alignment = align(self.pred, self.obs, on_periods=self.options.time is not None)
+        alignment = align(self.pred, self.obs, self.rule, self.settled)
         self.guards += alignment.guards
         self.describe(alignment)
         self.pred, self.obs = overlap(self.pred, self.obs, alignment)
+        if (
+            self.pred.times.is_forecast
+            and self.obs.times.is_forecast
+            and not self.settled & {self.obs.times.start_dim}
+        ):
+            self.guards += forecasts.require_same_valid_times(self.pred, self.obs)
 
     def describe(self, alignment: Alignment) -> None:
-        for name in self.pred.frame.variables.keys() & self.obs.frame.variables.keys():
-            both = [side.frame.variables[name] for side in (self.pred, self.obs)]
-            if all(not v.ndim and v.chunks is None for v in both) and not both[0].equals(both[1]):
-                at = [some(v.values.flat) for v in both]
-                self.note(f"pred is at {name} {at[0]}, and obs at {at[1]}")
+        for note in names.single_label_notes(self.pred, self.obs):
+            self.note(note)
         for dim in alignment.by_place:
             self.note("matched by location", dim)
+        for dim, columns in alignment.by_columns.items():
+            self.note(f"matched by {' and '.join(map(str, columns))}", dim)
         for dim, positions in alignment.positions.items():
             found = positions[positions >= 0]
-            alone = {
-                "pred": np.setdiff1d(np.arange(self.pred.sizes[dim]), found),
-                "obs": np.flatnonzero(positions < 0),
-            }
-            for role, left_out in alone.items():
-                index = getattr(self, role).index(dim)
+            is_unused = np.ones(self.pred.sizes[dim], bool)
+            is_unused[found] = False
+            for side, is_alone in zip(self.sides, (is_unused, positions < 0), strict=True):
+                index, left_out = side.index(dim), np.flatnonzero(is_alone)
                 if len(left_out):
                     labels = "" if index is None else f" ({some(index[left_out[:4]])})"
-                    self.note(f"{len(left_out)} only in {role}, left out{labels}", dim)
+                    self.note(f"{len(left_out)} only in {side.role}, left out{labels}", dim)
             if (np.diff(found) < 0).any():
                 self.note("pred reordered", dim)
-            own, other = self.pred.frame.variables.get(dim), self.obs.frame.variables.get(dim)
-            if own is None or other is None:
+            ours, theirs = (side.frame.variables.get(dim) for side in self.sides)
+            if ours is None or theirs is None:
                 continue
-            if holds_dates(own) and calendar_of(own.values) != calendar_of(other.values):
-                self.note(
-                    f"calendars {calendar_of(own.values)} and {calendar_of(other.values)} matched "
-                    "by date",
-                    dim,
-                )
-            elif (
-                role_of(dim, other) == "longitude"
-                and np.abs(own.values[found] - other.values[positions >= 0]).max() > 180
-            ):
-                self.note("longitudes 360 degrees apart matched", dim)
+            if holds_dates(ours) and holds_dates(theirs):
+                both = calendar_of(ours.values), calendar_of(theirs.values)
+                if both[0] != both[1]:
+                    self.note(f"calendars {both[0]} and {both[1]} matched by date", dim)
+            elif role_of(dim, theirs) == "longitude":
+                if np.abs(ours.values[found] - theirs.values[positions >= 0]).max() > 180:
+                    self.note("longitudes 360 degrees apart matched", dim)
 
-    def convert_units(self) -> None:
-        self.pred, note = in_units_of(self.pred, self.obs, self.options.units)
-        if note:
-            self.note(note)
+    def match(self) -> None:
+        options = self.options
+        self.lay_out()
+        self.prepare_times()
+        is_pred_sparser = False
+        if options.tolerance is not None:
+            pred, obs = (tables.usual_gap(side) for side in self.sides)
+            is_pred_sparser = pred > obs and not self.pred.times.is_forecast
+            self.note(f"readings paired with the nearest within {options.tolerance}")
+        if options.interp is not None:
+            self.interpolate()
+        else:
+            places.require_no_grid_against_points(self.pred, self.obs)
+        if options.time is not None and not self.resampled:
+            self.resample()
+        is_forecast = self.pred.times.is_forecast, self.obs.times.is_forecast
+        if is_forecast[0] != is_forecast[1] and self.pred.has_time and self.obs.has_time:
+            self.read_at_valid_times()
+        self.rename()
+        places.require_same_kind_of_place(self.pred, self.obs, self.settled)
+        self.pred, self.obs = names.with_nested_dims(self.pred, self.obs)
+        if is_pred_sparser and not self.settled & set(self.obs.frame[self.obs.time].dims):
+            self.meet_nearest()
+        self.align()
 
-    def finish(self, given: tuple[Side, Side]) -> Pair:
-        frame = _joint_frame(self.pred, self.obs)
-        pred, obs = replace(self.pred, frame=frame), replace(self.obs, frame=frame)
+    def finish(self) -> Pair:
+        if not self.pending:
+            self.pred, note = in_units_of(self.pred, self.obs, self.options.units)
+            if note:
+                self.note(note)
+        given_pred, given_obs = self.given.preds[None], self.given.obs
+        frame = names.joint_frame(self.pred, self.obs)
+        pred, obs = self.pred.with_frame(frame), self.obs.with_frame(frame)
         sizes = {**pred.sizes, **obs.sizes}
-        old_names = {new: old for old, new in self.aliases.items() if old in given[0].sizes}
+        old_names = {new: old for old, new in self.aliases.items() if old in given_pred.sizes}
         dims = {
             dim: DimPairing(
-                _extent(given[0], dim if dim in given[0].sizes else old_names.get(dim)),
-                None if dim in self.valid_dims else _extent(given[1], dim),
+                _extent(given_pred, dim if dim in given_pred.sizes else old_names.get(dim)),
+                None if dim in self.forecast_dims else _extent(given_obs, dim),
                 Extent(n, obs.index(dim)),
                 tuple(text for at, text in self.notes if at == dim),
             )
             for dim, n in sizes.items()
         }
         notes = tuple(text for at, text in self.notes if at not in sizes)
-        report = Pairing(f"{pred.label} against {obs.label}", dims, notes)
-        observed, forecast = tuple(dim for dim in obs.sizes if dim != MODEL), None
-        if self.forecast is not None:
-            starts = self.starts
-            observed = tuple(dim for dim in observed if dim == starts or dim not in self.valid_dims)
-            forecast = starts, self.valid_name
+        # The lead is the forecast's own dim, even though the observations now lie along it.
+        observed = tuple(dim for dim in obs.sizes if dim not in (MODEL, *self.forecast_dims[1:]))
+        scalars = (dim for dim in self.forecast_dims[:1] if dim in given_pred.frame.variables)
         return Pair(
-            pred, obs, observed, self.aliases, self.guards, self.options, report, given, forecast
+            pred,
+            obs,
+            observed,
+            self.aliases,
+            self.guards,
+            self.options,
+            Pairing(f"{pred.label} against {obs.label}", dims, notes),
+            self.given,
+            resampled=self.resampled,
+            pending=self.pending,
+            scalar_dims=tuple(dim for dim in scalars if not given_pred.frame.variables[dim].ndim),
         )
-
-    @property
-    def valid_dims(self) -> tuple[Hashable, ...]:
-        return () if self.forecast is None else self.forecast.valid.dims
 
 
 def _extent(side: Side, dim: Hashable) -> Extent | None:
     return Extent(side.sizes[dim], side.index(dim)) if dim in side.sizes else None
 
 
-def _years_as_dates(side: Side) -> Side:
-    name = VALID if VALID in side.frame.variables else find_time(side.frame)
-    years = side.frame.variables.get(name)
-    if years is None or years.dtype.kind not in "iuf" or (years.values % 1).any():
-        return side
-    if not ((years.values > 500) & (years.values < 3000)).all():
-        return side
-    dates = (years.values - 1970).astype(np.int64).astype("datetime64[Y]").astype("datetime64[s]")
-    return side.with_coords({name: (years.dims, dates)})
-
-
-def _joint_frame(pred: Side, obs: Side) -> xr.Dataset:
-    """The observations' coordinates, and those that only the prediction has."""
-    frame = obs.frame
-    if (
-        pred.frame.variables.keys() <= frame.variables.keys()
-        and pred.sizes.keys() <= obs.sizes.keys()
-    ):
-        return frame
-    frame = frame.drop_vars([dim for dim in pred.sizes if dim not in obs.sizes], errors="ignore")
-    roles = {role_of(name, v) for name, v in frame.variables.items() if v.ndim} - {None}
-    own_bounds = {bounds_name(v) for name, v in pred.frame.variables.items() if name not in frame}
-    known = [
-        name
-        for name, variable in pred.frame.variables.items()
-        if name in frame.variables
-        or (name in obs.sizes and variable.dims != (name,))
-        or (name not in own_bounds and not set(variable.dims) <= set(pred.sizes))
-        or (role_of(name, variable) in roles and set(variable.dims) <= set(obs.sizes))
+def _over_periods(pred: Side, obs: Side, rule: Resampling) -> tuple[Side, Side]:
+    """Each side on the same periods by itself."""
+    sides = [pred, obs]
+    steps = [periods.step_of(side) for side in sides]
+    series = [side for side in sides if not side.times.is_forecast]
+    if len(series) == 2:
+        coarser = pred if steps[0] and steps[1] and steps[0].length > steps[1].length else obs
+        like = obs.axis("time").dates
+        origin = from_ticks(in_calendar(coarser.axis("time").starts, like)[0], like)
+        return periods.series_over_periods(pred, rule, origin), periods.series_over_periods(
+            obs, rule, origin
+        )
+    from_midnight = any(
+        step is None or step.length >= DAY
+        for side, step in zip(sides, steps, strict=True)
+        if not side.times.is_forecast
+    )
+    sides = [
+        periods.forecast_over_periods(side, rule, from_midnight=from_midnight)
+        if side.times.is_forecast
+        else side
+        for side in sides
     ]
-    return frame.assign_coords(pred.frame.drop_vars(known, errors="ignore").coords)
+    origin = next(side for side in sides if side.times.is_forecast).axis("time").dates.ravel()
+    pred, obs = (
+        side
+        if side.times.is_forecast
+        else periods.series_over_periods(side, rule, origin, each=True)
+        for side in sides
+    )
+    return pred, obs
 
 
-def pair_sides(pred: Side, obs: Side, options: Options) -> Pair:
+def start_pair(pred: Side, obs: Side, options: Options) -> Pair:
+    """The sides on the same labels. Under `time=`, some of the resampling may be `pending`."""
     pairer = _Pairer(pred, obs, options)
-    pairer.share_units()
-    if (
-        pred.source is None
-        or pred.source is not obs.source
-        or pred.sizes != obs.sizes
-        or options.moves_labels
-    ):
-        pairer.find_times()
-        if options.interp is not None:
-            pairer.pred, note = places.interpolated(pairer.pred, pairer.obs, options.interp)
-            pairer.note(note)
-        if options.time is not None:
-            pairer.resample()
-        if pairer.forecast is not None:
-            pairer.observe_forecast(pairer.forecast)
-        pairer.rename()
-        places.require_same_kind_of_place(pairer.pred, pairer.obs)
-        pairer.require_nested_dims()
-        pairer.align()
-    pairer.convert_units()
-    return pairer.finish((pred, obs))
+    pairer.share_attrs()
+    is_one_table = pred.source is not None and pred.source is obs.source and pred.sizes == obs.sizes
+    if not is_one_table or options.moves_labels:
+        pairer.match()
+    return pairer.finish()

@@ -1,71 +1,171 @@
-"""Bringing a side to the periods of `time=`: means or totals, where enough steps are present."""
+"""What `time=` asks for: which steps make up each period, and how they are to be combined."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xassess.chunks import rechunked
-from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, Stored
-from xassess.geo import calendars
-from xassess.geo.calendars import DAY, HOUR, SECOND, Step, from_ticks, to_ticks
-from xassess.pairing.clock import Clock
-from xassess.pairing.dates import period_name
+from xassess.coords import calendars
+from xassess.coords.calendars import (
+    DAY,
+    HOUR,
+    SECOND,
+    Step,
+    calendar_of,
+    duration_name,
+    from_ticks,
+    to_ticks,
+)
+from xassess.coords.labels import require_distinct
+from xassess.coords.periods import TimeAxis, stated_method
+from xassess.coords.times import as_leads
+from xassess.errors import InputError, shown
+from xassess.fields import Array, Stored
+from xassess.pairing.combining import Periods, as_amounts, combined
+from xassess.pairing.dates import period_name, require_known_months
+from xassess.pairing.forecasts import as_series, covered_by_one_value, has_distinct_valid_times
 from xassess.pairing.options import Options
-from xassess.pairing.report import shown
 from xassess.pairing.side import Side
-from xassess.states.moments import Errors, ErrorSums
-from xassess.states.tile import Tile
-from xassess.units import as_amount, months_in_rate
 
-_BLOCK_SIZE = 2**24
 _SUNDAY = 3  # 1970 began on a Thursday
+_WORDS = {"mean": "means", "sum": "totals", "max": "maxima", "min": "minima"}
 
 
 @dataclass(frozen=True)
-class Periods:
-    """The periods that a series of steps falls into."""
+class Resampling:
+    """One step of bringing a side to periods."""
 
-    #: For each step the number of its period, and its weight there.
-    numbers: Array
-    weights: Array
-    #: For each period its first tick, and how many steps it must have.
-    starts: Array
-    needed: Array
-    step: Step
+    time: Any
+    how: str
+    #: The share of a period's steps that must be present.
+    coverage: float
+    #: False where values only get the stamp that starts their own step.
+    is_asked: bool = True
+
+    @property
+    def period(self) -> Step:
+        return Step.named(self.time, "time")
+
+    def __str__(self) -> str:
+        return f"{_WORDS[self.how]} over {self.time}"
 
 
-def _durations(clock: Clock, step: Step) -> Array:
-    if clock.bounds is not None:
-        return np.ptp(clock.bounds, axis=-1)
-    if not step.months:
-        return np.full(clock.dates.shape, step.ticks)
-    months = calendars.month_numbers(clock.dates)
-    return calendars.month_starts(months + step.months, clock.dates) - calendars.month_starts(
-        months, clock.dates
+def asked_for(options: Options, how: str) -> Resampling:
+    usual = 1.0 if how == "sum" else 0.75
+    return Resampling(
+        options.time, how, usual if options.min_coverage is None else options.min_coverage
     )
 
 
-def _require_known_days(clock: Clock, options: Options) -> None:
-    role = clock.side.label.split()[0]
-    if getattr(options, f"{role}_shift", None) is not None or clock.bounds is not None:
-        return
-    clock.require_known_periods()
-    if clock.step == Step(ticks=7 * DAY) and to_ticks(clock.dates)[0] // DAY % 7 == _SUNDAY:
+def step_of(side: Side) -> Step | None:
+    """The step of a series, or that of a forecast's leads."""
+    axis, times = side.axis("time"), side.times
+    if not times.is_forecast or axis.bounds is not None:
+        return axis.step
+    span = covered_by_one_value(side)
+    if times.lead_dim is None or side.sizes[times.lead_dim] == 1:
+        steps = [step for step in (span, axis.step if times.lead_dim is None else None) if step]
+        return max(steps, key=lambda step: step.length, default=None)
+    first = {dim: 0 for dim in axis.stamps.dims if dim != times.lead_dim}
+    return calendars.step_of(axis.stamps[first].values)
+
+
+def _is_shorter(step: Step | None, period: Step) -> bool:
+    return step is not None and step.length < 0.9 * period.length
+
+
+def as_series_if_needed(side: Side, options: Options) -> Side:
+    """A forecast as a series, if only the values of several starts together can fill a period."""
+    times, period = side.times, Step.named(options.time, "time")
+    if not times.is_forecast or side.sizes.get(times.start_dim, 1) == 1:
+        return side
+    axis, step = side.axis("time"), step_of(side)
+    reach = np.ptp(axis.ticks.reshape(side.sizes[times.start_dim], -1), axis=1).max()
+    is_short = step is not None and reach + step.length < 0.75 * period.length
+    return as_series(side) if is_short and has_distinct_valid_times(side) else side
+
+
+def _stated_how(pred: Side, obs: Side, period: Step) -> str:
+    """What the sides' attrs say that values are to be combined by."""
+    steps = [step_of(side) for side in (pred, obs)]
+    methods = [stated_method(side.attrs) for side in (pred, obs)]
+    if not any(_is_shorter(step, period) for step in steps):
+        return "mean"
+    if methods == ["sum", "sum"]:
+        return "sum"
+    if "sum" in methods or set(methods) == {"max", "min"}:
+        side = pred if methods[0] in ("sum", "max") else obs
+        method = stated_method(side.attrs)
         raise InputError(
-            f"{clock.side.label} has weekly values stamped on Sundays and no time bounds. Pass "
+            f"{side.label} holds {_WORDS[str(method)]}, and the other side does not say that it "
+            f"does. Pass how={method!r} to compare the {_WORDS[str(method)]} of each period, or "
+            "how='mean' to compare the means of their steps."
+        )
+    within_days = [_is_shorter(step, Step(ticks=min(DAY, period.length))) for step in steps]
+    # A side that is on days already says what a day's value is.
+    stated = [m for m, is_within in zip(methods, within_days, strict=True) if m and not is_within]
+    extremes = [method for method in stated or methods if method in ("max", "min")]
+    return extremes[0] if extremes and any(within_days) else "mean"
+
+
+def _shared_step(pred: Side, obs: Side, period: Step) -> Resampling | bool:
+    """How to pair sides of one step value by value: as they are (True), or not at all (False)."""
+    step = step_of(pred)
+    if step is None or step != step_of(obs) or not _is_shorter(step, period):
+        return False
+    axes = pred.axis("time"), obs.axis("time")
+    names = [calendar_of(axis.dates) for axis in axes]
+    if any(axis.is_irregular for axis in axes) or (names.count("360_day") == 1 and not step.months):
+        return False
+    if step.months == 1 or (step.ticks >= 60 * SECOND and DAY % step.ticks == 0):
+        return Resampling(
+            "MS" if step.months else duration_name(step.ticks), "mean", 0, is_asked=False
+        )
+    has_bounds = any(axis.bounds is not None for axis in axes)
+    return (
+        not has_bounds
+        and names[0] == names[1]
+        and bool(np.isin(axes[0].ticks, axes[1].ticks).any())
+    )
+
+
+def plan_resampling(
+    pred: Side, obs: Side, options: Options
+) -> tuple[Resampling | None, tuple[Resampling, ...]]:
+    """What each side does by itself before they are paired, and what the pair does afterwards.
+
+    Sides of one step are paired first, so that each period uses the steps that both have.
+    """
+    period = Step.named(options.time, "time")
+    steps = [asked_for(options, options.how or _stated_how(pred, obs, period))]
+    how, coverage = steps[0].how, steps[0].coverage
+    if options.how is None and how in ("max", "min") and period.length > DAY:
+        # A month's tasmax is the mean of its days' maxima.
+        steps = [Resampling("D", how, coverage), Resampling(options.time, "mean", coverage)]
+    shared = coverage < 1 and _shared_step(pred, obs, steps[0].period)
+    if shared is False:
+        return steps[0], tuple(steps[1:])
+    return None if shared is True else shared, tuple(steps)
+
+
+def require_known_stamps(side: Side, options: Options) -> None:
+    """Refuse stamps without bounds that may lie in another period than the one they stand for."""
+    role, axis = side.role, side.axis("time")
+    if options.shift_of(role) is not None or axis.bounds is not None or side.times.is_forecast:
+        return
+    require_known_months(axis)
+    if axis.step == Step(ticks=7 * DAY) and axis.ticks.flat[0] // DAY % 7 == _SUNDAY:
+        raise InputError(
+            f"{side.label} has weekly values stamped on Sundays and no time bounds. Pass "
             f"{role}_shift='-6D' if a stamp ends its week, as in pandas, or '0h' if it starts it."
         )
-    hours = to_ticks(clock.dates) % DAY / HOUR
+    hours = axis.ticks % DAY / HOUR
     odd = np.abs((hours + 6) % 12 - 6) > 0.1
-    if clock.step and DAY <= clock.step.length < 2 * DAY and odd.any():
+    if axis.step and DAY <= axis.step.length < 2 * DAY and odd.any():
         raise InputError(
-            f"{clock.side.label} has daily values stamped like {shown(clock.dates[odd][0])} and "
+            f"{side.label} has daily values stamped like {shown(axis.dates[odd][0])} and "
             "no time bounds, so a stamp may end one day, or start the next in another time zone. "
             "Move the stamps into the day that they stand for with "
             f"{role}_shift='{round(24 - hours[odd][0])}h', or pass {role}_shift='0h' if they are "
@@ -73,150 +173,210 @@ def _require_known_days(clock: Clock, options: Options) -> None:
         )
 
 
-def _require_within_periods(clock: Clock, step: Step, edges: Array, options: Options) -> None:
+def _require_step_within(axis: TimeAxis, step: Step, rule: Resampling) -> None:
+    if step.length > rule.period.length * 1.02:
+        raise InputError(
+            f"{axis.owner} has a step of {step} along {axis.name!r}, longer than "
+            f"time={rule.time!r}. Choose a period that is at least that long; if each value "
+            "stands for a shorter one, fill in the absent dates with .reindex."
+        )
+
+
+def _require_within_periods(
+    axis: TimeAxis, step: Step, steps: Array, windows: Array, rule: Resampling
+) -> None:
     """Refuse values that reach well into a second period, wherever in them their stamps may lie."""
-    if clock.bounds is not None:
-        readings = [clock.bounds]
+    if axis.bounds is not None:
+        readings = [axis.bounds.reshape(-1, 2)[steps]]
     elif step.length >= 2 * DAY:
-        stamps = to_ticks(clock.dates)[:, None]
         readings = [
-            stamps + np.array([-before, step.length - before])
+            axis.ticks.ravel()[steps, None] + np.array([-before, step.length - before])
             for before in (0, step.length // 2, step.length - DAY)
         ]
     else:
         return
     # Months differ from their mean length, and a rain day may reach 9 hours into the next month.
-    slack = max(np.diff(edges).min() // 20, 3 * DAY * bool(step.months))
-    period = np.searchsorted(edges, to_ticks(clock.middles), "right") - 1
-    starts, ends = edges[period] - slack, edges[period + 1] + slack
-    if not any(((own[:, 0] >= starts) & (own[:, 1] <= ends)).all() for own in readings):
+    slack = max(np.ptp(windows, axis=1).min() // 20, 3 * DAY * bool(step.months))
+    starts, ends = windows[:, 0] - slack, windows[:, 1] + slack
+    if not any(((spans[:, 0] >= starts) & (spans[:, 1] <= ends)).all() for spans in readings):
+        longest = (
+            step
+            if axis.bounds is None or step.months
+            else Step(ticks=int(np.ptp(axis.bounds, axis=-1).max()))
+        )
         raise InputError(
-            f"The values of {clock.side.label} cover {step} each, from {shown(clock.starts[0])}, "
-            f"and so straddle the periods of time={options.time!r}. Choose periods that hold them "
-            f"whole, such as time={period_name(clock)!r}, or move both sides with obs_shift= and "
-            "pred_shift=."
+            f"The values of {axis.owner} cover {longest} each, from {shown(axis.starts.flat[0])}, "
+            f"and so straddle the periods of time={rule.time!r}. Choose periods that hold them "
+            f"whole, such as time={period_name(axis, at_least=longest)!r}, or move both sides with "
+            "obs_shift= and pred_shift=."
         )
 
 
-def find_periods(clock: Clock, options: Options, origin: Array) -> Periods:
-    _require_known_days(clock, options)
-    period = Step.named(options.time, "time")
-    step = clock.step or period
-    if step.length > period.length * 1.02:
-        raise InputError(
-            f"{clock.side.label} has a step of {step} along {clock.name!r}, longer than "
-            f"time={options.time!r}. Choose a period that is at least that long; if each value "
-            "stands for a shorter one, fill in the absent dates with .reindex."
-        )
-    edges = calendars.period_edges(clock.middles, options.time, "time", origin)
-    ticks = to_ticks(clock.middles)
-    # A stamp that rounding has put just before midnight belongs after it.
-    rounding = min(step.length // 500, 10 * 60 * SECOND) * bool((ticks % (60 * SECOND)).any())
-    edges = np.append(edges, edges[-1] + period.length)
-    _require_within_periods(clock, step, edges, options)
-    used, numbers = np.unique(
-        np.searchsorted(edges, ticks + rounding, "right") - 1, return_inverse=True
+def _rounded_ticks(axis: TimeAxis, step: Step) -> Array:
+    """A stamp that rounding has put just before midnight belongs after it."""
+    ticks = to_ticks(axis.middles)
+    return ticks + min(step.length // 500, 10 * 60 * SECOND) * bool((ticks % (60 * SECOND)).any())
+
+
+def _periods(
+    ticks: Array, durations: Array, windows: Array, step: Step, rule: Resampling
+) -> tuple[Periods, Array]:
+    """The steps in each window that holds any, and which windows do. Windows may overlap."""
+    order = np.argsort(ticks, kind="stable")
+    first, last = np.searchsorted(ticks[order], windows.T)
+    used = np.flatnonzero(last > first)
+    counts = (last - first)[used]
+    numbers = np.repeat(np.arange(len(used)), counts)
+    steps = order[np.repeat(last[used] - np.cumsum(counts), counts) + np.arange(counts.sum())]
+    # The step may change along a record, so each period counts in its own.
+    fitting = (
+        np.ptp(windows[used], axis=1)
+        * counts
+        / np.maximum(np.bincount(numbers, durations[steps]), 1)
     )
-    steps = (
-        np.full(len(used), period.months / step.months)
-        if period.months and step.months
-        else np.diff(edges)[used] / step.length
-    )
-    needed = np.maximum(np.ceil(options.coverage * np.floor(steps + 0.02) - 1e-9), 1)
-    return Periods(numbers, _durations(clock, step) / SECOND, edges[used], needed, step)
+    whole = np.rint(fitting) if step.months else np.floor(fitting + 0.02)
+    needed = np.maximum(np.ceil(rule.coverage * whole - 1e-9), 1)
+    return Periods(steps, numbers, durations[steps] / max(durations.max(), 1), needed), used
 
 
-def _combine(values: Array, numbers: Array, weights: Array, needed: Array, how: str) -> Array:
-    """The means or totals along the first axis."""
-    along = (-1,) + (1,) * (values.ndim - 1)
-    zero = np.zeros((1,) * values.ndim, np.float32)
-    tile = Tile(
-        shape=values.shape,
-        reduced=(True,) + (False,) * (values.ndim - 1),
-        operands={"obs": zero, "pred": values, "weight": weights.reshape(along)},
-        slots=((numbers - numbers.min()).reshape(along),),
-        n_slots=len(needed),
-    )
-    count, weight, total = Errors().summarise(tile)[[0, 1, ErrorSums.errors]]
-    with np.errstate(invalid="ignore"):
-        return np.where(
-            count >= needed.reshape(along), total / weight if how == "mean" else total, np.nan
-        )
-
-
-def _combine_lazily(variable: xr.Variable, periods: Periods, weights: Array, how: str) -> Any:
-    import dask.array as da
-
-    order = np.argsort(periods.numbers, kind="stable")
-    numbers, data = (
-        periods.numbers[order],
-        Stored.of(variable)
-        .take(variable.dims[0], xr.Variable(variable.dims[:1], order))
-        .gathered({}),
-    )
-    # Move each cut between chunks back to the start of its period.
-    firsts = np.unique(numbers.take(np.cumsum((0, *data.chunks[0][:-1])), mode="clip"))
-    steps = tuple(np.diff(np.searchsorted(numbers, firsts), append=len(numbers)).tolist())
-    counts = tuple(np.diff(firsts, append=len(periods.needed)).tolist())
-    too_large = max(steps) * prod(data.chunksize[1:]) > max(_BLOCK_SIZE, 2 * prod(data.chunksize))
-    data = rechunked(data, (steps, *(["auto"] * (data.ndim - 1) if too_large else data.chunks[1:])))
-    axes = tuple(range(data.ndim))
-    return da.blockwise(
-        partial(_combine, how=how), axes, data, axes,
-        da.from_array(numbers, chunks=(steps,)), (0,),
-        da.from_array(weights[order], chunks=(steps,)), (0,),
-        da.from_array(periods.needed, chunks=(counts,)), (0,),
-        adjust_chunks={0: counts}, align_arrays=False, meta=np.empty((0,) * data.ndim),
-    )  # fmt: skip
-
-
-def over_periods(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
-    """The side with one value per period along `dim`, and no labels there.
-
-    Means weigh each step by its length. The total of a rate is what it amounts to.
-    """
-    weights, attrs = periods.weights / periods.weights.max(), dict(side.attrs)
-    if how == "sum":
-        amount = as_amount(side.units or "")
-        weights = periods.weights / amount[1] if amount else np.ones(len(weights))
-        if amount and periods.step.months and (months := months_in_rate(side.units or "")):
-            weights = np.full(len(weights), periods.step.months / months)
-        attrs |= {"units": amount[0]} if amount else {}
-    frame, dtype = side.frame.drop_dims([dim], errors="ignore"), side.dtype
-    field: Field
-    if len(periods.needed) == len(periods.numbers) and (periods.needed == 1).all():
-        field = side.field
-        if how == "sum" and (weights != 1).any():
-            field = Derived(np.multiply, (field, Stored(weights, (dim,))))
-        field = field.take(dim, xr.Variable((dim,), np.argsort(periods.numbers)))
-    elif side.dtype.kind not in "iuf" or "flag_values" in attrs:
-        raise InputError(f"{side.label} holds classes or events, which time= cannot average.")
-    else:
-        variable, dtype = side.variable().transpose(dim, ...), side.dtype_of_means
-        if variable.chunks is None:
-            data = _combine(variable.values, periods.numbers, weights, periods.needed, how)
-        else:
-            data = _combine_lazily(variable, periods, weights, how)
-        field = Stored(data, variable.dims)
-    return replace(side, field=field, frame=frame, attrs=attrs, dtype=dtype)
-
-
-def in_calendar_of(clock: Clock, like: Array) -> Clock:
-    """The clock on the same dates in another calendar, without those that it lacks."""
-    if calendars.calendar_of(clock.dates) == calendars.calendar_of(like):
-        return clock
-    ticks, exists = calendars.in_calendar(clock.middles, like)
+def _in_calendar_of(side: Side, like: Array) -> Side:
+    """A series on the same dates in another calendar, without those that it lacks."""
+    axis = side.axis("time")
+    if calendar_of(axis.dates) == calendar_of(like):
+        return side
+    ticks, exists = calendars.in_calendar(axis.middles, like)
     bounds = (
-        None if clock.bounds is None else clock.bounds + (ticks - to_ticks(clock.middles))[:, None]
+        None if axis.bounds is None else axis.bounds + (ticks - to_ticks(axis.middles))[:, None]
     )
-    side = clock.with_ticks(ticks, bounds, like).take(clock.stamps.dims[0], np.flatnonzero(exists))
-    return Clock(side, clock.name)
+    side = side.with_frame(axis.with_ticks(ticks, bounds, like))
+    return side.take(axis.stamps.dims[0], np.flatnonzero(exists))
 
 
-def resampled(clock: Clock, options: Options, origin: Array) -> Side:
-    """The side on the periods of `time=`, labelled by their starts."""
-    if not calendars.whole_months(options.time):
-        clock = in_calendar_of(clock, origin)
-    periods, dim = find_periods(clock, options, origin), clock.stamps.dims[0]
-    side = over_periods(clock.side, dim, periods, options.how)
-    return side.with_coords({clock.name: (dim, from_ticks(periods.starts, clock.dates))})
+def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bool = False) -> Side:
+    """A series on periods, labelled by their starts.
+
+    Durations count from the first midnight of `origin`; with `each`, one starts at each of its dates.
+    """
+    period = rule.period
+    side = side if period.months else _in_calendar_of(side, origin)
+    axis = side.axis("time")
+    if axis.stamps.ndim != 1:
+        raise InputError(
+            f"time= needs one date per step, but {axis.name!r} has {axis.stamps.dims}."
+        )
+    require_distinct(axis.dates, side.label, axis.name)
+    step, dim = axis.step or period, axis.stamps.dims[0]
+    _require_step_within(axis, step, rule)
+    ticks, durations = _rounded_ticks(axis, step), axis.durations(step, period)
+    if each and not period.months:
+        starts = np.unique(to_ticks(origin))
+        windows = np.stack([starts, starts + period.ticks], 1)
+    else:
+        edges = calendars.period_edges(from_ticks(ticks, axis.dates), rule.time, "time", origin)
+        windows = np.stack([edges[:-1], edges[1:]], 1)
+    periods, used = _periods(ticks, durations, windows, step, rule)
+    if not len(used):
+        raise InputError(
+            f"{side.label} ({shown(axis.dates.min())} to {shown(axis.dates.max())}) has no time in "
+            "common with the forecast. Check the periods and the lead's units."
+        )
+    if rule.is_asked:
+        _require_within_periods(axis, step, periods.steps, windows[used][periods.numbers], rule)
+    if axis.is_irregular and (np.bincount(periods.numbers) < periods.needed).all():
+        raise InputError(
+            f"{side.label} is at irregular times, so no period of time={rule.time!r} has "
+            f"{rule.coverage:.0%} of its steps. Pass min_coverage=0 to use the readings that each "
+            "period has, or pair single readings with tolerance= in place of time=."
+        )
+    if rule.how == "sum":
+        side = as_amounts(side, xr.Variable((dim,), durations), step)
+    attrs = {
+        key: axis.stamps.attrs[key]
+        for key in ("standard_name", "long_name")
+        if key in axis.stamps.attrs
+    }
+    side = combined(side, dim, periods, rule.how)
+    return side.with_coords({axis.name: (dim, from_ticks(windows[used, 0], axis.dates), attrs)})
+
+
+def _lead_windows(
+    side: Side, rule: Resampling, ticks: Array, from_midnight: bool
+) -> tuple[Array, Array]:
+    """The edges of each start's periods, and each value's period, counted from the start's own."""
+    axis, period, times = side.axis("time"), rule.period, side.times
+    has_starts = side.has_dates(times.start) and times.start == times.start_dim
+    starts = to_ticks(side.frame[times.start].values) if has_starts else ticks.min(axis=1)
+    if period.months:
+        every = from_ticks(np.r_[starts, ticks.min(), ticks.max()], axis.dates)
+        edges = calendars.period_edges(every, rule.time, "time")
+        zero = np.searchsorted(edges, starts, "right")[:, None] - 1
+        numbers = np.searchsorted(edges, ticks, "right") - 1 - zero
+        months = calendars.month_numbers(from_ticks(edges, axis.dates))[zero]
+        ahead = np.arange(numbers.min(), numbers.max() + 2)
+        return calendars.month_starts(months + ahead * period.months, axis.dates), numbers
+    if period.ticks <= DAY or from_midnight:
+        starts = starts - starts % DAY % min(period.ticks, DAY)
+    numbers = (ticks - starts[:, None]) // period.ticks
+    if np.ptp(numbers) > 10**6:
+        raise InputError(f"time={rule.time!r} is too short a period for these leads.")
+    return starts[:, None] + np.arange(numbers.min(), numbers.max() + 2) * period.ticks, numbers
+
+
+def _joined_starts(parts: list[tuple[Array, Side]], dim: Hashable) -> Stored:
+    """The values of groups of starts, in the order of the starts."""
+    variable = xr.Variable.concat([part.variable() for _, part in parts], dim)
+    order = np.argsort(np.concatenate([starts for starts, _ in parts]))
+    return Stored.of(variable).take(dim, xr.Variable((dim,), order))
+
+
+def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) -> Side:
+    """A forecast with each valid time at the start of its period, and leads within one combined.
+
+    Periods of several days count from each start, or with `from_midnight` from that day's start.
+    """
+    axis, times, period = side.axis("time"), side.times, rule.period
+    start, lead, dims = times.start_dim, times.lead_dim, axis.stamps.dims
+    step = period if lead is None and axis.bounds is None else step_of(side) or period
+    _require_step_within(axis, step, rule)
+    shape = side.sizes.get(start, 1), side.sizes.get(lead, 1)
+    ticks, durations = _rounded_ticks(axis, step).reshape(shape), np.full(shape, step.ticks)
+    if axis.bounds is not None or step.months:
+        durations = axis.durations(step, period).reshape(shape)
+    elif lead is not None and shape[1] > 1:  # leads are often further apart later on
+        first = TimeAxis(xr.Dataset(coords={"t": axis.dates.reshape(shape)[0]}), "t", side.label)
+        durations = np.broadcast_to(first.durations(step, period, fewest_gaps=2), shape)
+    edges, numbers = _lead_windows(side, rule, ticks, from_midnight)
+    ahead, numbers = np.unique(numbers), numbers - numbers.min()
+    windows = np.stack([edges[:, :-1], edges[:, 1:]], -1)
+    if rule.is_asked:
+        own = np.take_along_axis(windows, numbers[..., None], 1).reshape(-1, 2)
+        _require_within_periods(axis, step, np.arange(ticks.size), own, rule)
+    if rule.how == "sum":
+        side = as_amounts(side, xr.Variable(dims, durations.reshape(axis.stamps.shape)), step)
+    side = side.without([times.valid])
+    is_one_each = (
+        not _is_shorter(step, period) and (numbers == numbers[0]).all() and len(ahead) == shape[1]
+    )
+    if lead is None or (is_one_each and axis.bounds is None):
+        valid = np.take_along_axis(edges, numbers, 1).reshape(axis.stamps.shape)
+        return side.with_coords({times.valid: (dims, from_ticks(valid, axis.dates))})
+    windows = windows[:, ahead - ahead[0]]
+    # Starts whose leads fall into periods alike are combined together.
+    patterns = np.c_[numbers, durations, np.ptp(windows, axis=-1)]
+    kinds, parts = np.unique(patterns, axis=0, return_inverse=True)[1].ravel(), []
+    for kind in range(kinds.max() + 1):
+        rows = np.flatnonzero(kinds == kind)
+        periods, used = _periods(ticks[rows[0]], durations[rows[0]], windows[rows[0]], step, rule)
+        part = combined(side if start is None else side.take(start, rows), lead, periods, rule.how)
+        position = np.full(len(ahead), -1)
+        position[used] = np.arange(len(used))
+        parts.append((rows, part.gather(lead, xr.Variable((lead,), position))))
+    field = parts[0][1].field if len(parts) == 1 else _joined_starts(parts, start)
+    leads = as_leads(lead, side.frame.variables.get(lead), ahead, period)
+    frame = side.frame.drop_dims([lead], errors="ignore")
+    valid = from_ticks(windows[..., 0], axis.dates).reshape(*axis.stamps.shape[:-1], -1)
+    return replace(
+        parts[0][1],
+        field=field,
+        frame=frame.assign_coords({lead: leads, times.valid: (dims, valid)}),
+    )

@@ -5,24 +5,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from xassess.errors import examples
-
-
-def shown(label: Any) -> str:
-    """A label as short text."""
-    if isinstance(label, float | np.floating):
-        return f"{label:.7g}"
-    if isinstance(label, np.datetime64 | np.timedelta64):
-        label = pd.Timestamp(label) if isinstance(label, np.datetime64) else pd.Timedelta(label)
-    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    return text.removesuffix(" 00:00:00")
-
-
-def some(labels: Any, most: int = 3) -> str:
-    return examples(map(shown, labels), most)
+from xassess.errors import shown, some
 
 
 @dataclass(frozen=True)

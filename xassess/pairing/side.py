@@ -1,26 +1,32 @@
 """One side of a pair: its values as a field, and its coordinates as a frame without data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.axes import bounds_name, stated_name
+from xassess.coords.calendars import holds_dates
+from xassess.coords.crs import grid_mapping, grid_mapping_names
+from xassess.coords.dates import with_dates
+from xassess.coords.decoding import Screen, decoding, flags_of, screened
+from xassess.coords.directions import period_of
+from xassess.coords.inputs import describing_coordinates
+from xassess.coords.labels import as_label
+from xassess.coords.periods import TimeAxis, with_grib_periods
+from xassess.coords.places import Horizontal, find_layout, with_fixed_places
+from xassess.coords.tables import Cube
+from xassess.coords.times import Times
+from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field, Stored, blank
-from xassess.geo.axes import (
-    Horizontal,
-    bounds_name,
-    find_layout,
-    grid_mapping,
-    grid_mapping_names,
-    role_of,
-)
-from xassess.geo.inputs import decoded, unwrapped, with_dates
-from xassess.states.labels import as_label
+from xassess.fields import Array, Derived, Field, OnDisk, Stored, as_array, blank
+
+# More values than this are screened for codes tile by tile, when they are scored.
+_MAX_SCREENED_AT_ONCE = 2**20
 
 
 def _seconds(values: Array) -> Array:
@@ -28,27 +34,33 @@ def _seconds(values: Array) -> Array:
     return elapsed / np.timedelta64(1, "s")
 
 
-def _frame(array: xr.DataArray, source: xr.Dataset | None, data_names: Any) -> xr.Dataset:
+def _screened_tile(screens: tuple[Screen, ...], values: Array) -> Array:
+    """All tiles need one dtype, whether or not they hold a code."""
+    return blank(screened(screens, values), np.True_)
+
+
+def _spread_over(labels: Array, values: Array) -> Array:
+    return np.broadcast_to(values, np.broadcast_shapes(labels.shape, values.shape))
+
+
+def frame_of(
+    array: xr.DataArray, source: xr.Dataset | None, data_names: Iterable[Hashable] = ()
+) -> xr.Dataset:
     """The coordinates, and what describes them in the Dataset: bounds, CRS, a table's axes."""
     frame = array.coords.to_dataset()
     if "crs" in (attrs := array.attrs if source is None else source.attrs | array.attrs):
         frame.attrs["crs"] = attrs["crs"]
+    if measures := stated_name(array, "cell_measures"):
+        frame.attrs["cell_measures"] = measures
     crs = grid_mapping(frame if source is None else source, of=array)
-    if others := [name for name in grid_mapping_names(frame) if frame.variables[name] is not crs]:
-        frame = frame.drop_vars(others)
+    if crs is not None:
+        others = [name for name in grid_mapping_names(frame) if frame.variables[name] is not crs]
+        frame = frame.drop_vars(others) if others else frame
     if source is not None:
-        dims = set(array.dims)
-        extra = {
-            name: variable
-            for name, variable in source.variables.items()
-            if name not in frame.variables and name not in data_names and set(variable.dims) <= dims
-            if variable is crs or "cf_role" in variable.attrs or role_of(name, variable)
-        }
-        for variable in [*frame.variables.values(), *extra.values()]:
-            if (name := bounds_name(variable)) in source.variables:
-                extra[name] = source.variables[name]
+        extra = describing_coordinates(source, array, {array.name, *data_names})
+        extra = {name: v for name, v in extra.items() if name not in frame.variables}
         frame = frame.assign_coords(extra) if extra else frame
-    return with_dates(frame)
+    return with_fixed_places(with_dates(frame))
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,12 @@ class Side:
     dtype: Any
     #: The Dataset that it came from, where modifiers look up variable names.
     source: xr.Dataset | None = None
+    #: One turn, if the values lie on a circle.
+    period: float | None = None
+    #: How its rows were laid out, if it came as a long table.
+    cube: Cube | None = None
+    #: The option that has mixed neighbouring values, which class codes do not survive.
+    blended_by: str | None = None
 
     @classmethod
     def of(
@@ -69,7 +87,6 @@ class Side:
         array: xr.DataArray,
         role: str,
         source: xr.Dataset | None = None,
-        data_names: tuple[Hashable, ...] = (),
         frame: xr.Dataset | None = None,
     ) -> "Side":
         label = role if array.name is None else f"{role} {array.name!r}"
@@ -81,12 +98,24 @@ class Side:
                 "selection: a slice must run in the direction of its labels, and within their "
                 "range."
             )
-        variable = decoded(unwrapped(array.variable), label)
+        variable, screens = decoding(array.variable, label)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
-        dtype = np.dtype(bool) if variable.attrs.get("dtype") == "bool" else variable.dtype
-        frame = _frame(array, source, (array.name, *data_names)) if frame is None else frame
-        return cls(label, array.name, Stored.of(variable), frame, variable.attrs, dtype, source)
+        stored = Stored.of(variable)
+        field: Field = stored
+        if (
+            screens
+            and isinstance(stored.values, np.ndarray)
+            and array.size <= _MAX_SCREENED_AT_ONCE
+        ):
+            field = Stored(screened(screens, stored.values), stored.axes)
+        elif screens:
+            field = Derived(partial(_screened_tile, screens), (stored,))
+        attrs = variable.attrs
+        dtype = np.dtype(bool) if attrs.get("dtype") == "bool" else variable.dtype
+        frame = with_grib_periods(frame_of(array, source) if frame is None else frame, attrs)
+        period = period_of(attrs) if dtype.kind in "iuf" else None
+        return cls(label, array.name, field, frame, attrs, dtype, source, period)
 
     def as_numbers(self) -> "Side":
         """With durations and dates in seconds."""
@@ -96,8 +125,18 @@ class Side:
         return replace(self, field=field, attrs=attrs, dtype=np.dtype(float))
 
     @property
+    def role(self) -> str:
+        """Such as "pred", as options and messages call it."""
+        return self.label.split()[0]
+
+    @property
     def sizes(self) -> dict[Hashable, int]:
         return self.field.sizes
+
+    @property
+    def is_in_file(self) -> bool:
+        """Whether it came from a file opened without chunks."""
+        return any(isinstance(leaf.values, OnDisk) for leaf in self.field.leaves())
 
     @property
     def units(self) -> str | None:
@@ -115,16 +154,15 @@ class Side:
 
     @property
     def holds_classes(self) -> bool:
-        return not self.holds_numbers or "flag_values" in self.attrs
+        # A comparison may have left the flags of its classes on a boolean.
+        return not self.holds_numbers or ("flag_values" in self.attrs and self.dtype.kind != "b")
 
     @property
     def flags(self) -> dict[Any, Any]:
         """The CF flag values, each with its meaning, or with itself if it has no other."""
-        given = self.attrs.get("flag_values", ())
-        given = (
-            [float(x) for x in given.replace(",", " ").split()] if isinstance(given, str) else given
-        )
-        values = [as_label(value) for value in np.ravel(given).tolist()]
+        if self.dtype.kind == "b":
+            return {}
+        values = [as_label(value) for value in flags_of(self.attrs).tolist()]
         meanings = self.attrs.get("flag_meanings", "")
         meanings = meanings.split() if isinstance(meanings, str) else list(meanings)
         are_names = (
@@ -145,12 +183,62 @@ class Side:
     def horizontal(self) -> Horizontal | None:
         return find_layout(self.frame)
 
+    @cached_property
+    def times(self) -> Times:
+        return Times.of(self.frame, self.label, tuple(self.sizes))
+
+    @property
+    def time(self) -> Hashable:
+        """The variable of its valid times, or of the only times that it has."""
+        names = self.times.valid, self.times.undecided, self.times.start
+        return next((name for name in names if name is not None), None)
+
+    @property
+    def has_time(self) -> bool:
+        """Whether its values change with time, and do not all hold at a single one."""
+        is_along = self.time is not None and self.frame.variables[self.time].ndim > 0
+        return is_along or self.times.is_forecast
+
+    def axis(self, argument: str) -> TimeAxis:
+        """Its valid times, which `argument` needs as dates."""
+        self.times.require_decided(has_option=self.role in ("pred", "obs"))
+        if not self.has_time or (axis := self.times.axis) is None:
+            raise InputError(
+                f"{argument}= needs a time coordinate with dates, and {self.label} has none."
+            )
+        return axis
+
+    def has_dates(self, name: Hashable) -> bool:
+        return name in self.frame.variables and holds_dates(self.frame.variables[name])
+
     def index(self, dim: Hashable) -> pd.Index | None:
         return self.frame.indexes.get(dim) if dim in self.frame.variables else None
 
+    def with_frame(self, frame: xr.Dataset) -> "Side":
+        return self if frame is self.frame else replace(self, frame=frame)
+
+    def with_period_of(self, other: "Side") -> "Side":
+        """As directions, like the other side, in its own units."""
+        factors = conversion(other.units, self.units) if other.units and self.units else None
+        return replace(self, period=other.period and other.period * (factors or (1, 0))[0])
+
+    def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
+        return replace(self, frame=self.frame.assign_coords(coords))
+
+    def without(self, names: Iterable[Hashable]) -> "Side":
+        """Without those of these coordinates that it has, and without their bounds."""
+        variables = self.frame.variables
+        names = [name for name in names if name in variables]
+        bounds = [bounds_name(variables[name]) for name in names]
+        return (
+            self.with_frame(self.frame.drop_vars([*names, *bounds], errors="ignore"))
+            if names
+            else self
+        )
+
     def rename(self, names: Mapping[Hashable, Hashable]) -> "Side":
         """With other names for dims and their labels. Coordinates in the way are dropped."""
-        if not names:
+        if not (names := {old: new for old, new in names.items() if old != new}):
             return self
         frame = self.frame
         in_the_way = [new for new in names.values() if new in frame.variables and new not in names]
@@ -166,17 +254,34 @@ class Side:
             self, field=self.field.take(dim, xr.Variable((dim,), positions)), frame=frame
         )
 
+    def select(self, dim: Hashable, position: int) -> "Side":
+        frame = self.frame.isel({dim: position}, missing_dims="ignore")
+        return replace(self, field=self.field.take(dim, xr.Variable((), position)), frame=frame)
+
+    def expanded(self, name: Hashable) -> "Side":
+        """With a scalar coordinate as a dim of one label."""
+        label = self.frame.variables[name].to_base_variable().compute().set_dims([name])
+        frame = self.frame.drop_vars([name]).assign_coords({name: label})
+        field = Derived(_spread_over, (Stored(np.zeros(1, bool), (name,)), self.field))
+        return replace(self, field=field, frame=frame)
+
     def gather(self, dim: Hashable, positions: xr.Variable) -> "Side":
         """The values at `positions`, missing at -1, without the coordinates along `dim`."""
         found = positions.values >= 0
+        # Each label of a dim that the side has too gets positions of its own.
         if shared := [d for d in positions.dims if d != dim and d in self.sizes]:
-            n = self.sizes[shared[0]]  # each of its labels has positions of its own
-            flat = (positions * n + xr.Variable(shared, np.arange(n))).where(positions >= 0, -1)
-            return self.flattened([dim, *shared]).gather(dim, flat)
-        # Staying near the other positions keeps the chunks that are read few.
-        filled = pd.Series(positions.values.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
-        valid = filled.to_numpy(np.int64).reshape(positions.shape)
-        field = self.field.take(dim, xr.Variable(positions.dims, valid))
+            flat = positions
+            for other in shared:
+                flat = flat * self.sizes[other] + xr.Variable(
+                    (other,), np.arange(self.sizes[other])
+                )
+            return self.flattened([dim, *shared]).gather(dim, flat.where(positions >= 0, -1))
+        usable = positions.values
+        if not found.all():
+            # Staying near the other positions keeps the chunks that are read few.
+            filled = pd.Series(usable.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
+            usable = filled.to_numpy(np.int64).reshape(positions.shape)
+        field = self.field.take(dim, xr.Variable(positions.dims, usable))
         if not found.all():
             field = Derived(blank, (field, Stored(found, positions.dims)))
         return replace(self, field=field, frame=self.frame.drop_dims([dim], errors="ignore"))
@@ -189,16 +294,6 @@ class Side:
         flat = variable.data.reshape((-1, *variable.shape[len(dims) :]))
         return replace(self, field=Stored(flat, (dims[0], *variable.dims[len(dims) :])))
 
-    def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
-        return replace(self, frame=self.frame.assign_coords(coords))
-
     def variable(self) -> xr.Variable:
         """The values as one array, which is lazy if the field is."""
-        field, dims = self.field, tuple(self.sizes)
-        if isinstance(field, Stored):
-            return xr.Variable(dims, field.gathered({}), dict(self.attrs))
-        if not field.is_lazy:
-            return xr.Variable(dims, field.read(dims, {}, {}), dict(self.attrs))
-        args = [replace(self, field=arg).variable() for arg in field.args]
-        variable = xr.apply_ufunc(field.func, *args, dask="parallelized", output_dtypes=[float])
-        return xr.Variable(variable.dims, variable.data, dict(self.attrs))
+        return xr.Variable(tuple(self.sizes), as_array(self.field), dict(self.attrs))

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.axes import get_variable, role_of
+from xassess.coords.inputs import as_labelled, axis_columns, data_names
+from xassess.coords.tables import is_id, is_key_column
+from xassess.coords.times import Times
 from xassess.errors import InputError, examples
-from xassess.geo.axes import (
-    describing_names,
-    find_horizontal,
-    find_time,
-    get_variable,
-)
-from xassess.geo.inputs import as_labelled
-from xassess.pairing.side import Side
+from xassess.pairing.pair import Sides
+from xassess.pairing.side import Side, frame_of
 
 _NAMES = {
     "obs": {"obs", "observed", "observation", "observations", "reference", "truth"},
@@ -34,11 +32,13 @@ _NAMES = {
 _LABELLED = xr.Dataset | xr.DataArray | pd.Series | pd.DataFrame
 
 
-class Sides(NamedTuple):
-    """One observed variable, and its predictions by model label, which is None for a lone one."""
+class Variables(NamedTuple):
+    """What is to be scored, by name."""
 
-    obs: Side
-    preds: dict[Hashable, Side]
+    sides: dict[Hashable, Sides]
+    as_datasets: bool
+    #: The variables of Datasets that are not, each with the reason.
+    left_out: dict[Hashable, str]
 
 
 def _readings(ds: xr.Dataset, role: str) -> list[tuple[Hashable, str]]:
@@ -82,15 +82,15 @@ def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
 
 def scored_names(ds: xr.Dataset) -> list[Hashable]:
     """The data variables that are not there to describe the others."""
-    places = find_horizontal(ds)
-    axes = {find_time(ds), *((places.x.name, places.y.name) if places else ())}
-    describing = describing_names(ds)
+    times = Times.of(ds)
+    # Beside start dates, a column `lead` is no metal.
+    axes = [*axis_columns(ds), times.lead, "lead" if times.start is not None else None]
     return [
         name
-        for name in ds.data_vars
-        if name not in describing and not str(name).endswith(("_bnds", "_bounds"))
-        if (variable := ds.variables[name]).ndim
-        if "cf_role" not in variable.attrs and name not in axes
+        for name in data_names(ds, axes)
+        if (variable := ds.variables[name]).ndim and not str(name).endswith(("_bnds", "_bounds"))
+        if "cf_role" not in variable.attrs and not is_id(name, variable)
+        if role_of(name, variable) not in ("time", "init")
     ]
 
 
@@ -130,8 +130,7 @@ def _by_model(pred: Any, has_dataset: bool) -> dict[Hashable, Any]:
     return {label: as_labelled(model) for label, model in models.items()}
 
 
-def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], bool]:
-    """The variables to score, by name, and whether results are to be Datasets."""
+def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     given = pred if data is None else data
     are_columns = isinstance(given, pd.Series) and isinstance(obs, pd.Series)
     if are_columns and given.index.has_duplicates and given.index.equals(obs.index):
@@ -163,9 +162,9 @@ def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], b
     def side(item: Any, role: str, name: Hashable, other: Any) -> Side:
         if is_name(item) and ds is not None:
             array = get_variable(ds, item, role)
-            found = Side.of(array, role, ds, used, frames.get(array.dims))
-            frames[array.dims] = found.frame
-            return found
+            if array.dims not in frames:
+                frames[array.dims] = frame_of(array, ds, used)
+            return Side.of(array, role, ds, frames[array.dims])
         if isinstance(item, xr.Dataset):
             return Side.of(item[_counterpart(item, name, role)], role, item)
         if not isinstance(item, xr.DataArray):
@@ -175,17 +174,21 @@ def find_sides(data: Any, pred: Any, obs: Any) -> tuple[dict[Hashable, Sides], b
     first = next(iter(models.values()))
     as_datasets = isinstance(obs, xr.Dataset) and isinstance(first, xr.Dataset)
     if as_datasets:
-        names = _common_names(obs, [m for m in models.values() if isinstance(m, xr.Dataset)])
+        datasets = {label: m for label, m in models.items() if isinstance(m, xr.Dataset)}
+        names = _common_names(obs, list(datasets.values()))
+        left_out = _left_out(obs, datasets, names)
     else:
+        left_out = {}
         named = first if isinstance(obs, xr.Dataset) else obs
         names = [named if is_name(named) else getattr(named, "name", None)]
-    return {
+    sides = {
         name: Sides(
             side(obs, "obs", name, first),
             {label: side(model, "pred", name, obs) for label, model in models.items()},
         )
         for name in names
-    }, as_datasets
+    }
+    return Variables(sides, as_datasets, left_out)
 
 
 def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:
@@ -213,5 +216,24 @@ def _common_names(obs: xr.Dataset, preds: list[xr.Dataset]) -> list[Hashable]:
             f"{examples(scored_names(preds[0]), 8)} and obs has {examples(observed, 8)}. Rename "
             "one, or pass two DataArrays."
         )
+    # A table's depths or members may only tell its rows apart.
+    names = [name for name in names if not is_key_column(obs, name)] or names
     numbers = [name for name in names if obs[name].dtype.kind in "biuf"]
     return numbers or names
+
+
+def _left_out(
+    obs: xr.Dataset, preds: dict[Hashable, xr.Dataset], scored: list[Hashable]
+) -> dict[Hashable, str]:
+    """Why each variable that a side has is not scored."""
+    reasons: dict[Hashable, str] = {}
+    for name in (name for ds in (obs, *preds.values()) for name in scored_names(ds)):
+        lacking = [label for label, pred in preds.items() if _same_name(pred, name) is None]
+        if _same_name(obs, name) is None:
+            reasons[name] = "obs lacks it"
+        elif lacking and name not in scored:
+            who = "pred" if len(lacking) == len(preds) else examples(lacking, 8)
+            reasons[name] = (
+                f"{who} lacks it" if len(lacking) in (1, len(preds)) else f"{who} lack it"
+            )
+    return reasons

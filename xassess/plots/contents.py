@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords import calendars
+from xassess.coords.axes import is_member
 from xassess.engine.reduction import Reduction
 from xassess.errors import InputError
-from xassess.geo import calendars
-from xassess.geo.axes import find_time
 from xassess.inference.settings import MOST_UNITS, Bootstrap
 from xassess.inference.units import find_units
-from xassess.pairing.models import MEMBER_NAMES
 from xassess.plots import events, maps, pairs, series, tables, taylor
 from xassess.plots.canvas import Picture, labelled
 from xassess.plots.subject import Subject
@@ -62,7 +61,7 @@ class Contents:
         """A dim that looks like an ensemble's, but whose members are scored one by one."""
         plan = self.subject.plan
         own = (dim for dim in plan.sizes if dim not in plan.pair.observed_dims)
-        return next((dim for dim in own if str(dim).lower() in MEMBER_NAMES), None)
+        return next((dim for dim in own if is_member(dim)), None)
 
     def counts(self) -> xr.Dataset:
         """The valid pairs, whether or not a group holds them."""
@@ -77,7 +76,7 @@ class Contents:
     def _course(self) -> Any:
         """What a series runs along: groups or leads, else periods that hold several steps."""
         plan = self.subject.plan
-        along, time = series.natural_axis(self.subject), find_time(plan.pair.frame)
+        along, time = series.natural_axis(self.subject), plan.pair.obs.time
         if along is None or along != time or plan.groupings:
             return along
         times = plan.pair.frame[time]
@@ -91,7 +90,7 @@ class Contents:
         subject, plan = self.subject, self.subject.plan
         names = [metric.name for metric in subject.comparable]
         main = next(name for name in ("crps", "rmse", "rps", "brier", "pss") if name in names)
-        if plan.kind == "numbers":
+        if plan.kind == "numbers" and plan.pair.obs.period is None:
             mean = "The ensemble mean" if plan.consumed else "Predictions"
             yield f"{mean} against observations", partial(pairs.scatter, subject)
             yield "Errors against predictions", partial(pairs.residuals, subject)
@@ -99,7 +98,7 @@ class Contents:
                 yield "Rank histogram; flat is best", partial(events.rank_histogram, subject)
             elif plan.groupings or set(plan.sizes) - set(plan.pair.observed_dims):
                 yield "Taylor diagram", partial(taylor.taylor, subject)
-        elif not subject.has_probabilities:
+        elif plan.kind != "numbers" and not subject.has_probabilities:
             yield "Confusion table", partial(tables.confusion, subject)
         if subject.has_probabilities or subject.has_probabilities_beside:
             yield "Reliability; the diagonal is best", partial(events.reliability, subject)

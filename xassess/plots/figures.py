@@ -1,7 +1,6 @@
 """`a.plot`: the figures that users call."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
@@ -30,9 +29,10 @@ class Figures:
 
     def __getitem__(self, name: Hashable) -> "Figures":
         plans = self._request.plans
+        name = next((key for key in plans if str(key) == name), name)  # "/node/tas" in a tree
         if name not in plans:
             raise InputError(f"{name!r} is not among the scored variables ({examples(plans, 12)}).")
-        return Figures(replace(self._request, plans={name: plans[name]}))
+        return Figures(self._request.only(name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         names = [name for name in dir(self) if not name.startswith("_")]
@@ -44,7 +44,7 @@ class Figures:
         if rest:
             raise InputError(
                 f"A figure shows one variable of {examples(self._request.plans, 12)}: choose it, "
-                f"as in .plot[{name!r}].scatter()."
+                f"as in .plot[{str(name)!r}].scatter()."
             )
         return subject
 

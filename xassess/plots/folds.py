@@ -9,15 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from xassess.coords.axes import find_time
+from xassess.coords.labels import factorize
+from xassess.coords.places import Horizontal, find_horizontal
 from xassess.errors import InputError
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples, flatten
-from xassess.geo.axes import Horizontal, find_horizontal, find_time
 from xassess.plots.canvas import COLOURS, Canvas, Drawn
 from xassess.plots.ground import Ground, as_points
 from xassess.plots.rulers import Ruler, breaks
 from xassess.plots.text import number, with_units
-from xassess.states.labels import in_sorted_order
 from xassess.states.tile import Array
 
 #: Numbered from 0. A sample without a value has none.
@@ -34,7 +35,7 @@ def _roles(samples: Samples, partition: Partition, folds: Sequence[int], repeat:
 
 def _by_key(roles: Array, keys: Array) -> tuple[Array, Array] | None:
     """The distinct keys and their roles, unless samples with one key have several."""
-    codes, distinct = in_sorted_order(keys)
+    codes, distinct = factorize(keys)
     used = (codes >= 0) & ~np.isnan(roles[0])
     own = np.full((len(roles), len(distinct)), np.nan, np.float32)
     own[:, codes[used]] = roles[:, used]

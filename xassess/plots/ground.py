@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from xassess.folds.cells import unwrapped
-from xassess.geo.axes import Horizontal
+from xassess.coords.lines import unwrapped
+from xassess.coords.places import Horizontal
 from xassess.plots.canvas import Canvas
 from xassess.plots.text import with_units
 from xassess.states.tile import Array

@@ -6,16 +6,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from xassess.coords.labels import factorize
+from xassess.coords.places import Horizontal
 from xassess.engine.reduction import find_dims
 from xassess.errors import InputError, examples
-from xassess.geo.axes import Horizontal
 from xassess.metrics.metric import Dims, Metric
 from xassess.metrics.relative import higher_is_better
 from xassess.plots.canvas import Canvas, Drawn, Picture, others
 from xassess.plots.ground import PLACE, Ground, as_points
 from xassess.plots.subject import Subject, drawable
 from xassess.plots.text import described
-from xassess.states.labels import in_sorted_order
 from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
@@ -51,7 +51,7 @@ def _colours(metric: Metric, values: Array, is_difference: bool) -> dict[str, An
 def _by_place(subject: Subject, where: Horizontal) -> tuple[Subject, Horizontal]:
     """Rows at one position, as in a long table, are scored together and not drawn over another."""
     x, y = where.values()
-    codes, places = in_sorted_order((x + 1j * y).ravel())
+    codes, places = factorize((x + 1j * y).ravel())
     if len(places) == (codes >= 0).sum():
         return subject, where
     labels = np.where(codes < 0, np.nan, codes).reshape(x.shape)

@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 from xassess import __version__
+from xassess.errors import some
 from xassess.inference.settings import STUDENT_T
-from xassess.pairing.report import some
 from xassess.plots.contents import Contents
 
 
@@ -51,14 +51,17 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
         f"pairs in which {'all models and the observation' if 'model' in apart else 'both'} had a "
         f"value, pooled{over}" + (f" and separately for each {listed(apart)}." if apart else ".")
     ]
-    if (folds := subject.stated("folds")) and pair.given[0].name == "pred":
+    if (folds := subject.stated("folds")) and pair.given_pred.name == "pred":
         text += [f"Each prediction was held out in cross-validation ({folds})."]
-    if options.time is not None:
-        kind = "totals" if options.how == "sum" else "means"
+    if pair.resampled:
         text += [
-            f"Both were first brought to {kind} over periods of {options.time}, each needing "
-            f"{options.coverage:.0%} of its steps."
+            f"Both were first brought to {', then '.join(map(str, pair.resampled))}, each period "
+            f"needing {pair.resampled[-1].coverage:.0%} of its steps."
         ]
+    if options.tolerance is not None:
+        text += [f"Readings were paired with the nearest within {options.tolerance}."]
+    if pair.obs.period is not None:
+        text += ["Errors were taken the short way round the circle."]
     if options.interp is not None:
         how = "from the nearest cell" if options.interp == "nearest" else "by linear interpolation"
         text += [f"Predictions were read at the places of the observations {how}."]

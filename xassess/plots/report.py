@@ -1,5 +1,6 @@
 """The report: gather all its parts, compute them together, and write the page."""
 
+import shutil
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +9,7 @@ from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import dask
 import matplotlib.pyplot as plt
@@ -16,8 +18,7 @@ from matplotlib.axes import Axes
 from tqdm.auto import tqdm
 from tqdm.dask import TqdmCallback
 
-from xassess.errors import InputError
-from xassess.pairing.report import shown
+from xassess.errors import InputError, shown
 from xassess.plots import methods, page, tables
 from xassess.plots.canvas import Picture, labelled, others, slices
 from xassess.plots.contents import Contents, Recipe, thinned
@@ -162,6 +163,19 @@ class _Chapter:
         yield page.tag("p", methods.paragraph(self.contents, counts, scores))
 
 
+def _write_whole(path: Path, text: str) -> None:
+    """Through a file beside it, so that a failure leaves the previous report as it was."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{uuid4().hex}")
+    try:
+        draft.write_text(text, "utf-8", errors="replace")
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write_report(
     request: Request, path: str | PathLike[str], baseline: Any, title: str | None, progress: bool
 ) -> Path:
@@ -176,10 +190,10 @@ def write_report(
         step()
     with TqdmCallback(desc="computing", tqdm_class=tqdm, **bar):
         computed = dask.compute(*(chapter.data for chapter in chapters))
-    parts: list[str] = []
+    parts = [page.tag("p", sentence) for sentence in request.omissions]
     with tqdm(desc="drawing", total=sum(len(own.pictures) for own in chapters), **bar) as drawing:
         for chapter, data in zip(chapters, computed, strict=True):
             chapter.data = data
             parts += chapter.html(drawing.update)
-    path.write_text(page.document(title or "Model assessment", parts), "utf-8")
+    _write_whole(path, page.document(title or "Model assessment", parts))
     return path

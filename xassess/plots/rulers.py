@@ -8,8 +8,8 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from xassess.geo import calendars
-from xassess.pairing.report import shown
+from xassess.coords import calendars
+from xassess.errors import shown
 from xassess.plots.text import described, literal, with_units
 from xassess.states.tile import Array
 

@@ -8,7 +8,6 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from xassess.errors import InputError, examples
-from xassess.geo.axes import find_axis, find_time
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
 from xassess.plots.maps import neutral
@@ -81,16 +80,18 @@ def curves(score: xr.DataArray, along: Hashable, metric: Metric) -> Picture:
 
 def natural_axis(subject: Subject) -> Hashable | None:
     """The groups, else the leads, else time."""
-    plan, frame = subject.plan, subject.plan.pair.frame
+    plan, times = subject.plan, subject.plan.pair.times
     if plan.groupings:
         return plan.groupings[0].dim
-    # Climate files often carry a forecast period along time, which is no lead.
-    if (lead := find_axis(frame, "lead")) is not None and lead in plan.sizes:
-        return lead
-    if plan.pair.forecast:
-        starts, valid = plan.pair.forecast
-        return next((dim for dim in frame[valid].dims if dim != starts), starts)
-    return find_time(frame)
+    if times.lead_dim is not None:
+        return times.lead_dim
+    return (
+        times.start_dim
+        if times.is_forecast
+        else plan.pair.obs.time
+        if plan.pair.obs.has_time
+        else None
+    )
 
 
 def series(subject: Subject, metric: str | Metric, along: Any = None, dim: Dims = None) -> Picture:
@@ -101,7 +102,7 @@ def series(subject: Subject, metric: str | Metric, along: Any = None, dim: Dims 
             "anything that groupby takes."
         )
     is_name = isinstance(along, str | int)
-    along = plan.pair.aliases.get(along, along) if is_name else along
+    along = plan.dim_called(along) if is_name else along
     if is_name and along in plan.sizes:
         subject = subject.keeping([along])
         dim = subject.observed_but([along]) if dim is None else dim

@@ -40,10 +40,7 @@ class Subject:
 
     @classmethod
     def each(cls, request: Request) -> dict[Hashable, "Subject"]:
-        return {
-            name: cls(replace(request, plans={name: plan}, as_datasets=False))
-            for name, plan in request.plans.items()
-        }
+        return {name: cls(request.only(name)) for name in request.plans}
 
     @property
     def plan(self) -> Plan:
@@ -76,7 +73,7 @@ class Subject:
     def has_probabilities_beside(self) -> bool:
         """Whether a classifier of two classes left them next to its predictions."""
         plan = self.plan
-        source = plan.pair.given[0].source
+        source = plan.pair.given_pred.source
         is_there = self.stated("target") is not None and source and "probability" in source
         return bool(is_there) and (plan.kind == "events" or len(plan.class_set.labels) == 2)
 
@@ -116,7 +113,7 @@ class Subject:
 
     def stated(self, attr: str) -> Any:
         """What `cross_validate` says of its result."""
-        source = self.plan.pair.given[1].source
+        source = self.plan.pair.given.obs.source
         return source.attrs.get(attr) if source is not None and "fold" in source else None
 
     def quantity(self, role: str) -> str:

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from xassess.errors import InputError, examples
+from xassess.errors import InputError, examples, shown
 from xassess.metrics.metric import Dims, Metric
-from xassess.pairing.report import shown
 from xassess.plots.canvas import Canvas, Drawn, Picture, labelled, others, slices
 from xassess.plots.rulers import name_ticks
 from xassess.plots.subject import Subject

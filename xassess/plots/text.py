@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 import xarray as xr
 
-from xassess.pairing.report import shown
+from xassess.errors import shown
 
 _SYMBOLS = {"r2": "R²", "pearson_r": "r", "pearson_r2": "r²", "f1": "F1", "brier": "Brier score"}
 _ACRONYMS = {"rmse", "mse", "mae", "pss", "hss", "csi", "ets", "auc", "kge", "nse", "crps", "rps"}

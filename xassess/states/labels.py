@@ -6,30 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from xassess.coords.labels import as_label
 from xassess.errors import InputError, examples
 from xassess.fields import blank, is_present
 from xassess.states.rows import as_native
 from xassess.states.tile import Array
 
 _TABLE_SIZE = 2**16
-
-
-def as_label(value: Any) -> Any:
-    """One spelling for each label: text without padding, and whole numbers as integers."""
-    if isinstance(value, bytes | str):
-        return (value.decode() if isinstance(value, bytes) else str(value)).strip()
-    return (
-        int(value)
-        if isinstance(value, float | np.floating | np.integer) and value % 1 == 0
-        else value
-    )
-
-
-def in_sorted_order(values: Any) -> tuple[Array, Any]:
-    """As `pd.factorize(values, sort=True)`, which takes four times longer."""
-    codes, found = pd.factorize(values)
-    ranks, labels = pd.factorize(found, sort=True)
-    return np.append(ranks, -1)[codes], labels
 
 
 def distinct(values: Array, most: int) -> set[Any]:
@@ -84,6 +67,9 @@ def number_labels(
         ]
     known: dict[Any, float] = {"": np.nan, **dict(zip(labels, numbers, strict=True))}
     own = [as_label(label) for label in found.tolist()]
+    # Another column may write the same class in other capitals.
+    folded = {label.casefold(): label for label in labels if isinstance(label, str)}
+    own = [x if x in known else folded.get(str(x).casefold(), x) for x in own]
     if unknown := [label for label in own if label not in known]:
         raise InputError(
             f"{owner} holds {examples(unknown)}, which is not among the classes "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 # A gap this many times wider than those beside it is a hole in the grid, not a wide cell.
@@ -100,3 +100,37 @@ class Line:
             share = np.where(np.isfinite(behind + ahead), behind / self.gaps[before], np.nan)
         share = np.where(behind <= self._slack(), 0.0, np.where(ahead <= self._slack(), 1.0, share))
         return self.order[np.stack([before, after], 1)], np.stack([1 - share, share], 1)
+
+
+def neighbouring_cells(labels: Array, is_longitude: bool) -> tuple[Array, Array]:
+    """The positions on an axis with neighbours side by side, and the stretch that each lies in.
+
+    A hole in the grid begins a new stretch.
+    """
+    # A meridian that the grid has at both ends has neighbours at both.
+    line = Line.of(labels, is_longitude and np.ptp(labels) < 360)
+    ends = np.isnan(line.gaps)
+    # Start after a hole, or on a whole circle at the westernmost label.
+    first = np.flatnonzero(ends)[-1] + 1 if ends.any() else np.argmin(labels[line.order])
+    order, ends = np.roll(line.order, -first), np.roll(ends, -first)
+    return order, ends.cumsum() - ends
+
+
+def unwrapped(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Longitudes that rise eastwards from the widest gap between them, however they were given."""
+    lon = lon - 360 * np.floor(lon / 360)
+    at_pole = np.abs(lat) >= 90
+    if at_pole.any():  # one place, whatever its longitude
+        lon[at_pole] = lon[at_pole.argmin()]
+    ordered = np.sort(lon)
+    gaps = np.diff(ordered, prepend=ordered[-1] - 360)
+    # On a global grid all gaps are equal but for rounding.
+    west = ordered[np.argmax(gaps >= gaps.max() - 1e-4)]
+    return lon + 360.0 * (lon < west)
+
+
+def unit_vectors(lon: ArrayLike, lat: ArrayLike) -> NDArray[np.float64]:
+    """Places in degrees as vectors from the centre of a unit sphere, along a new last axis."""
+    east, north = np.radians(lon, dtype=np.float64), np.radians(lat, dtype=np.float64)
+    ring = np.cos(north)
+    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=-1)

@@ -203,8 +203,30 @@ def usual_gap(positions: NDArray[np.int64]) -> int:
     return int(np.gcd.reduce(gaps))
 
 
+def median_gap(ticks: NDArray[np.int64], series: NDArray[np.int64] | None = None) -> float:
+    """The middle gap between distinct times, within each of the numbered `series`."""
+    series = np.zeros(len(ticks), np.int64) if series is None else series
+    order = np.lexsort((ticks, series))
+    gaps = np.diff(ticks[order])
+    gaps = gaps[(gaps > 0) & (np.diff(series[order]) == 0)]
+    return float(np.median(gaps)) if len(gaps) else np.inf
+
+
+def duration_name(ticks: float) -> str:
+    """A duration as users write it, such as "12h", rounded down to a unit that it fills."""
+    for unit, size in [("D", DAY), ("h", HOUR), ("min", 60 * SECOND), ("s", SECOND)]:
+        if ticks >= size and (ticks % size == 0 or ticks >= 10 * size):
+            return f"{int(ticks // size)}{unit}"
+    return f"{int(ticks)}us"
+
+
+def duration_ticks(durations: NDArray[Any]) -> NDArray[np.int64]:
+    return durations.astype("timedelta64[us]").view(np.int64)
+
+
 def step_of(dates: NDArray[Any]) -> Step | None:
     """The usual spacing of dates, absent ones aside. A single date has none."""
+    dates = dates[~np.isnat(dates)] if dates.dtype.kind == "M" else dates
     ticks, first = np.unique(to_ticks(dates), return_index=True)
     if len(ticks) < 2:
         return None

@@ -1,16 +1,17 @@
-"""Finding the same labels on two axes, however each is typed."""
+"""Ids, group labels and numbered axes: one spelling for each, and finding the same on two."""
 
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from xassess.errors import InputError
+from xassess.coords.calendars import duration_ticks
+from xassess.errors import InputError, some
 from xassess.fields import Array
-from xassess.pairing.report import some
 
+_PADDING = " \t\r\n\0\xa0\ufeff"
 _EPSILON = float(np.finfo(np.float32).eps)
 # Labels this share of a step apart are the same, rounded differently.
 _ROUNDING = 2e-3
@@ -26,8 +27,73 @@ class Match(NamedTuple):
     interleaved: bool = False
 
 
+def as_label(value: Any) -> Any:
+    """One spelling for each label: text without padding, and whole numbers as integers."""
+    if isinstance(value, bytes | str):
+        text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        return unicodedata.normalize("NFC", text).strip(_PADDING)
+    if isinstance(value, float | np.floating | np.integer) and float(value).is_integer():
+        return int(value)
+    return value
+
+
+def in_native_order(values: Array) -> Array:
+    """pandas cannot hash the big-endian numbers of netCDF 3 and FITS."""
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
+
+
+def require_one_spelling(labels: Iterable[Any], owner: str) -> None:
+    """Refuse distinct labels that differ only in case: they may be one thing or two."""
+    first: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and first.setdefault(label.casefold(), label) != label:
+            raise InputError(
+                f"{owner} holds {first[label.casefold()]!r} and {label!r}, which differ only in "
+                "case. If they are the same, use .str.lower(); if not, make the column "
+                "categorical with .astype('category'), or list classes in labels=."
+            )
+
+
+def factorize(values: Any, owner: str | None = None) -> tuple[Array, Any]:
+    """Each value's position among the sorted distinct labels, or -1 for a gap, and those labels.
+
+    Text loses its padding, and empty text is a gap. With an `owner` to call them by, labels that
+    differ only in case are refused, unless they are categories.
+    """
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    codes, found = pd.factorize(values if is_categorical else in_native_order(values))
+    if is_categorical:
+        order = np.argsort(found.codes)
+        codes, found = np.append(np.argsort(order), -1)[codes], found[order]
+        if found.categories.inferred_type != "string":
+            return codes, found
+    if found.dtype.kind in "OSUT":
+        cleaned = [(as_label(x) or None) if isinstance(x, bytes | str) else x for x in found]
+        found = pd.Series(cleaned, dtype=object).to_numpy()
+    # Sorting only the distinct labels takes a quarter of the time.
+    ranks, labels = pd.factorize(found, sort=not is_categorical)
+    if owner is not None and not is_categorical and labels.dtype == object:
+        require_one_spelling(labels, owner)
+    return np.append(ranks, -1)[codes], labels
+
+
+def without_padding(text: Array) -> Array:
+    """Labels as Python's strings, with NaN for gaps."""
+    codes, labels = factorize(text.ravel())
+    return np.append(np.asarray(labels, object), np.nan)[codes].reshape(text.shape)
+
+
+def combined_codes(columns: Iterable[Array]) -> Array:
+    """One number for each combination of codes, or -1 where any of them is."""
+    joint, *others = columns
+    for codes in others:
+        known = (joint >= 0) & (codes >= 0)
+        joint = np.where(known, pd.factorize(joint * (codes.max() + 2) + codes)[0], -1)
+    return joint
+
+
 def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
-    index = labels if isinstance(labels, pd.Index) else pd.Index(labels)
+    index = labels if isinstance(labels, pd.Index) else pd.Index(in_native_order(labels))
     if index.has_duplicates and pd.isna(index[index.duplicated()]).all():
         raise InputError(
             f"{owner} has missing labels along {dim!r}: leave them out with .isel and .notnull()."
@@ -36,8 +102,7 @@ def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
         raise InputError(
             f"{owner} has duplicate labels along {dim!r}: {some(index[index.duplicated()])}. Keep "
             f"one of each with .drop_duplicates({dim!r}), or average them with "
-            f".groupby({dim!r}).mean(). In a long table, make the station and the date its index "
-            "first."
+            f".groupby({dim!r}).mean(). In a long table, call the column of ids 'station'."
         )
 
 
@@ -94,10 +159,7 @@ def match_numbers(
 
 
 def _as_text(labels: Array) -> pd.Index:
-    text = (x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in labels)
-    return pd.Index(
-        [unicodedata.normalize("NFC", x).strip(" \t\r\n\0\xa0\ufeff") for x in text], dtype=object
-    )
+    return pd.Index([as_label(x if isinstance(x, bytes) else str(x)) for x in labels], dtype=object)
 
 
 def match_names(source: Array, target: Array) -> Match:
@@ -120,8 +182,7 @@ def match_names(source: Array, target: Array) -> Match:
 def match_labels(source: Array, target: Array, role: str | None) -> Match:
     """Match labels of any kind but dates."""
     if source.dtype.kind == "m" and target.dtype.kind == "m":
-        source, target = (x.astype("timedelta64[us]").view(np.int64) for x in (source, target))
-        return Match(match_numbers(source, target).positions)
+        return Match(match_numbers(duration_ticks(source), duration_ticks(target)).positions)
     if source.dtype.kind not in "iuf" or target.dtype.kind not in "iuf":
         return match_names(source, target)
     is_place = role in ("longitude", "latitude", "x", "y")

@@ -1,0 +1,1 @@
+"""What coordinates and attributes mean. Every other part of the library asks here."""

@@ -1,0 +1,168 @@
+"""Which axis a variable stands for, from its CF attributes and the usual names."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any, Literal
+
+import xarray as xr
+
+from xassess.coords.calendars import holds_dates
+from xassess.errors import InputError, did_you_mean, examples
+
+Role = Literal["latitude", "longitude", "x", "y", "time", "init", "lead"]
+Labelled = xr.Dataset | xr.DataArray
+
+#: The attribute that marks a time whose stamps end their steps, where no bounds say so.
+STAMP = "stamped_at"
+
+_BOUNDS_ATTRS = ("bounds", "climatology")
+_USUAL_NAMES: dict[Role, str] = {
+    "latitude": "lat lats latitude latitudes nav_lat tlat xlat lat_rho",
+    "longitude": "lon lons long lng longitude longitudes nav_lon tlon tlong xlong lon_rho",
+    "x": "x easting eastings rlon xcoord x_coord",
+    "y": "y northing northings rlat ycoord y_coord",
+    "time": "time times date dates datetime timestamp valid_time time_counter xtime year years",
+    "init": "init init_time init_date initial_time issue_time issue_date forecast_reference_time "
+    "reference_time reftime sdate start_date",
+    "lead": "lead lead_time leadtime forecast_period forecastmonth step prediction_timedelta "
+    "forecast_hour fhr",
+}
+_ROLE_OF_NAME = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
+MEMBER_NAMES = {
+    "member",
+    "members",
+    "number",
+    "realization",
+    "realisation",
+    "ensemble",
+    "ens",
+    "member_id",
+}
+_ROLE_OF_STANDARD_NAME: dict[str, Role] = {
+    "forecast_reference_time": "init",
+    "forecast_period": "lead",
+}
+_ROLE_OF_CF_KEY: dict[str, Role] = {
+    "latitude": "latitude",
+    "longitude": "longitude",
+    "time": "time",
+    "X": "x",
+    "Y": "y",
+}
+
+
+def _stated_role(attrs: Mapping[Any, Any]) -> Role | None:
+    if not attrs:
+        return None
+    if role := _ROLE_OF_STANDARD_NAME.get(str(attrs.get("standard_name"))):
+        return role
+    from cf_xarray.criteria import coordinate_criteria
+
+    for key, role in _ROLE_OF_CF_KEY.items():
+        for attr, accepted in coordinate_criteria[key].items():
+            if isinstance(attrs.get(attr), str) and attrs[attr] in accepted:
+                return role
+    return None
+
+
+def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
+    """The axis that a variable, or a dim without labels, stands for."""
+    named = _ROLE_OF_NAME.get(str(name).strip().lower())
+    if variable is None:
+        return named
+    stated = _stated_role(variable.attrs)
+    # `axis="T"` and dates fit a start date too.
+    if (stated, named) == ("time", "init") and variable.attrs.get("standard_name") != "time":
+        return named
+    # `axis="Y"` alone says less than the name `lat` does.
+    if (stated, named) in (("y", "latitude"), ("x", "longitude")):
+        units = str(variable.attrs.get("units", "degrees")).lower()
+        if units.startswith("deg") and "standard_name" not in variable.attrs:
+            return named
+    return stated or named
+
+
+def variables_of(obj: Labelled) -> Mapping[Hashable, xr.Variable]:
+    """Everything that can be an axis: coordinates, and a Dataset's plain columns too."""
+    return obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
+
+
+def get_variable(obj: Labelled, name: Hashable, argument: str) -> xr.DataArray:
+    """The variable that `argument` names, or an error that lists those there are."""
+    known = variables_of(obj)
+    if name not in known:
+        raise InputError(
+            f"{argument}={name!r} is not among the variables ({examples(known, 12)})."
+            + did_you_mean(name, known)
+        )
+    return obj[name]
+
+
+def find_axis(obj: Labelled, role: Role) -> Hashable | None:
+    """The name of the non-scalar variable with this role. Dates, then dims, come first."""
+    variables = variables_of(obj)
+    found = [name for name, v in variables.items() if role_of(name, v) == role and v.ndim]
+    if len(found) > 1:
+        bounds = {bounds_name(variable) for variable in variables.values()}
+        found = [name for name in found if name not in bounds]
+
+    def rank(name: Hashable) -> tuple[bool, ...]:
+        return not holds_dates(variables[name]), name not in obj.dims, name not in obj.coords
+
+    return min(found, key=rank) if len(found) > 1 else next(iter(found), None)
+
+
+def find_time(obj: Labelled) -> Hashable | None:
+    """The name of the variable that says when each value holds.
+
+    Failing a CF time or a usual name, it is the only variable that holds dates.
+    """
+    if (name := find_axis(obj, "time")) is not None:
+        return name
+    dated = [name for name, variable in variables_of(obj).items() if variable.ndim == 1]
+    dated = [name for name in dated if holds_dates(variables_of(obj)[name])]
+    dated = [name for name in dated if name in obj.dims] or dated
+    return dated[0] if len(dated) == 1 else None
+
+
+def stated_name(variable: xr.Variable | Labelled, attribute: str) -> str | None:
+    """An attribute that names other variables, wherever xarray's decoding has left it."""
+    return variable.attrs.get(attribute) or variable.encoding.get(attribute)
+
+
+def bounds_name(variable: xr.Variable | xr.DataArray) -> str | None:
+    """The name of a coordinate's CF bounds. A climatology's span its years, and are not meant."""
+    return stated_name(variable, "bounds")
+
+
+def without_bounds(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The attrs of a coordinate that leaves its bounds behind."""
+    return {key: value for key, value in attrs.items() if key not in (*_BOUNDS_ATTRS, STAMP)}
+
+
+def bounds_names(obj: Labelled) -> set[Hashable]:
+    """The variables that hold bounds, those of a climatology too."""
+    variables = variables_of(obj)
+    named = {stated_name(variable, key) for variable in variables.values() for key in _BOUNDS_ATTRS}
+    return {name for name in variables if name in named}
+
+
+def named_measure(array: Labelled | xr.Variable) -> str | None:
+    found = re.search(r"\barea: *(\S+)", str(stated_name(array, "cell_measures")))
+    return found[1] if found else None
+
+
+def cell_measure_names(obj: Labelled) -> set[Hashable]:
+    """The variables that CF's `cell_measures` names as the areas of cells, and that are there."""
+    arrays = [obj, *obj.variables.values()] if isinstance(obj, xr.Dataset) else [obj]
+    return set(map(named_measure, arrays)) & variables_of(obj).keys()
+
+
+def is_member(name: Hashable) -> bool:
+    """Whether this is a usual name for the members of an ensemble."""
+    return str(name).lower() in MEMBER_NAMES
+
+
+def labels_its_source(name: Hashable) -> bool:
+    """Whether a single label of this name says where data come from, not where or when they lie."""
+    return is_member(name) or str(name).lower() in ("band", "expver", "model")

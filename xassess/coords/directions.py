@@ -1,0 +1,32 @@
+"""Values on a circle, such as the direction of the wind."""
+
+import re
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from xassess.fields import Array
+
+
+def period_of(attrs: Mapping[Hashable, Any]) -> float | None:
+    """One turn in the values' units, if their CF standard name says that they are directions."""
+    if not re.search(r"_direction(_at_\w+)?$|^direction_of_", str(attrs.get("standard_name"))):
+        return None
+    return 2 * np.pi if str(attrs.get("units")).lower().startswith("rad") else 360.0
+
+
+def nearest_turn(period: float, obs: Array, pred: Array) -> Array:
+    """The prediction, moved by whole turns so that its error goes the short way round."""
+    errors = np.subtract(pred, obs, dtype=np.float64)
+    return obs + ((errors + period / 2) % period - period / 2)
+
+
+def mean_direction(average: Callable[[Any], Any], values: Any, period: float | None) -> Any:
+    """`average` of the values; with a `period`, the direction of their average unit vector."""
+    if period is None:
+        return average(values)
+    angles = values.astype(np.float64) * (2 * np.pi / period)
+    mean = np.arctan2(average(np.sin(angles)), average(np.cos(angles)))
+    # Rounding must not take due north to the far end of the range.
+    return (mean * (period / (2 * np.pi))).round(12) % period

@@ -1,0 +1,332 @@
+"""Rows: which columns tell them apart, and a long table as a cube."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.coords.axes import Labelled, is_member, role_of, variables_of
+from xassess.coords.calendars import holds_dates
+from xassess.coords.dates import clock_values
+from xassess.coords.labels import combined_codes, factorize, match_labels
+from xassess.coords.levels import level_kind, states_level
+from xassess.coords.places import find_horizontal
+from xassess.coords.times import Times
+from xassess.errors import InputError, examples
+from xassess.fields import Array
+
+_ID_NAME = re.compile(
+    r"(?i)(n?(station|stn|site|location|basin|catchment|watershed|gauge|gage|well|plot|point|sample"
+    r"|sensor|buoy|platform|city)s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
+)
+# A cube may have this many times the rows of its table, or this many cells, whichever is more.
+_MAX_SPARSENESS, _MAX_SPARSE_CELLS = 20, 5 * 10**7
+
+Pairs = list[tuple[Hashable, Hashable]]
+
+
+def is_id_name(name: Hashable) -> bool:
+    return bool(_ID_NAME.match(str(name).strip()))
+
+
+def is_id(name: Hashable, variable: xr.Variable) -> bool:
+    """Whether a variable names stations or the like, by its CF role or by what it is called."""
+    if str(variable.attrs.get("cf_role")).endswith("_id"):
+        return True
+    return variable.ndim == 1 and is_id_name(name) and "units" not in variable.attrs
+
+
+def id_names(obj: Labelled, dim: Hashable) -> list[Hashable]:
+    variables = variables_of(obj)
+    return [n for n, v in variables.items() if v.dims == (dim,) and n != dim and is_id(n, v)]
+
+
+def _is_text(variable: xr.Variable) -> bool:
+    if isinstance(variable.dtype, pd.CategoricalDtype) or variable.dtype.kind in "UST":
+        return True
+    if variable.dtype.kind != "O":
+        return False
+    return pd.api.types.infer_dtype(np.asarray(variable[:100].values)) in ("string", "bytes")
+
+
+def may_label_rows(name: Hashable, variable: xr.Variable) -> bool:
+    """Whether a table's column could tell rows apart, as measured numbers do not."""
+    if variable.ndim != 1:
+        return False
+    is_code = variable.dtype.kind in "iu" and (str(name).lower().endswith("_id") or is_member(name))
+    is_level = variable.chunks is None and level_kind(name, variable) is not None
+    return is_id(name, variable) or is_code or is_level or _is_text(variable)
+
+
+def only_counts(index: "pd.Index[Any] | None") -> bool:
+    """Whether labels merely number the positions, from 0 or from 1."""
+    if index is None:
+        return True
+    if index.dtype.kind not in "iu" or not len(index):
+        return False
+    return index.min() in (0, 1) and index.max() - index.min() == len(index) - 1
+
+
+def has_row_numbers(obj: Labelled, dim: Hashable) -> bool:
+    """Whether a dim has no labels but row numbers, which sorting a table may deal out anew."""
+    if (index := obj.indexes.get(dim)) is None:
+        return True
+    if index.dtype.kind not in "iu" or role_of(dim, obj[dim].variable):
+        return False
+    return dim in ("index", "row") or np.array_equal(index, np.arange(len(index)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The positions along one dim of a frame, and the variables that label them."""
+
+    frame: xr.Dataset
+    dim: Hashable
+    _codes: dict[Hashable, tuple[Array, Any]] = field(default_factory=dict)
+
+    @cached_property
+    def columns(self) -> dict[Hashable, xr.Variable]:
+        variables = self.frame.variables
+        return {n: v for n, v in variables.items() if v.dims == (self.dim,) and n != self.dim}
+
+    @property
+    def has_index(self) -> bool:
+        return self.dim in self.frame.variables
+
+    @cached_property
+    def has_labels(self) -> bool:
+        """Whether the index says more than the columns beside it could."""
+        index = self.frame.indexes.get(self.dim)
+        if index is None or isinstance(index, pd.MultiIndex):
+            return index is not None
+        labels = self.frame.variables[self.dim]
+        if role_of(self.dim, labels) == "time" and not holds_dates(labels):
+            return not any(map(holds_dates, self.columns.values()))
+        if index.dtype == object and hasattr(index[0], "geom_type"):
+            return False
+        if index.dtype.kind not in "iu" or states_level(labels):
+            return True
+        return self.dim not in ("index", "row") and not only_counts(index)
+
+    @cached_property
+    def times(self) -> dict[str, Hashable]:
+        """The start, lead and valid time that run along the rows."""
+        times = Times.of(self.frame)
+        names = {"start": times.start, "lead": times.lead, "time": times.valid or times.undecided}
+        along = {*self.columns, *([self.dim] if self.has_labels else [])}
+        if names["start"] in along and names["lead"] is None:
+            # A column `lead` without units is no metal beside start dates.
+            leads = (n for n, v in self.columns.items() if role_of(n, v) == "lead")
+            names["lead"] = next(leads, None)
+        return {role: name for role, name in names.items() if name in along}
+
+    @cached_property
+    def ids(self) -> list[Hashable]:
+        """The variables that name each row's station or the like, the surest first."""
+        names = id_names(self.frame, self.dim)
+        index = self.frame.indexes.get(self.dim)
+        if index is None or self.dim in self.times.values():
+            return names
+        if self.has_labels:
+            return [self.dim, *names]
+        return [*names, self.dim] if is_id_name(self.dim) and self._is_numbered_from_one else names
+
+    @property
+    def _is_numbered_from_one(self) -> bool:
+        index = self.frame.indexes[self.dim]
+        return index.dtype.kind in "iu" and index.min() == 1
+
+    @cached_property
+    def positions(self) -> list[Hashable]:
+        places = find_horizontal(self.frame)
+        return [places.x.name, places.y.name] if places and places.dims == (self.dim,) else []
+
+    @cached_property
+    def levels(self) -> list[Hashable]:
+        return [name for name, v in self.columns.items() if level_kind(name, v)]
+
+    @cached_property
+    def others(self) -> list[Hashable]:
+        """Further columns that may tell rows apart."""
+        known = {*self.ids, *self.times.values(), *self.positions}
+        return [n for n, v in self.columns.items() if n not in known and may_label_rows(n, v)]
+
+    def factorized(self, name: Hashable) -> tuple[Array, Any]:
+        """Each row's code in this column, and the labels. Chunked columns are read."""
+        if name not in self._codes:
+            variable = self.frame.variables[name]
+            is_categorical = isinstance(variable.dtype, pd.CategoricalDtype)
+            values = pd.Categorical(variable.data) if is_categorical else clock_values(variable)
+            owner = repr(name) if name != self.dim and name in self.ids else None
+            self._codes[name] = factorize(values, owner)
+        return self._codes[name]
+
+    def distinct(self, name: Hashable) -> xr.Variable:
+        """A column's labels, each once and in order."""
+        return xr.Variable((name,), np.asarray(self.factorized(name)[1]), self.frame[name].attrs)
+
+    def codes(self, names: list[Hashable]) -> Array:
+        """One number for each combination of these columns' labels."""
+        none = np.zeros(self.frame.sizes[self.dim], np.int64)
+        return combined_codes([self.factorized(name)[0] for name in names] or [none])
+
+    def are_distinct(self, names: list[Hashable]) -> bool:
+        codes = self.codes(names)
+        return not pd.Index(codes[codes >= 0]).has_duplicates
+
+    def series_keys(self) -> list[Hashable]:
+        """The columns that tell apart the series in a long table: ids, else positions."""
+        if self.ids:
+            return self.ids[:1]
+        return [] if self.are_distinct(list(self.times.values())) else self.positions
+
+    def is_fixed(self, name: Hashable, keys: list[Hashable] | None = None) -> bool:
+        """Whether a column has one label within each series, which `keys` may tell apart."""
+        keys = self.series_keys() if keys is None else keys
+        n_series, n_labels = (
+            len(np.unique(c[c >= 0])) for c in map(self.codes, (keys, [*keys, name]))
+        )
+        return n_labels <= n_series
+
+
+def is_key_column(table: xr.Dataset, name: Hashable) -> bool:
+    """Whether a column of a few codes or levels tells apart rows that have one id and date."""
+    variable = table.variables[name]
+    if variable.dtype.kind not in "iuf" or not may_label_rows(name, variable):
+        return False
+    rows = Rows(table, variable.dims[0])
+    keys = [*rows.ids[:1], *rows.times.values()]
+    is_repeated = 2 * len(rows.factorized(name)[1]) <= variable.size
+    return bool(keys) and is_repeated and not rows.are_distinct(keys)
+
+
+def _same_names(first: list[Hashable], second: list[Hashable]) -> Pairs:
+    folded = {str(name).strip().casefold(): name for name in first}
+    return [(folded[key], n) for n in second if (key := str(n).strip().casefold()) in folded]
+
+
+def shared_keys(source: Rows, target: Rows) -> Pairs:
+    """The variables of each side by which their rows are matched, or none if they share none."""
+    dim = target.dim
+    if source.has_labels and target.has_labels:
+        is_plain = not source.columns or not target.columns
+        if is_plain or all(rows.frame.indexes[dim].is_unique for rows in (source, target)):
+            return [(dim, dim)]
+
+    def overlap(pair: tuple[Hashable, Hashable]) -> bool:
+        labels = source.distinct(pair[0]).values, target.distinct(pair[1]).values
+        return all(map(len, labels)) and bool((match_labels(*labels, None).positions >= 0).any())
+
+    def tell_apart(pairs: Pairs) -> bool:
+        return source.are_distinct([p[0] for p in pairs]) and target.are_distinct(
+            [p[1] for p in pairs]
+        )
+
+    keys = [
+        (source.times[role], name) for role, name in target.times.items() if role in source.times
+    ]
+    ids = _same_names(source.ids, target.ids) or list(zip(source.ids[:1], target.ids, strict=False))
+    others = _same_names(source.others, target.others)
+    if not ids and not keys:
+        # Any text that names each row once on both sides is an id, whatever it is called.
+        texts = [
+            [n for n in rows.ids + rows.others if _is_text(rows.frame.variables[n])]
+            for rows in (source, target)
+        ]
+        texts = _same_names(*texts) or list(zip(*texts, strict=False))[:1]
+        ids = [pair for pair in texts if tell_apart([pair]) and overlap(pair)][:1]
+        if not ids and not (source.positions and target.positions):
+            levels = source.levels + source.ids[:1], target.levels + target.ids[:1]
+            return list(zip(*levels, strict=False))[:1] if source.levels or target.levels else []
+    # Two single series may be called anything, such as "model" and "gauge".
+    if ids and (not keys or not tell_apart(keys) or overlap(ids[0])):
+        keys.insert(0, ids[0])
+    positions = list(zip(source.positions, target.positions, strict=False))
+    spare = [[pair] for pair in ids[1:] + others]
+    for pairs in [*spare, positions] if ids else [positions, *spare]:
+        if keys and pairs and not tell_apart(keys) and all(overlap(pair) for pair in pairs):
+            keys += [pair for pair in pairs if pair not in keys]
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """A long table's rows, laid out on a dim for each of the columns that tell them apart."""
+
+    rows: Rows
+    #: The row in each cell, or -1.
+    positions: xr.Variable
+    coords: dict[Hashable, xr.Variable]
+    #: The dim of stations or the like, each row's station, and a row of each station.
+    series_dim: Hashable
+    series: Array
+    first_rows: Array
+
+    @classmethod
+    def of(cls, rows: Rows, owner: str, *, has_series: bool) -> "Cube":
+        """A table with one row for each date gets a dim of stations only if it `has_series`."""
+        times = rows.times
+        first = "start" if {"start", "lead"} <= times.keys() or "time" not in times else "time"
+        keys = [times[role] for role in (first, "lead") if role in times]
+        places = rows.series_keys() if has_series or not rows.are_distinct(keys) else []
+        starts = [times["start"]] if first == "time" and "start" in times else []
+        for name in [*starts, *rows.ids[1:], *rows.others]:
+            if not rows.are_distinct(places + keys) and not rows.is_fixed(name):
+                keys.append(name)
+        if not rows.are_distinct(places + keys):
+            named = [str(name) for name in places + keys]
+            raise InputError(
+                f"{owner} has several rows with the same {examples(named, 8)}. Keep one of each "
+                f"with .drop_duplicates({named}), or if they are of several series, call the "
+                "column of their ids 'station'."
+            )
+        if places and not (rows.codes(places) >= 0).any():
+            raise InputError(f"All of {examples(places)} is missing in {owner}. Drop that column.")
+        series, first_rows = _numbered(rows.codes(places))
+        series_dim = None if not places else places[0] if len(places) == 1 else "station"
+        codes = {name: rows.factorized(name)[0] for name in keys}
+        coords = {name: rows.distinct(name) for name in keys}
+        sizes = {name: coords[name].size for name in keys}
+        if places:
+            codes, sizes = {series_dim: series} | codes, {series_dim: len(first_rows)} | sizes
+        if prod(sizes.values()) > max(_MAX_SPARSENESS * len(series), _MAX_SPARSE_CELLS):
+            raise InputError(
+                f"The {len(series):,} rows of {owner} span a cube of {sizes}, which is almost "
+                "empty. Round their dates, as with .dt.round('h'), or score a part of them at once."
+            )
+        known = np.logical_and.reduce([column >= 0 for column in codes.values()])
+        positions = np.full(tuple(sizes.values()), -1)
+        positions[tuple(column[known] for column in codes.values())] = np.flatnonzero(known)
+        for name in dict.fromkeys([*places, *rows.ids, *rows.positions]):
+            if name in keys or not rows.is_fixed(name, places) or (not places and name in rows.ids):
+                continue
+            values = _per_series(rows, name, series)
+            attrs = rows.frame.variables[name].attrs
+            coords[name] = (
+                xr.Variable((series_dim,), values, attrs)
+                if places
+                else xr.Variable((), values[0], attrs)
+            )
+        return cls(
+            rows, xr.Variable(tuple(sizes), positions), coords, series_dim, series, first_rows
+        )
+
+
+def _per_series(rows: Rows, name: Hashable, series: Array) -> Array:
+    """The one label that a column has in each series, whichever of its rows lack it."""
+    codes, labels = rows.factorized(name)
+    code = pd.Series(codes[series >= 0]).groupby(series[series >= 0]).max()
+    return pd.Series(np.asarray(labels)).reindex(code).to_numpy()
+
+
+def _numbered(codes: Array) -> tuple[Array, Array]:
+    """Codes counted from 0 without holes, and the first row with each."""
+    distinct, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
+    has_gaps = int(distinct[0] < 0)
+    return numbers - has_gaps, first[has_gaps:]

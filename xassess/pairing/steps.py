@@ -1,0 +1,90 @@
+"""Finishing `time=` on pairs of one step, so that each period uses the steps that all sides have."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+
+from xassess.coords.calendars import DAY
+from xassess.fields import Array, Derived, Field, blank, is_present
+from xassess.pairing import periods
+from xassess.pairing.conversion import in_units_of
+from xassess.pairing.operands import conform
+from xassess.pairing.pair import MODEL, Pair
+from xassess.pairing.periods import Resampling
+from xassess.pairing.report import Extent
+from xassess.pairing.side import Side
+
+
+def _any_present(depth: int, values: Array) -> Array:
+    return is_present(values).any(axis=tuple(range(depth))) if depth else is_present(values)
+
+
+def _all_true(present: Array) -> Array:
+    return present.all(axis=0)
+
+
+def _with_gaps_of(field: Field, other: Field) -> Field:
+    """The field, missing where the other is: in all of its members, or in any of its models."""
+    further = [dim for dim in other.sizes if dim not in field.sizes]
+    hidden = {dim: f"__{dim}_of_gaps__" for dim in further}
+    members = tuple(hidden[dim] for dim in further if dim != MODEL)
+    present = Derived(partial(_any_present, len(members)), (other.rename(hidden),), members)
+    if MODEL in further:
+        present = Derived(_all_true, (present,), (hidden[MODEL],))
+    return Derived(blank, (field, present))
+
+
+def _resampled(side: Side, rule: Resampling) -> Side:
+    axis = side.axis("time")
+    if not side.times.is_forecast:
+        return periods.series_over_periods(side, rule, axis.starts)
+    step = periods.step_of(side)
+    return periods.forecast_over_periods(
+        side, rule, from_midnight=step is None or step.length >= DAY
+    )
+
+
+def _next_step(pair: Pair, observed: Field) -> Pair:
+    """The pair after its next resampling, on the steps that these observations have."""
+    rule, *pending = pair.pending
+    obs = _resampled(replace(pair.obs, field=observed), rule)
+    pred = _resampled(replace(pair.pred, field=_with_gaps_of(pair.pred.field, observed)), rule)
+    report = pair.report
+    if not pending:
+        pred, note = in_units_of(pred, obs, pair.options.units)
+        report = report if note is None else replace(report, notes=(*report.notes, note))
+    sizes = {**pred.sizes, **obs.sizes}
+    dims = {
+        d: replace(old, matched=Extent(sizes[d], obs.index(d))) for d, old in report.dims.items()
+    }
+    report = replace(report, dims=dims)
+    return replace(
+        pair, pred=pred.with_frame(obs.frame), obs=obs, pending=tuple(pending), report=report
+    )
+
+
+def _on_labels_of(pair: Pair, other: Pair, field: Field) -> Field:
+    if other is pair:
+        return field
+    side = replace(other.pred, field=field)
+    apart = field.sizes.keys() - other.obs.sizes.keys()
+    return conform(pair, side, "pred", may_lack=True, may_add_dims=True, apart=apart)[0].field
+
+
+def over_common_steps(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+    """The pairs of several predictions with the same observations, with nothing pending."""
+    while waiting := [pair for pair in pairs.values() if pair.pending]:
+        pending = max((pair.pending for pair in waiting), key=len)
+        group = {label: pair for label, pair in pairs.items() if pair.pending == pending}
+        # A series can be read at a forecast's valid times, but not the reverse.
+        is_forecast = max(pair.times.is_forecast for pair in group.values())
+        group = {label: p for label, p in group.items() if p.times.is_forecast == is_forecast}
+        first = next(iter(group.values()))
+        observed = first.obs.field
+        for pair in group.values():
+            observed = _with_gaps_of(observed, _on_labels_of(first, pair, pair.pred.field))
+        pairs = pairs | {
+            label: _next_step(pair, _on_labels_of(pair, first, observed))
+            for label, pair in group.items()
+        }
+    return pairs

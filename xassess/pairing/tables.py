@@ -1,0 +1,159 @@
+"""Sides whose time is a column: whether they stay rows, or are laid out to meet the other side."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from xassess.coords import calendars
+from xassess.coords.calendars import holds_dates
+from xassess.coords.periods import TimeAxis
+from xassess.coords.tables import Cube, Rows, is_id_name, may_label_rows
+from xassess.fields import is_present
+from xassess.pairing.options import Options
+from xassess.pairing.side import Side
+
+
+def with_key_columns(side: Side, named: tuple[Hashable, ...] = ()) -> Side:
+    """With those columns of its Dataset that could tell rows apart, and any that are `named`."""
+    if side.source is None:
+        return side
+    found = {
+        name: variable
+        for name, variable in side.source.data_vars.variables.items()
+        if name != side.name and name not in side.frame.variables
+        if set(variable.dims) <= side.sizes.keys()
+        if name in named or may_label_rows(name, variable)
+    }
+    return side.with_coords(found) if found else side
+
+
+def dated_rows(side: Side) -> Rows | None:
+    """The rows of a side whose times are a column, or an index that repeats for each station."""
+    if side.time is None or side.times.is_forecast:
+        return None
+    time = side.frame.variables[side.time]
+    if time.ndim != 1:
+        return None
+    rows = Rows(side.frame, time.dims[0])
+    if side.time != rows.dim:
+        return rows
+    is_long = rows.columns and (rows.ids or rows.positions) and not time.to_index().is_unique
+    return rows if is_long or (rows.positions and all(map(rows.is_fixed, rows.positions))) else None
+
+
+def usual_gap(side: Side) -> float:
+    """The middle gap between the times of one of the side's series, in ticks."""
+    ticks = side.axis("tolerance").ticks
+    # A cube has the times of all its series together.
+    if (
+        rows := dated_rows(side) if side.cube is None else side.cube.rows
+    ) is None or "time" not in rows.times:
+        return calendars.median_gap(ticks.ravel())
+    ticks = TimeAxis(rows.frame, rows.times["time"], side.label).ticks
+    return calendars.median_gap(ticks, rows.codes(rows.series_keys()))
+
+
+def _has_stations(side: Side) -> bool:
+    is_at_points = side.horizontal is not None and len(side.horizontal.dims) == 1
+    if (rows := dated_rows(side)) is not None:
+        return not rows.are_distinct(list(rows.times.values()))
+    return is_at_points or any(
+        is_id_name(dim) or Rows(side.frame, dim).ids for dim in side.sizes if dim != side.time
+    )
+
+
+def on_cube(side: Side, cube: Cube) -> Side:
+    """A side on the rows of a table, laid out as that was."""
+    dim = cube.rows.dim
+    if cube.positions.ndim == 1:  # all that lies along the rows can stay
+        laid = side.take(dim, cube.positions.values)
+        frame = laid.frame.drop_vars([dim, *cube.coords], errors="ignore")
+        laid = laid.with_frame(frame).rename({dim: cube.positions.dims[0]})
+        return laid.with_coords(cube.coords)
+    return side.rename({dim: "__row__"}).gather("__row__", cube.positions).with_coords(cube.coords)
+
+
+def operand_on_cube(side: Side, cube: Cube) -> Side:
+    """As `on_cube`; what is the same in all of a station's rows stays so, whatever time= does."""
+    if cube.series_dim is not None and len(side.sizes) == 1 and not side.field.is_lazy:
+        values, known = side.variable().values, cube.series >= 0
+        first = values[cube.first_rows][cube.series]
+        if ((values == first) | ~(is_present(values) | is_present(first)))[known].all():
+            coords = {n: c for n, c in cube.coords.items() if c.dims == (cube.series_dim,)}
+            stations = xr.Variable((cube.series_dim,), cube.first_rows)
+            return side.gather(cube.rows.dim, stations).with_coords(coords)
+    return on_cube(side, cube)
+
+
+def _laid_out(side: Side, rows: Rows, other: Side) -> Side:
+    cube = Cube.of(rows, side.label, has_series=_has_stations(other))
+    return replace(on_cube(side, cube), cube=cube)
+
+
+def _is_ragged(side: Side, other: Side) -> bool:
+    """Whether each station has its own times, as in CF's time(station, obs), unlike the other's."""
+    if side.time is None or side.times.is_forecast or not other.has_time:
+        return False
+    time = side.frame.variables[side.time]
+    if time.ndim != 2 or not holds_dates(time):
+        return False
+    return not time.broadcast_equals(other.frame.variables[other.time])
+
+
+def _with_time_as_dim(side: Side) -> Side:
+    """A side whose stations each have their own times, on all the times that any of them has."""
+    time = side.frame.variables[side.time]
+
+    def has_labels(dim: Hashable) -> bool:
+        rows = Rows(side.frame, dim)
+        return bool(rows.ids or rows.positions or is_id_name(dim))
+
+    along = next((dim for dim in reversed(time.dims) if not has_labels(dim)), time.dims[-1])
+    (station,) = (dim for dim in time.dims if dim != along)
+    time = time.transpose(station, along)
+    stations = np.repeat(np.arange(time.shape[0]), time.shape[1])
+    columns = {"station": ("row", stations), side.time: ("row", time.values.ravel(), time.attrs)}
+    cube = Cube.of(Rows(xr.Dataset(coords=columns), "row"), side.label, has_series=True)
+    steps = np.where(cube.positions.values < 0, -1, cube.positions.values % time.shape[1])
+    gathered = side.gather(along, xr.Variable((station, side.time), steps))
+    return gathered.with_coords({side.time: cube.coords[side.time]})
+
+
+def _stays_rows(pred: Side, rows: Rows, options: Options, is_obs_denser: bool) -> bool:
+    """Whether a grid is best read at each observed row's own place and time."""
+    is_grid = pred.horizontal is not None and (
+        pred.horizontal.is_grid or pred.horizontal.is_moving_grid
+    )
+    if not is_grid or not rows.positions:
+        return False
+    if not all(map(rows.is_fixed, rows.positions)):  # a track
+        return True
+    is_one_series = rows.codes(rows.positions).max() == 0
+    return not (
+        is_one_series or is_obs_denser or pred.times.is_forecast or options.time is not None
+    )
+
+
+def in_common_shape(pred: Side, obs: Side, options: Options) -> tuple[Side, Side]:
+    """Both sides as rows, or else each with its time as a dim."""
+    if not pred.has_time or not obs.has_time:
+        return pred, obs
+    pred, obs = (
+        _with_time_as_dim(a) if _is_ragged(a, b) else a for a, b in [(pred, obs), (obs, pred)]
+    )
+    ours, theirs = dated_rows(pred), dated_rows(obs)
+    if ours is None and theirs is None:
+        return pred, obs
+    if ours is not None and theirs is not None and options.time is None:
+        are_alike = ("lead" in ours.times) == ("lead" in theirs.times)
+        if are_alike and (
+            pred.horizontal is None or options.interp is None or pred.horizontal.dims == (ours.dim,)
+        ):
+            return pred, obs
+    is_obs_denser = options.tolerance is not None and usual_gap(obs) < usual_gap(pred)
+    laid_pred = pred if ours is None else _laid_out(pred, ours, obs)
+    if theirs is None or _stays_rows(laid_pred, theirs, options, is_obs_denser):
+        return laid_pred, obs
+    return laid_pred, _laid_out(obs, theirs, pred)
