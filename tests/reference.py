@@ -1,9 +1,12 @@
 """Plain NumPy formulas, and loops around them, that the library is held against."""
 
 import itertools
+import re
 
 import numpy as np
 import xarray as xr
+
+import xassess as xa
 
 
 def mean(x, w):
@@ -104,3 +107,21 @@ def autoregressive(rng, rho, shape):
     for i in range(1, len(series)):
         series[i] = rho * series[i - 1] + np.sqrt(1 - rho**2) * series[i]
     return series
+
+
+def series(start, values, freq="D", **attrs):
+    time = xr.date_range(start, periods=len(values), freq=freq)
+    return xr.DataArray(np.asarray(values, float), {"time": time}, attrs=attrs)
+
+
+def as_advised(pred, obs, **options):
+    """The Assessment of a user who passes the first option that each refusal names."""
+    for _ in range(5):
+        try:
+            return xa.assess(pred, obs=obs, **options)
+        except xa.InputError as error:
+            advice = re.search(r"(?:Pass|with|counts:) (\w+)='([^']+)'", str(error))
+            if advice is None or options.get(advice[1]) == advice[2]:
+                raise
+            options[advice[1]] = advice[2]
+    raise AssertionError(f"still refused with {options}")

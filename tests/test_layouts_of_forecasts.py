@@ -176,7 +176,9 @@ def of_baselines(case):
 
 
 def of_intervals(case):
-    series = [xr.DataArray(x, {"time": DAYS[case.first]}, ("time", "k", "site")) for x in (case.p, case.o)]
+    series = [
+        xr.DataArray(x, {"time": DAYS[case.first]}, ("time", "k", "site")) for x in (case.p, case.o)
+    ]
     expected = xa.assess(series[0], obs=series[1]).bootstrap(100).rmse(["time", "site"])
     case.check(case.a.bootstrap(100).rmse(), expected.transpose("stat", "k").values)
 

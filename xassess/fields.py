@@ -30,7 +30,10 @@ def is_on_disk(variable: xr.Variable) -> bool:
     if variable.chunks is not None or variable.dtype.kind not in "biuf":
         return False
     # xarray has no public way to ask, but only slices of an array in memory are views of one base.
-    first, second = (variable[(slice(0),) * variable.ndim].data for _ in range(2))
+    try:
+        first, second = (variable[(slice(0),) * variable.ndim].data for _ in range(2))
+    except IndexError:  # only a file's array that was reversed cannot give an empty slice
+        return True
     return isinstance(first, np.ndarray) and (first.base is None or first.base is not second.base)
 
 

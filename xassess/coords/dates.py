@@ -9,6 +9,7 @@ import xarray as xr
 
 from xassess.coords.axes import find_time, role_of, variables_of
 from xassess.coords.calendars import holds_dates
+from xassess.coords.labels import factorize
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 
@@ -46,8 +47,8 @@ def _from_digits(numbers: Array) -> Any:
 
 def _from_text(text: Array) -> Any:
     """ISO 8601 and WRF's 2020-01-01_06:00:00. 01/02/2024 has two readings, so it stays text."""
-    codes, distinct = pd.factorize(text.astype(str) if text.dtype.kind == "S" else text)
-    spelt = pd.Index(distinct, dtype=object).str.strip().str.replace("_", "T")
+    codes, distinct = factorize(text)
+    spelt = pd.Index(distinct, dtype=object).astype(str).str.replace("_", "T")
     # Offsets that change with daylight saving time belong to no one zone.
     offsets = spelt.str.extract(r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d:?\d\d)$", expand=False)
     try:

@@ -21,9 +21,12 @@ from xassess.coords.times import Times
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 
+_SITES = (
+    "station|stn|site|location|basin|catchment|watershed|gauge|gage|well|plot|point|sample|sensor"
+    "|buoy|platform|city"
+)
 _ID_NAME = re.compile(
-    r"(?i)(n?(station|stn|site|location|basin|catchment|watershed|gauge|gage|well|plot|point|sample"
-    r"|sensor|buoy|platform|city)s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
+    rf"(?i)(n?({_SITES})s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
 )
 # A cube may have this many times the rows of its table, or this many cells, whichever is more.
 _MAX_SPARSENESS, _MAX_SPARSE_CELLS = 20, 5 * 10**7
@@ -95,14 +98,15 @@ class Rows:
         variables = self.frame.variables
         return {n: v for n, v in variables.items() if v.dims == (self.dim,) and n != self.dim}
 
-    @property
-    def has_index(self) -> bool:
-        return self.dim in self.frame.variables
+    @cached_property
+    def index(self) -> "pd.Index[Any] | None":
+        labels = self.frame.variables.get(self.dim)
+        return None if labels is None else labels.to_index()
 
     @cached_property
     def has_labels(self) -> bool:
         """Whether the index says more than the columns beside it could."""
-        index = self.frame.indexes.get(self.dim)
+        index = self.index
         if index is None or isinstance(index, pd.MultiIndex):
             return index is not None
         labels = self.frame.variables[self.dim]
@@ -130,17 +134,14 @@ class Rows:
     def ids(self) -> list[Hashable]:
         """The variables that name each row's station or the like, the surest first."""
         names = id_names(self.frame, self.dim)
-        index = self.frame.indexes.get(self.dim)
+        index = self.index
         if index is None or self.dim in self.times.values():
             return names
         if self.has_labels:
             return [self.dim, *names]
-        return [*names, self.dim] if is_id_name(self.dim) and self._is_numbered_from_one else names
-
-    @property
-    def _is_numbered_from_one(self) -> bool:
-        index = self.frame.indexes[self.dim]
-        return index.dtype.kind in "iu" and index.min() == 1
+        # Stations 1, 2 and 3 are ids, though they also count the positions.
+        is_from_one = index.dtype.kind in "iu" and index.min() == 1
+        return [*names, self.dim] if is_id_name(self.dim) and is_from_one else names
 
     @cached_property
     def positions(self) -> list[Hashable]:
@@ -156,6 +157,10 @@ class Rows:
         """Further columns that may tell rows apart."""
         known = {*self.ids, *self.times.values(), *self.positions}
         return [n for n, v in self.columns.items() if n not in known and may_label_rows(n, v)]
+
+    @property
+    def texts(self) -> list[Hashable]:
+        return [name for name in self.ids + self.others if _is_text(self.frame.variables[name])]
 
     def factorized(self, name: Hashable) -> tuple[Array, Any]:
         """Each row's code in this column, and the labels. Chunked columns are read."""
@@ -176,9 +181,13 @@ class Rows:
         none = np.zeros(self.frame.sizes[self.dim], np.int64)
         return combined_codes([self.factorized(name)[0] for name in names] or [none])
 
-    def are_distinct(self, names: list[Hashable]) -> bool:
+    def repeats(self, names: list[Hashable]) -> int:
+        """How many rows have the same labels in these columns as an earlier one."""
         codes = self.codes(names)
-        return not pd.Index(codes[codes >= 0]).has_duplicates
+        return int((codes >= 0).sum()) - len(pd.unique(codes[codes >= 0]))
+
+    def are_distinct(self, names: list[Hashable]) -> bool:
+        return not self.repeats(names)
 
     def series_keys(self) -> list[Hashable]:
         """The columns that tell apart the series in a long table: ids, else positions."""
@@ -206,9 +215,62 @@ def is_key_column(table: xr.Dataset, name: Hashable) -> bool:
     return bool(keys) and is_repeated and not rows.are_distinct(keys)
 
 
+def _firsts(first: list[Hashable], second: list[Hashable]) -> Pairs:
+    return [(first[0], second[0])] if first and second else []
+
+
 def _same_names(first: list[Hashable], second: list[Hashable]) -> Pairs:
     folded = {str(name).strip().casefold(): name for name in first}
     return [(folded[key], n) for n in second if (key := str(n).strip().casefold()) in folded]
+
+
+@dataclass(frozen=True)
+class _KeySearch:
+    """What the rows of two sides could be matched by."""
+
+    source: Rows
+    target: Rows
+
+    def overlap(self, pair: tuple[Hashable, Hashable]) -> bool:
+        """Whether these two columns have any label in common."""
+        ours, theirs = self.source.distinct(pair[0]).values, self.target.distinct(pair[1]).values
+        if not len(ours) or not len(theirs):
+            return False
+        return bool((match_labels(ours, theirs, None).positions >= 0).any())
+
+    def repeats(self, pairs: Pairs) -> int:
+        """How many rows of both sides these columns do not tell from an earlier one."""
+        ours, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        return self.source.repeats(ours) + self.target.repeats(theirs)
+
+    def lone_key(self) -> Pairs:
+        """For rows without times or known ids: text that names each once, else their levels."""
+        source, target = self.source, self.target
+        texts = _same_names(source.texts, target.texts) or _firsts(source.texts, target.texts)
+        if ids := [pair for pair in texts if not self.repeats([pair]) and self.overlap(pair)]:
+            return ids[:1]
+        # Beside positions, a height is that of a station, on which two sides need not agree.
+        if (source.positions and target.positions) or not (source.levels or target.levels):
+            return []
+        return _firsts(source.levels + source.ids, target.levels + target.ids)
+
+    def keys(self) -> Pairs:
+        source, target = self.source, self.target
+        keys = [(source.times[r], name) for r, name in target.times.items() if r in source.times]
+        ids = _same_names(source.ids, target.ids) or _firsts(source.ids, target.ids)
+        if not ids and not keys:
+            keys = self.lone_key()
+        # Two single series may be called anything, such as "model" and "gauge".
+        elif ids and (not keys or self.repeats(keys) or self.overlap(ids[0])):
+            keys.insert(0, ids[0])
+        positions = list(zip(source.positions, target.positions, strict=False))
+        columns = [[pair] for pair in ids[1:] + _same_names(source.others, target.others)]
+        for more in [*columns, positions] if ids else [positions, *columns]:
+            if not keys or not (repeats := self.repeats(keys)):
+                break
+            if all(map(self.overlap, more)) and self.repeats(keys + more) < repeats:
+                keys += more
+        return keys
 
 
 def shared_keys(source: Rows, target: Rows) -> Pairs:
@@ -216,43 +278,13 @@ def shared_keys(source: Rows, target: Rows) -> Pairs:
     dim = target.dim
     if source.has_labels and target.has_labels:
         is_plain = not source.columns or not target.columns
-        if is_plain or all(rows.frame.indexes[dim].is_unique for rows in (source, target)):
+        if is_plain or all(
+            rows.index is not None and rows.index.is_unique for rows in (source, target)
+        ):
             return [(dim, dim)]
-
-    def overlap(pair: tuple[Hashable, Hashable]) -> bool:
-        labels = source.distinct(pair[0]).values, target.distinct(pair[1]).values
-        return all(map(len, labels)) and bool((match_labels(*labels, None).positions >= 0).any())
-
-    def tell_apart(pairs: Pairs) -> bool:
-        return source.are_distinct([p[0] for p in pairs]) and target.are_distinct(
-            [p[1] for p in pairs]
-        )
-
-    keys = [
-        (source.times[role], name) for role, name in target.times.items() if role in source.times
-    ]
-    ids = _same_names(source.ids, target.ids) or list(zip(source.ids[:1], target.ids, strict=False))
-    others = _same_names(source.others, target.others)
-    if not ids and not keys:
-        # Any text that names each row once on both sides is an id, whatever it is called.
-        texts = [
-            [n for n in rows.ids + rows.others if _is_text(rows.frame.variables[n])]
-            for rows in (source, target)
-        ]
-        texts = _same_names(*texts) or list(zip(*texts, strict=False))[:1]
-        ids = [pair for pair in texts if tell_apart([pair]) and overlap(pair)][:1]
-        if not ids and not (source.positions and target.positions):
-            levels = source.levels + source.ids[:1], target.levels + target.ids[:1]
-            return list(zip(*levels, strict=False))[:1] if source.levels or target.levels else []
-    # Two single series may be called anything, such as "model" and "gauge".
-    if ids and (not keys or not tell_apart(keys) or overlap(ids[0])):
-        keys.insert(0, ids[0])
-    positions = list(zip(source.positions, target.positions, strict=False))
-    spare = [[pair] for pair in ids[1:] + others]
-    for pairs in [*spare, positions] if ids else [positions, *spare]:
-        if keys and pairs and not tell_apart(keys) and all(overlap(pair) for pair in pairs):
-            keys += [pair for pair in pairs if pair not in keys]
-    return keys
+    if not (source.columns or source.has_labels) or not (target.columns or target.has_labels):
+        return []
+    return _KeySearch(source, target).keys()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """The declaration of a metric, and the hook through which each family's methods use it."""
 
-import pickle
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -70,11 +69,9 @@ class Metric:
     def __repr__(self) -> str:
         return f"<xassess.Metric {self.name}: {self.long_name}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Formulas are local functions, which the standard pickler cannot store."""
-        import cloudpickle
-
-        return _unpickled, (cloudpickle.dumps(vars(self)),)
+    def __getstate__(self) -> dict[str, Any]:
+        is_portable = isinstance(self.formula, own.Portable)
+        return vars(self) | {"formula": self.formula if is_portable else own.Portable(self.formula)}
 
     @classmethod
     def from_mean(
@@ -136,10 +133,6 @@ class Metric:
             bounds,
             of_errors=True,
         )
-
-
-def _unpickled(fields: bytes) -> Metric:
-    return Metric(**pickle.loads(fields))
 
 
 class Family(Generic[Result]):

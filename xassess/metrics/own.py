@@ -1,7 +1,9 @@
 """Calling users' functions the way that they were written."""
 
 import inspect
+import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -22,6 +24,25 @@ def arguments(func: Callable[..., Any]) -> list[str]:
         return []
 
 
+@dataclass(frozen=True)
+class Portable:
+    """A function that pickles even if it is local or a lambda, as the results that hold it must."""
+
+    func: Callable[..., Any]
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.func(*args, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _restored, (cloudpickle.dumps(self.func),)
+
+
+def _restored(func: bytes) -> Portable:
+    return Portable(pickle.loads(func))
+
+
 def _swapped(func: Callable[..., Any], obs: Array, pred: Array, **options: Any) -> Any:
     return func(pred, obs, **options)
 
@@ -29,7 +50,8 @@ def _swapped(func: Callable[..., Any], obs: Array, pred: Array, **options: Any) 
 def by_side(func: Callable[..., Any]) -> Callable[..., Any]:
     """The function with obs first, even if it names obs second."""
     names = [name.lower() for name in arguments(func)[:2]]
-    return partial(_swapped, func) if names[1:] and names[1].startswith(("obs", "y_true")) else func
+    is_swapped = names[1:] and names[1].startswith(("obs", "y_true"))
+    return Portable(partial(_swapped, func) if is_swapped else func)
 
 
 def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) -> Array:

@@ -59,11 +59,15 @@ def _same_periods(source: TimeAxis, target: TimeAxis) -> tuple[Any, ...] | None:
 
 
 def _coordinate(side: Side, name: Hashable) -> Coordinate:
-    variable, horizontal = side.frame.variables[name], None
-    if variable.dtype.kind in "iuf":
-        horizontal = side.horizontal
-    is_longitude = horizontal is not None and horizontal.on_sphere and name == horizontal.x.name
-    return Coordinate(name, variable, "longitude" if is_longitude else None)
+    """A variable, with what the side's CRS adds to its own attrs."""
+    variable = side.frame.variables[name]
+    places = side.horizontal if variable.dtype.kind in "iuf" else None
+    if places is None or name not in (places.x.name, places.y.name):
+        return Coordinate(name, variable)
+    if places.units and "units" not in variable.attrs:
+        variable = xr.Variable(variable.dims, variable.data, {"units": places.units})
+    is_x = name == places.x.name
+    return Coordinate(name, variable, "y" if not is_x else "longitude" if places.on_sphere else "x")
 
 
 def _labels(side: Side, name: Hashable) -> pd.Index:
@@ -230,7 +234,7 @@ def align(
     for dim in shared:
         if dim in alignment.by_place:
             continue
-        if not keys[dim] and all(own.has_index for own in rows[dim]):
+        if not keys[dim] and all(side.index is not None for side in rows[dim]):
             keys[dim] = [(dim, dim)]
         if keys[dim]:
             _align_labels(source, target, rows[dim], keys[dim], rule, alignment)

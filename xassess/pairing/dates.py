@@ -104,13 +104,13 @@ def settling_advice(*sides: tuple[Side, TimeAxis], at_least: Step | None = None)
     """The options that bring times of other steps or stamps together, the likelier one first."""
     axes = [axis for _, axis in sides]
     gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in axes]
-    sparser = sides[int(np.argmax(gaps))]
+    sparser = [side for side, gap in zip(sides, gaps, strict=True) if gap >= 0.9 * max(gaps)]
     tolerance = f"tolerance={duration_name(min(*gaps, 366 * DAY) / 2)!r}"
     nearest = "to pair each reading with the nearest value of the other side"
     if any(axis.is_irregular for axis in axes):
         return f"Pass {tolerance} {nearest}"
     period = f"time={period_name(*axes, at_least=at_least)!r}"
-    if _are_readings(*sparser):
+    if any(_are_readings(*side) for side in sparser):
         return f"Pass {tolerance} {nearest}, or {period} if they are means of their step"
     advice = f"Pass {period} to bring both to that period (how='sum' for totals)"
     is_monthly = any(axis.step and axis.step.months for axis in axes)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.axes import role_of
 from xassess.coords.dates import in_zone, shared_zone
 from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import match_labels
 from xassess.coords.matching import match_dates
-from xassess.coords.times import PARTS_OF_DATES, as_start, as_valid_time, says_valid
+from xassess.coords.times import PARTS_OF_DATES, Times, as_start, as_valid_time, says_valid
 from xassess.errors import InputError, did_you_mean, examples, some
 from xassess.fields import Derived, in_memory
 from xassess.pairing import forecasts, tables
@@ -32,38 +33,24 @@ _SHIFTS = (
 
 def _from_source(pair: Pair, name: Hashable, role: str) -> Side | None:
     """A variable of either side's Dataset, on the times that this side has in the pair."""
-    base = str(name).partition(".")[0]
     for owner, source in (("obs", pair.obs.source), ("pred", pair.pred.source)):
-        if source is None or (name not in source.variables and base not in source.variables):
+        if source is None:
             continue
-        if name not in source.variables:
-            whole = Side.of(source[base], role, source)
-            dated = (
-                whole.with_coords({base: whole.variable()}) if base not in whole.frame else whole
-            )
-            part = dated.times.named(name)
-            return Side.of(
-                xr.DataArray(
-                    part,
-                    whole.frame[base].coords if base in whole.frame else source[base].coords,
-                    name=str(name).partition(".")[2],
-                ),
-                role,
-            )
-        side = Side.of(source[name], role, source)
-        if (
-            side.has_time
-            and (by := pair.options.shift_of(owner)) is not None
-            and side.times.lead is None
-        ):
+        if name in source.variables:
+            array = source[name]
+        else:  # a part of the dates in another column, such as "sampled.year"
+            base, _, part = str(name).partition(".")
+            if base not in source.data_vars or role_of(base) == "time":
+                continue
+            array = xr.DataArray(Times.of(source).named(name), source[base].coords, name=part)
+        side = Side.of(array, role, source)
+        if side.time not in side.sizes or side.times.lead is not None:
+            return side
+        if (by := pair.options.shift_of(owner)) is not None:
             side = side.with_frame(side.axis(role).shifted(by, role))
-        if pair.times.is_forecast and side.time in side.sizes and side.times.lead is None:
+        if pair.times.is_forecast and pair.obs.source is not pair.pred.source:
             is_start = owner == "pred" and side.time == pair.times.start_dim
-            is_own = pair.obs.source is not pair.pred.source or side.time != pair.times.start_dim
-            if is_own:
-                side = side.with_frame(
-                    (as_start if is_start else as_valid_time)(side.frame, side.time)
-                )
+            return side.with_frame((as_start if is_start else as_valid_time)(side.frame, side.time))
         return side
     return None
 

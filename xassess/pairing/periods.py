@@ -164,12 +164,15 @@ def require_known_stamps(side: Side, options: Options) -> None:
     hours = axis.ticks % DAY / HOUR
     odd = np.abs((hours + 6) % 12 - 6) > 0.1
     if axis.step and DAY <= axis.step.length < 2 * DAY and odd.any():
+        hour = hours[odd][0]
+        if hour > 18:
+            fix = f"{role}_shift='{round(24 - hour)}h', or pass {role}_shift='0h' if they are in it"
+        else:
+            fix = f"{role}_shift='0h' if they are in it, or {role}_shift='-1D' for the day before"
         raise InputError(
             f"{side.label} has daily values stamped like {shown(axis.dates[odd][0])} and "
             "no time bounds, so a stamp may end one day, or start the next in another time zone. "
-            "Move the stamps into the day that they stand for with "
-            f"{role}_shift='{round(24 - hours[odd][0])}h', or pass {role}_shift='0h' if they are "
-            "in it."
+            f"Move the stamps into the day that they stand for with {fix}."
         )
 
 

@@ -241,6 +241,13 @@ class Side:
         if not (names := {old: new for old, new in names.items() if old != new}):
             return self
         frame = self.frame
+        for old, new in names.items():
+            # A table's column becomes the index of a dim that takes its name.
+            if new in frame.variables and new not in names and frame.variables[new].dims == (old,):
+                frame = frame.drop_vars([old], errors="ignore").swap_dims({old: new})
+                return replace(self, field=self.field.rename({old: new}), frame=frame).rename(
+                    {key: value for key, value in names.items() if key != old}
+                )
         in_the_way = [new for new in names.values() if new in frame.variables and new not in names]
         frame = frame.drop_vars(in_the_way)
         present = {old: new for old, new in names.items() if old in frame.dims or old in frame}

@@ -1,0 +1,430 @@
+"""What a stamp stands for: bounds, totals, extremes, changing steps and irregular readings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from reference import as_advised, series
+from sklearn.linear_model import Ridge
+
+import xassess as xa
+
+
+@pytest.fixture(params=[False, True], ids=["memory", "chunked"])
+def held(request):
+    return lambda data: data.chunk(7) if request.param else data
+
+
+def noise(n, seed=0):
+    return np.random.default_rng(seed).random(n)
+
+
+def stamped_at_end(n, freq):
+    edges = pd.date_range("2020", periods=n + 1, freq=freq)
+    data = {"v": ("time", noise(n)), "tb": (("time", "nb"), np.c_[edges[:-1], edges[1:]])}
+    return xr.Dataset(data, {"time": ("time", edges[1:], {"bounds": "tb"})})
+
+
+def test_bounds_place_values_in_groups_baselines_folds_and_cross_validation(held):
+    ds = held(stamped_at_end(36, "MS"))
+    by_year = ds.v.values.reshape(3, 12)
+    others = (by_year.sum(axis=0) - by_year) / 2
+    np.testing.assert_allclose(xa.climatology(ds).v, others.ravel())
+    bias = xa.assess(xa.climatology(ds), obs=ds).groupby("time.year").bias().v
+    np.testing.assert_allclose(bias, (others - by_year).mean(axis=1))
+    for splitter in (xa.TimeBlocks(None, block="YS"), xa.Groups("time.year")):
+        np.testing.assert_array_equal(ds.assess.folds(splitter).labels, np.repeat([0, 1, 2], 12))
+    cv = xa.cross_validate(ds, Ridge(), target="v", features=["time.month"], folds=xa.KFold(3))
+    assert cv.assess.groupby("time.year").count().values.tolist() == [12, 12, 12]
+
+
+def test_months_without_their_bounds_wait_for_a_shift():
+    v = stamped_at_end(24, "MS").v
+    with pytest.raises(xa.InputError, match="'-1MS' for both"):
+        xa.assess(v, obs=v).groupby("time.year")
+    shifted = xa.assess(v, obs=v, obs_shift="-1MS", pred_shift="-1MS")
+    assert shifted.groupby("time.year").count().values.tolist() == [12, 12]
+    assert xa.assess(v + 1, obs=v).anomalies(by=None).count() == 24
+    starting = v.assign_coords(
+        time=("time", pd.date_range("2020", periods=24, freq="MS"), v.time.attrs)
+    )
+    for splitter in (xa.TimeBlocks(None, block="YS"), xa.Groups("time.year")):
+        with pytest.raises(xa.InputError, match=r"del data\['time'\].attrs\['bounds'\]"):
+            starting.assess.folds(splitter)
+    del starting["time"].attrs["bounds"]
+    assert np.bincount(starting.assess.folds(xa.Groups("time.year")).labels).tolist() == [12, 12]
+
+
+def test_anomalies_need_not_know_which_month_a_stamp_names():
+    v = stamped_at_end(48, "MS").v
+    anomalies = v.values.reshape(4, 12) - v.values.reshape(4, 12).mean(axis=0)
+    assert xa.assess(2 * v, obs=v).anomalies().mse() == pytest.approx((anomalies**2).mean())
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "5D"}])
+def test_days_without_their_bounds_are_refused_only_against_others(options):
+    ds = stamped_at_end(10, "D")
+    obs = series("2020", ds.v.values)
+    for pred in (ds.v, ds[["v"]]):
+        with pytest.raises(xa.InputError, match="pred_shift='-1D' if they end it"):
+            xa.assess(pred, obs=obs, **options)
+        assert xa.assess(pred, obs=obs, pred_shift="-1D", **options).mae() == 0
+    assert as_advised(ds, obs, **options).mae() == 0
+    assert xa.assess(ds.v + 1, obs=ds.v).groupby("time.month").bias() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("how", ["max", "min"])
+def test_extremes_of_periods(held, how):
+    hourly = series("2020", noise(24 * 60), "h")
+    hourly[5:9] = hourly[30:40] = np.nan
+    daily = getattr(hourly.resample(time="D"), how)()
+    a = xa.assess(held(hourly), obs=daily, time="D", how=how)
+    assert (a.count(), a.mae()) == (59, 0)
+    # Stated on the daily side, the extreme is taken over each day, and months are their means.
+    stated = daily.assign_attrs(cell_methods=f"area: mean time: {how}imum (interval: 1 hour)")
+    for period in ("D", "MS"):
+        assert xa.assess(held(hourly), obs=stated, time=period).mae() == pytest.approx(0)
+    monthly = stated.resample(time="MS").mean()
+    assert xa.assess(held(stated), obs=monthly, time="MS").mae() == pytest.approx(0)
+
+
+def test_stated_totals_are_summed_and_one_alone_is_refused(held):
+    daily = series("2020", noise(91), units="mm", cell_methods="time: sum")
+    monthly = daily.resample(time="MS").sum(keep_attrs=True)
+    assert xa.assess(held(daily), obs=monthly, time="MS").mae() == pytest.approx(0)
+    for sides in [(daily.drop_attrs(), monthly), (daily, monthly.drop_attrs())]:
+        with pytest.raises(xa.InputError, match="how='sum'"):
+            xa.assess(sides[0], obs=sides[1], time="MS")
+        assert as_advised(*sides).mae() == pytest.approx(0)
+
+
+def test_grib_totals_end_their_step(held):
+    rain = noise(72)
+    hourly = series("2020-01-30 01:00", rain, "h", GRIB_stepType="accum")
+    daily = series("2020-01-30", rain.reshape(3, 24).sum(axis=1))
+    assert as_advised(held(hourly), daily).metrics(
+        ["count", "mae"]
+    ).to_array().values == pytest.approx([3, 0])
+    by_hand = xa.assess(hourly, obs=daily, time="D", how="sum", pred_shift="-1h")
+    assert by_hand.mae() == pytest.approx(0)
+    by_month = xa.assess(hourly, obs=hourly).groupby("time.month").count()
+    assert by_month.values.tolist() == [48, 24]
+    assert np.bincount(hourly.assess.folds(xa.Groups("time.month")).labels).tolist() == [48, 24]
+
+
+def test_daily_grib_totals_need_a_shift_unless_both_sides_are_such():
+    grib = series("2020-01-02", noise(5), GRIB_stepType="accum")
+    gauge = series("2020-01-01", grib.values)
+    with pytest.raises(xa.InputError, match="pred_shift='0h' .* pred_shift='-1D'"):
+        xa.assess(grib, obs=gauge)
+    assert xa.assess(grib, obs=gauge, pred_shift="-1D").mae() == 0
+    assert xa.assess(grib + 1, obs=grib).bias() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("accumulated", ["start", "step"])
+@pytest.mark.parametrize(
+    "hours", [range(0, 73, 6), [3, 6, 9, 12, 18, 24, 36, 48, 60, 72], [24, 48, 72]]
+)
+def test_totals_along_a_lead(held, accumulated, hours):
+    rain, hours = series("2020", noise(24 * 12), "h"), np.array(hours)
+    since_start = np.stack([np.r_[0, rain[24 * day :].cumsum()][hours] for day in range(5)])
+    totals = since_start if accumulated == "start" else np.diff(since_start, prepend=0)
+    coords = {"time": pd.date_range("2020", periods=5), "step": pd.to_timedelta(hours, "h")}
+    tp = held(xr.DataArray(totals, coords, attrs={"GRIB_stepType": "accum"}))
+    daily = rain.resample(time="D").sum()
+    with pytest.raises(xa.InputError, match="accumulated='start'.*accumulated='step'"):
+        xa.assess(tp, obs=daily, time="D", how="sum")
+    a = xa.assess(tp, obs=daily, time="D", how="sum", accumulated=accumulated)
+    np.testing.assert_allclose(a.mae(), [0, 0, 0], atol=1e-12)
+    np.testing.assert_array_equal(a.count().step, pd.to_timedelta([0, 1, 2], "D"))
+    if hours[0] == 24:
+        np.testing.assert_allclose(
+            xa.assess(tp, obs=daily, accumulated=accumulated).mae(), 0, atol=1e-12
+        )
+        one = xa.assess(tp.isel(step=0), obs=daily, accumulated=accumulated)
+        assert one.mae() == pytest.approx(0)
+
+
+def test_accumulated_is_only_for_the_variables_that_are():
+    coords = {"time": pd.date_range("2020", periods=2), "step": pd.to_timedelta([1, 2], "D")}
+    ones = xr.DataArray(np.ones((2, 2)), coords)
+    tp = ones.cumsum("step").assign_attrs(GRIB_stepType="accum")
+    pred = xr.Dataset({"tp": tp.assign_coords(coords), "t2m": ones})
+    obs = xr.Dataset(dict.fromkeys(pred, series("2020", np.ones(6))))
+    assert not xa.assess(pred, obs=obs, accumulated="start").mae().to_array().any()
+
+
+def test_short_forecasts_that_follow_each_other_are_a_series(held):
+    """As cfgrib gives ERA5's totals: two starts a day, with 12 hourly steps each."""
+    rain = noise(96)
+    coords = {
+        "time": pd.date_range("2019-12-31 18:00", periods=8, freq="12h"),
+        "step": pd.to_timedelta(range(1, 13), "h"),
+    }
+    era5 = held(xr.DataArray(rain.reshape(8, 12), coords, attrs={"GRIB_stepType": "accum"}))
+    daily = series("2020", rain[6:78].reshape(3, 24).sum(axis=1))
+    options = {"time": "D", "how": "sum", "accumulated": "step"}
+    for a in (xa.assess(era5, obs=daily, **options), xa.assess(daily, obs=era5, **options)):
+        assert (a.count(), a.mae()) == (3, pytest.approx(0))
+
+
+def test_sides_of_one_step_share_their_gaps(held):
+    obs = series("2020", np.arange(91.0))
+    day = obs.time.dt.day
+    early, late = obs.where(day > 3), obs.where(day < 29).drop_isel(time=[40])
+    at_noon = early.assign_coords(time=early.time + np.timedelta64(12, "h"))
+    for pred in (early, at_noon, early.expand_dims(member=2), xr.concat([early, obs], "model")):
+        assert (xa.assess(held(pred), obs=late, time="MS").mae() == 0).all()
+    models = {"early": held(early), "late": late + 1, "whole": obs + 2}
+    np.testing.assert_allclose(xa.assess(models, obs=obs, time="MS").bias(), [0, 1, 2])
+    skill = xa.assess(held(early) + 1, obs=obs, time="MS").skill("mse", baseline=late + 2)
+    assert skill == pytest.approx(0.75)
+
+
+def test_leads_and_observations_of_one_step_share_their_gaps(held):
+    obs = series("2020", np.arange(40.0), "6h")
+    leads = pd.to_timedelta(range(6, 49, 6), "h")
+    values = 4 * np.arange(5.0)[:, None] + np.arange(1, 9)
+    perfect = xr.DataArray(values, {"init": obs.time.values[:20:4], "lead": leads})
+    bias = xa.assess(held(perfect), obs=obs.drop_isel(time=[9]), time="D").bias()
+    np.testing.assert_allclose(bias, [0, 0, np.nan])
+
+
+def test_a_record_whose_step_changes_keeps_its_days(held):
+    hourly = series("2020", noise(24 * 20), "h")
+    record = xr.concat([hourly[: 24 * 8 : 3], hourly[24 * 8 :]], "time")
+    a = xa.assess(record.resample(time="D").mean(), obs=held(record), time="D")
+    assert (a.count(), a.mae()) == (20, pytest.approx(0))
+
+
+@pytest.mark.parametrize("lead_units", ["days", "weeks"])
+def test_weeks_count_from_each_start(held, lead_units):
+    obs = series("2020", noise(100))
+    first = np.arange(0, 60, 4)
+    weeks = obs.values[first[:, None] + np.arange(21)]
+    weeks = weeks if lead_units == "days" else weeks.reshape(-1, 3, 7).mean(axis=2)
+    pred = xr.DataArray(weeks, {"init": obs.time.values[first], "lead": range(weeks.shape[1])})
+    for given in (obs, obs.resample(time="6h").ffill()):
+        a = xa.assess(held(pred), obs=held(given), lead_units=lead_units, time="7D")
+        np.testing.assert_allclose(a.mae(), [0, 0, 0], atol=1e-12)
+        assert (a.count() == 15).all()
+
+
+def test_daily_leads_make_calendar_months_from_any_start(held):
+    obs = series("2020", noise(500))
+    starts = pd.date_range("2020", periods=6, freq="MS")
+    values = obs.values[(starts - starts[0]).days.values[:, None] + np.arange(92)]
+    pred = xr.DataArray(values, {"init": starts, "lead": pd.to_timedelta(range(92), "D")})
+    errors = xa.assess(held(pred), obs=obs.resample(time="MS").mean(), time="MS").mae()
+    np.testing.assert_allclose(errors[:3], 0, atol=1e-12)
+    assert errors.lead.values.tolist()[:3] == [0, 1, 2] and errors.lead.units == "months"
+
+
+def test_starts_at_noon_and_midnight_share_their_days():
+    obs = series("2020", noise(24 * 10), "h")
+    first = np.arange(0, 96, 12)
+    coords = {"init": obs.time.values[first], "lead": pd.to_timedelta(range(72), "h")}
+    pred = xr.DataArray(obs.values[first[:, None] + np.arange(72)], coords)
+    a = xa.assess(pred, obs=obs.resample(time="D").mean(), time="D")
+    assert a.count().values.tolist() == [4, 8, 8, 0] and a.mae().max() < 1e-12
+
+
+def test_seasonal_grib_counts_months_after_a_shift(held):
+    starts, steps = pd.date_range("2016", periods=3, freq="MS"), [29, 31, 60, 61]
+    values = [[np.nan, 1, 2, np.nan], [2, np.nan, 3, np.nan], [np.nan, 3, np.nan, 4]]
+    pred = xr.DataArray(values, {"time": starts, "step": pd.to_timedelta(steps, "D")})
+    obs = series("2016", np.arange(1.0, 8), "MS")
+    a = as_advised(held(pred), obs)
+    assert a.count().to_series().to_dict() == {0: 3, 1: 3} and not a.mae().any()
+    # With values at the other steps too, it is a daily forecast.
+    assert xa.assess(pred.fillna(0), obs=series("2016", np.zeros(200))).count().sum() == 12
+
+
+@pytest.mark.parametrize(
+    ("units", "freq"), [("pentads", "5D"), ("weeks", "7D"), ("seasons", "3MS")]
+)
+def test_leads_in_longer_units(units, freq):
+    obs = series("2000-03", np.arange(12.0), freq)
+    coords = {"init": obs.time.values[:6], "lead": ("lead", [1, 2], {"units": units})}
+    assert (
+        not xa.assess(xr.DataArray(np.arange(6.0)[:, None] + [1, 2], coords), obs=obs).mae().any()
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "leads", "freq"), [("forecastMonth", [1, 2], "MS"), ("fhr", [0, 1], "h")]
+)
+def test_leads_whose_name_says_what_they_count(name, leads, freq):
+    obs = series("2016", np.arange(8.0), freq)
+    pred = xr.DataArray(
+        np.arange(4.0)[:, None] + [0, 1], {"time": obs.time.values[:4], name: leads}
+    )
+    assert not as_advised(pred, obs).mae().any()
+    for lead in pred[name]:
+        one = pred.sel({name: lead})
+        assert as_advised(one, obs).mae() == 0
+        baseline = xa.persistence(obs, pred[name])
+        assert (xa.assess(baseline, obs=obs).bias() == [0, -1]).all()
+
+
+@pytest.mark.parametrize("sparser", ["pred", "obs"])
+def test_irregular_readings_meet_the_nearest_value(held, sparser):
+    hourly, rng = series("2020", noise(2400), "h"), np.random.default_rng(1)
+    stamps = hourly.time[6::48] + rng.integers(-1500, 1500, 50).astype("m8[s]")
+    readings = xr.DataArray(hourly.values[6::48], {"time": stamps.values})
+    pred, obs = (readings, held(hourly)) if sparser == "pred" else (held(hourly), readings)
+    with pytest.raises(xa.InputError, match=r"\. Pass tolerance='30min'"):
+        xa.assess(pred + 1, obs=obs)
+    a = as_advised(pred + 1, obs)
+    assert (a.count(), a.bias()) == (50, pytest.approx(1))
+    assert a.skill("mse", baseline=hourly + 2) == pytest.approx(0.75)
+    near = np.abs(stamps.values - hourly.time.values[6::48]) <= np.timedelta64(10, "m")
+    assert xa.assess(pred, obs=obs, tolerance="10min").count() == near.sum()
+
+
+def test_irregular_readings_make_periods_only_when_told_to():
+    daily = series("2020", np.ones(366))
+    seconds = np.sort(np.random.default_rng(0).integers(0, 360 * 86400, 60))
+    wells = xr.DataArray(np.ones(60), {"time": daily.time.values[0] + seconds.astype("m8[s]")})
+    with pytest.raises(xa.InputError, match="min_coverage=0"):
+        xa.assess(daily, obs=wells, time="MS")
+    a = xa.assess(daily, obs=wells, time="MS", min_coverage=0)
+    assert a.count() == len(set(wells.time.dt.month.values))
+
+
+def test_a_forecast_meets_readings_within_a_tolerance():
+    obs = series("2020-01-01 00:10", np.arange(10.0))
+    coords = {"init": pd.date_range("2020", periods=5), "lead": pd.to_timedelta([1, 2], "D")}
+    pred = xr.DataArray(np.arange(5.0)[:, None] + [1, 2], coords)
+    assert not as_advised(pred, obs).mae().any()
+
+
+SPELLINGS = {
+    "digits": lambda dates: dates.strftime("%Y%m%d").astype(int),
+    "digits with hours": lambda dates: dates.strftime("%Y%m%d%H").astype(float),
+    "WRF": lambda dates: dates.strftime("%Y-%m-%d_%H:%M:%S").values.astype("S19"),
+    "Arrow timestamps": lambda dates: pd.array(dates, "timestamp[s][pyarrow]"),
+    "Arrow dates": lambda dates: pd.array(dates.date, "date32[pyarrow]"),
+    "Arrow in UTC": lambda dates: pd.array(
+        dates.tz_localize("UTC"), "timestamp[ms, tz=UTC][pyarrow]"
+    ),
+    "periods": lambda dates: dates.to_period("D"),
+}
+
+
+@pytest.mark.parametrize("as_index", [False, True])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_dates_however_they_are_stored(spelling, as_index):
+    obs = series("2012-12-01", noise(62))
+    table = pd.DataFrame({"date": SPELLINGS[spelling](obs.indexes["time"]), "v": obs.values + 1})
+    table = table.set_index("date") if as_index else table
+    a = xa.assess(table[::-1], obs=obs.rename("v"))
+    np.testing.assert_allclose(
+        a.groupby("time.year").metrics(["count", "bias"]).to_array(), [[31, 31], [1, 1]]
+    )
+    assert np.bincount(xa.TimeBlocks(None, block="YS").split(table).labels).tolist() == [31, 31]
+
+
+def wrf(start, n=6):
+    time, dims = pd.date_range(start, periods=n, freq="h"), ("Time", "south_north", "west_east")
+    lon, lat = np.broadcast_to(np.array(np.meshgrid([0.0, 1], [40.0, 41]))[:, None], (2, n, 2, 2))
+    text = time.strftime("%Y-%m-%d_%H:%M:%S").values.astype("S19")
+    data = {"T2": (dims, time.hour.values[:, None, None] + 0 * lat), "Times": ("Time", text)}
+    return xr.Dataset(data, {"XLAT": (dims, lat), "XLONG": (dims, lon), "XTIME": ("Time", time)})
+
+
+def test_wrf_is_paired_by_its_auxiliary_times(held):
+    for pred in (wrf("2020-01-01 03:00"), wrf("2020-01-01 03:00").drop_vars("XTIME")):
+        a = xa.assess(held(pred), obs=held(wrf("2020")))
+        assert (a.count().T2, a.mae().T2) == (12, 0)
+        assert a.mae("time").T2.XLAT.shape == (2, 2)
+    station = series("2020", [11.5]).assign_coords(lon=0.5, lat=40.5)
+    assert xa.assess(held(wrf("2020", 24).T2), obs=station, interp="linear", time="D").mae() == 0
+
+
+def test_stations_with_times_of_their_own(held):
+    model = series("2020", np.arange(8.0)).expand_dims(station=["a", "b"])
+    times = model.time.values[[[0, 1, 2], [3, 5, 6]]]
+    times[0, 2] = np.datetime64("NaT")
+    values = [[0, 1, np.nan], [3, 5, 6]]
+    obs = xr.DataArray(
+        values, {"station": ["a", "b"], "time": (("station", "obs"), times)}, ("station", "obs")
+    )
+    other = obs.isel(obs=[2, 0, 1])
+    for pred in (model, other):
+        a = xa.assess(held(pred), obs=held(obs))
+        assert a.count("obs").values.tolist() == [2, 3] and a.mae() == 0
+
+
+def test_start_and_valid_time_as_two_dims_fix_the_lead():
+    obs = series("2020", np.arange(6.0))
+    pred = (obs + 1).expand_dims(init=obs.time.values[:2])
+    counts = xa.assess(pred, obs=obs).groupby("lead").count(["init", "time"])
+    assert counts.values.tolist() == [1, 2, 2, 2, 2, 2, 1]
+
+
+def test_valid_time_and_lead_fix_the_start():
+    obs = series("2020-01-28", np.arange(10.0))
+    leads = xr.DataArray(pd.to_timedelta([1, 3], "D"), dims="step")
+    a = xa.assess(xa.persistence(obs, leads), obs=obs)
+    assert a.groupby("init.month").count().values.tolist() == [[4, 4], [5, 3]]
+    forecast = xr.DataArray(np.zeros((10, 2)), {"init": obs.time.values, "lead": leads.values})
+    both = xa.assess({"forecast": forecast, "persistence": xa.persistence(obs, leads)}, obs=obs)
+    np.testing.assert_allclose(a.skill("mae", forecast), 1 - both.mae()[1] / both.mae()[0])
+
+
+def test_observations_in_a_forecasts_layout():
+    obs = series("2020", noise(30))
+    coords = {"init": obs.time.values[:20], "lead": pd.to_timedelta([1, 2], "D")}
+    truth = xr.DataArray(obs.values[np.arange(20)[:, None] + [1, 2]], coords)
+    for pred in (
+        obs,
+        truth,
+        truth.isel(lead=1),
+        truth.isel(init=3),
+        truth.rename(init="time", lead="step"),
+    ):
+        assert xa.assess(pred + 1, obs=truth).mse() == pytest.approx(1)
+    lone = truth.rename(init="time")
+    assert xa.assess(lone + 1, obs=lone).mse() == pytest.approx(1)
+    with pytest.raises(xa.InputError, match="init='time'"):
+        xa.assess(lone, obs=lone).groupby("time.day")
+    counts = xa.assess(lone, obs=lone, init="time").groupby("time.day").count()
+    assert counts.day.values.tolist() == list(range(2, 23))
+
+
+def test_labels_on_a_time_that_may_be_the_start_or_the_valid_time():
+    obs = series("2020-01-25", np.zeros(20))
+    coords = {"time": obs.time.values, "step": pd.to_timedelta([0, 3], "D")}
+    pred = xr.DataArray(np.ones((20, 2)), coords)
+    a, months = xa.assess(pred, obs=obs), obs.time.dt.month
+    with pytest.raises(xa.InputError, match=r"rename\(time='init'\)"):
+        a.groupby(months)
+    assert a.groupby(months.rename(time="init")).count()[0].values.tolist() == [7, 7]
+    assert a.groupby(months.rename(time="valid_time")).count()[0].values.tolist() == [7, 4]
+    # Where only the forecast has those dates, they are its starts.
+    assert xa.assess(pred[:15], obs=obs).groupby(months[:15]).count()[0].values.tolist() == [7, 7]
+
+
+def test_a_baseline_of_one_lead_says_how_it_is_held():
+    obs = series("2020", np.arange(20.0))
+    coords = {"init": obs.time.values[:10], "lead": pd.to_timedelta([0, 2], "D")}
+    pred = xr.DataArray(np.arange(10.0)[:, None] + [0, 3], coords)
+    with pytest.raises(xa.InputError, match=r"drop_vars\(\['lead'\]\)"):
+        xa.assess(pred, obs=obs).skill("mae", pred.isel(lead=0))
+    assert xa.assess(pred, obs=obs).skill("mae", pred.isel(lead=0).drop_vars(["lead"]))[1] == 0.5
+
+
+def test_folds_need_to_know_what_a_lead_counts():
+    pred = xr.DataArray(
+        np.ones((30, 5)), {"init": pd.date_range("2020", periods=30), "lead": range(5)}
+    )
+    with pytest.raises(xa.InputError, match="attrs\\['units'\\] = 'days'"):
+        pred.assess.folds(xa.Forward(1))
+    pred["lead"].attrs["units"] = "days"
+    assert pred.assess.folds(xa.Forward(1)).train.sum() == 11
+    years = pred.assign_coords(init=range(1990, 2020), lead=range(5))
+    assert years.assess.folds(xa.Forward(1)).train.sum() == 11
+    table = pred.assign_coords(lead=pd.to_timedelta(range(5), "D")).to_dataframe("v").reset_index()
+    train, test = next(xa.Forward(1).split(table).apply(table))
+    assert (train.init + train.lead).max() + pd.Timedelta("1D") == (test.init + test.lead).min()

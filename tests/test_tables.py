@@ -1,0 +1,177 @@
+"""Long tables and tracks, against each other and against cubes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import as_advised
+
+import xassess as xa
+
+DAYS = pd.date_range("2020", periods=40)
+SITES = pd.DataFrame({"station": list("abc"), "lon": [0.5, 1.2, 1.9], "lat": [0.2, 1.7, 0.9]})
+
+
+def field(time, lon, lat):
+    return (time - np.datetime64("2020")) / np.timedelta64(1, "D") + 10 * lon + 100 * lat
+
+
+def grid(times=DAYS):
+    axes = xr.Dataset(coords={"time": times, "lat": [0.0, 1, 2], "lon": [0.0, 1, 2]})
+    return field(axes.time, axes.lon, axes.lat).rename("t")
+
+
+def long_table(times=DAYS):
+    table = SITES.merge(pd.DataFrame({"date": times}), how="cross")
+    return table.assign(
+        t=field(table.date, table.lon, table.lat),
+        kind=table.station.map({"a": "x", "b": "y", "c": "y"}),
+    )
+
+
+def shuffled(table, seed=0, share=1):
+    return table.sample(frac=share, random_state=seed).reset_index(drop=True)
+
+
+CHANGES = {
+    "shuffled": shuffled,
+    "padded": lambda table: table.assign(station=table.station + " "),
+    "capitals": lambda table: table.assign(station=table.station.str.upper()),
+    "categorical": lambda table: table.astype({"station": "category"}),
+    "text dates": lambda table: table.assign(date=table.date.astype(str)),
+    "no positions": lambda table: table.drop(columns=["lon", "lat"], errors="ignore"),
+}
+FORMS = {
+    "table": lambda table: table,
+    "other names": lambda table: table.rename(columns={"station": "Site_ID", "date": "Time"}),
+    "dates as index": lambda table: table.set_index("date"),
+    "two indexes": lambda table: table.set_index(["station", "date"]),
+    "cube": lambda table: (
+        table.astype({"station": str, "date": "M8[us]"})
+        .set_index(["date", "station"])
+        .t.to_xarray()
+        .to_dataset()
+    ),
+    "chunked rows": lambda table: xr.Dataset(
+        {name: ("row", np.asarray(column)) for name, column in table.items()}
+    ).assign(t=lambda ds: ds.t.chunk(25)),
+}
+
+
+@given(
+    st.sets(st.sampled_from(list(CHANGES))),
+    st.sampled_from(list(FORMS)),
+    st.sampled_from(list(FORMS)),
+)
+def test_long_tables_pair_on_id_and_date(changes, pred_form, obs_form):
+    obs = shuffled(long_table(), 1, 0.9)
+    pred = long_table().eval("t = t + lon")
+    for change in sorted(changes, key=list(CHANGES).index):
+        pred = CHANGES[change](pred)
+    a = xa.assess(FORMS[pred_form](pred), obs=FORMS[obs_form](obs))
+    assert (a.count().t, a.bias().t) == (len(obs), pytest.approx(obs.lon.mean()))
+    monthly = xa.assess(
+        FORMS[pred_form](pred), obs=FORMS[obs_form](obs), time="MS", min_coverage=0.1
+    )
+    assert monthly.bias().t == pytest.approx(SITES.lon.mean())
+
+
+def test_rows_are_told_apart_by_whatever_they_need():
+    obs = long_table().merge(pd.DataFrame({"depth": [5, 20]}), how="cross").eval("t = t + depth")
+    for table in (
+        obs,
+        obs.drop(columns="station"),
+        obs.rename(columns={"station": "ort"}).drop(columns=["lon", "lat"]),
+    ):
+        scores = xa.assess(shuffled(table).eval("t = t + 1"), obs=table).bias()
+        assert list(scores) == ["t"] and scores.t == pytest.approx(1)
+    plots = pd.DataFrame({"probe": list("abcd"), "ph": [4.0, 5, 6, 7]})
+    assert xa.assess(plots[::-1].reset_index(drop=True), obs=plots).mae().ph == 0
+    numbered = plots.assign(probe=[7, 3, 9, 1]).rename(columns={"probe": "plot_id"})
+    assert xa.assess(shuffled(numbered), obs=numbered).mae().to_array().values.tolist() == [0]
+
+
+def test_repeated_rows_and_other_steps_are_refused_with_a_fix():
+    table = long_table()
+    twice = pd.concat([table, table[:3]], ignore_index=True)
+    with pytest.raises(xa.InputError, match=r"drop_duplicates\(\['station', 'date'\]\)"):
+        xa.assess(twice, obs=table)
+    assert xa.assess(twice.drop_duplicates(["station", "date"]), obs=table).mae().t == 0
+    hourly = long_table(pd.date_range("2020", periods=96, freq="h"))
+    assert as_advised(hourly, table).bias().t == pytest.approx(11.5 / 24)
+
+
+@pytest.mark.parametrize("sparser", ["pred", "obs"])
+def test_a_tolerance_holds_within_each_station(sparser):
+    dense = long_table()
+    visits = shuffled(dense, share=0.2)
+    visits["date"] += pd.to_timedelta(
+        np.random.default_rng(0).integers(-9000, 9000, len(visits)), "s"
+    )
+    cube = dense.set_index(["station", "date"]).t.to_xarray().to_dataset()
+    for other in (dense, cube):
+        pred, obs = (visits, other) if sparser == "pred" else (other, visits)
+        a = as_advised(pred, obs)
+        assert (a.count().t, a.mae().t) == (len(visits), 0)
+
+
+@pytest.mark.parametrize("chunks", [None, {"time": 7, "lat": 2}])
+def test_a_grid_is_read_at_each_rows_place_and_time(chunks):
+    model, table = grid().chunk(chunks) if chunks else grid(), shuffled(long_table(), share=0.7)
+    table["w"] = np.arange(len(table))
+    a = xa.assess((model + model.lon).rename("t"), obs=table, interp="linear")
+    np.testing.assert_allclose(a.groupby("station").bias(), SITES.lon)
+    assert a.weighted("w").bias() == pytest.approx(np.average(table.lon, weights=table.w))
+    np.testing.assert_allclose(xa.sample(model, table, "linear"), table.t)
+    weekly = xa.assess(
+        (model + model.lon).rename("t"), obs=long_table(), interp="linear", time="10D"
+    )
+    for kinds in ("kind", long_table().kind):
+        np.testing.assert_allclose(weekly.groupby(kinds).bias(), [0.5, 1.55])
+    with pytest.raises(xa.InputError, match="interp="):
+        xa.assess(model, obs=table)
+
+
+def test_a_forecast_meets_a_table_and_a_table_of_forecasts_a_series():
+    leads = xr.DataArray(pd.to_timedelta([1, 3], "D"), dims="lead")
+    cube = xr.concat([grid()[:30] + 2 * k for k in (1, 3)], leads.assign_coords(lead=leads)).rename(
+        time="init"
+    )
+    np.testing.assert_allclose(xa.assess(cube, obs=long_table(), interp="linear").bias(), [1, 3])
+    rows = (
+        long_table(DAYS[:30])
+        .rename(columns={"date": "init"})
+        .merge(pd.DataFrame({"lead": [1, 3]}), how="cross")
+    )
+    rows = shuffled(rows.eval("t = t + 2 * lead"))
+    np.testing.assert_allclose(
+        xa.assess(rows, obs=long_table(), lead_units="days").bias().t, [1, 3]
+    )
+    timed = rows.assign(lead=pd.to_timedelta(rows.lead, "D"))
+    for table in (timed, timed.rename(columns={"init": "time"})):
+        np.testing.assert_allclose(as_advised(table, long_table()).bias().t, [1, 3])
+
+
+@pytest.mark.parametrize("chunks", [None, {"time": 3, "lon": 2}])
+@pytest.mark.parametrize("form", ["table", "on time"])
+def test_a_track_is_read_at_its_own_times(form, chunks):
+    rng, model = np.random.default_rng(0), grid().chunk(chunks) if chunks else grid()
+    times = DAYS[0] + pd.to_timedelta(np.sort(rng.integers(0, 38 * 86400, 200)), "s")
+    track = pd.DataFrame({"time": times, "lon": 2 * rng.random(200), "lat": 2 * rng.random(200)})
+    track["t"] = field(times.round("D"), track.lon, track.lat)
+    obs = track if form == "table" else track.set_index("time").to_xarray()
+    a = as_advised(model, obs, interp="linear")
+    assert (a.count(), a.mae()) == (200, pytest.approx(0))
+    by_day = xa.assess(model, obs=obs, interp="linear", time="D").bias()
+    assert by_day == pytest.approx(-(times.hour >= 12).mean())
+    with pytest.raises(xa.InputError, match="tolerance='12h'"):
+        xa.sample(model, obs)
+    np.testing.assert_allclose(xa.sample(model, obs, "linear", tolerance="12h"), track.t)
+
+
+def test_one_long_table_with_both_sides_takes_periods():
+    table = long_table().rename(columns={"t": "obs"}).eval("pred = obs + lon")
+    bias = xa.assess(table, time="MS", min_coverage=0).bias("time")
+    np.testing.assert_allclose(bias, SITES.lon)
