@@ -1,5 +1,7 @@
 """Every metric against an independent reference, weighted, grouped and chunked."""
 
+import pickle
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -34,7 +36,8 @@ def check(ds, modify, metric, reference, sides, select=lambda result: result):
     expected = by_group(reference, pred, obs, "time", [ds.group], ds.w)
     for given in (ds, ds.chunk(time=150, cell=1)):
         a = modify(given.assess.weighted("w").groupby("group"))
-        assert_same(select(a.metrics([metric], "time")[metric.name]), expected)
+        result = pickle.loads(pickle.dumps(a.metrics([metric], "time")))
+        assert_same(select(result[metric.name]), expected)
 
 
 def cut(ds, func):

@@ -230,3 +230,38 @@ def test_layouts_agree(name, selected, seed):
     case.seed = seed
     for check in CHECKS:
         check(case)
+
+
+def grib_field(start, hours, seed):
+    """As cfgrib opens it: with one start or one step, these are scalars."""
+    axes = xr.Dataset(coords={"time": pd.to_datetime(start), "step": pd.to_timedelta(hours, "h")})
+    axes = axes.assign_coords(valid_time=axes.time + axes.step, site=[1, 2, 3])
+    values = np.random.default_rng(seed).random(tuple(axes.sizes.values()))
+    return xr.DataArray(values, axes.coords, tuple(axes.sizes))
+
+
+@pytest.mark.parametrize("layout", ["series", "analysis", "forecast", "field"])
+def test_a_single_grib_field_serves_at_all_times(layout):
+    start, hours = {"forecast": (DAYS[:4], [24, 48]), "field": (DAYS[0], 24)}.get(
+        layout, (DAYS[:4], 0)
+    )
+    pred, obs, static = (
+        grib_field(start, hours, 1),
+        grib_field(start, hours, 2),
+        grib_field("1990", 0, 3),
+    )
+    if layout == "series":
+        pred, obs = (side.drop_vars(["step", "valid_time"]) for side in (pred, obs))
+    a, errors = xa.assess(pred, obs=obs), pred.values - obs.values
+    weights = np.broadcast_to(static.values, errors.shape)
+    assert a.weighted(static).bias() == pytest.approx(np.average(errors, weights=weights))
+    skill = 1 - np.mean(errors**2) / np.mean((static.values - obs.values) ** 2)
+    assert a.skill("mse", static) == pytest.approx(skill)
+
+
+@pytest.mark.parametrize(("start", "hours"), [(DAYS[1], [24, 48]), (DAYS[0], [48, 72])])
+def test_a_single_run_meets_a_baseline_at_the_same_valid_times(start, hours):
+    pred, obs = (grib_field(DAYS[1], [24, 48], seed) for seed in (1, 2))
+    baseline = grib_field(start, hours, 3)
+    skill = 1 - np.mean((pred - obs).values ** 2) / np.mean((baseline.values - obs.values) ** 2)
+    assert xa.assess(pred, obs=obs).skill("mse", baseline) == pytest.approx(skill)

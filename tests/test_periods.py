@@ -308,6 +308,8 @@ SPELLINGS = {
     "Arrow in UTC": lambda dates: pd.array(
         dates.tz_localize("UTC"), "timestamp[ms, tz=UTC][pyarrow]"
     ),
+    "in UTC": lambda dates: dates.tz_localize("UTC"),
+    "with an offset": lambda dates: dates.strftime("%Y-%m-%dT%H:%MZ"),
     "periods": lambda dates: dates.to_period("D"),
 }
 
@@ -428,3 +430,17 @@ def test_folds_need_to_know_what_a_lead_counts():
     table = pred.assign_coords(lead=pd.to_timedelta(range(5), "D")).to_dataframe("v").reset_index()
     train, test = next(xa.Forward(1).split(table).apply(table))
     assert (train.init + train.lead).max() + pd.Timedelta("1D") == (test.init + test.lead).min()
+
+
+@pytest.mark.parametrize("shared", [[0], [0, 6]])
+def test_a_short_overlap_of_months_makes_no_year(shared):
+    pred = series("2020", noise(12), "MS")
+    obs = series("2019", noise(24, 1), "MS").isel(time=[*range(12), *np.add(shared, 12)])
+    assert xa.assess(pred, obs=obs, time="YS").count() == 0
+
+
+def test_years_stamped_in_june_need_no_bounds_for_groups():
+    obs = series("2001-06", noise(4), "YS-JUN")
+    obs.time.attrs["bounds"] = "time_bnds"
+    by_year = xa.assess(2 * obs, obs=obs).groupby("time.year").bias()
+    assert by_year.sel(year=2002) == pytest.approx(obs.values[1])

@@ -371,3 +371,16 @@ def test_a_repeated_meridian_keeps_its_neighbours():
         for row in ([1, 0, 0, 0, 1], [0, 0, 0, 1, 0])
     )
     assert xa.assess(pred, obs=obs).weighted(None).fss(2).item() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("rotated", [True, False])
+def test_cells_without_a_position_are_still_scored(rotated):
+    lat = np.array([15.0, 45]) + np.arange(3)[:, None]
+    coords = {"lat": (("rlon", "rlat"), lat), "lon": (("rlon", "rlat"), np.full((3, 2), np.nan))}
+    errors = xr.DataArray(np.tile([1.0, 0], (3, 1)), coords, ("rlon", "rlat"))
+    if rotated:
+        errors = errors.assign_coords(rlon=[0, 30, 60], rlat=[15, 45])
+    a = xa.assess(errors, obs=0 * errors)
+    expected = np.sin(np.pi / 6) / np.sin(np.pi / 3) if rotated else 0.5
+    assert a.bias() == pytest.approx(expected)
+    assert a.bootstrap(20).bias().sel(stat="estimate") == pytest.approx(expected)

@@ -1,5 +1,7 @@
 """Ensembles, probabilities and quantiles, against scores, scoringrules and scikit-learn."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scores.probability as sp
@@ -35,7 +37,8 @@ def check(ds, assessed, metric, cases, finish=lambda mean: mean):
     expected = finish(by_group("bias", cases, 0 * cases, "time", [ds.group], ds.w))
     for given in (ds.transpose("member", ...), ds.chunk(time=50, member=3)):
         a = assessed(given).weighted(ds.w).groupby(ds.group)
-        assert_same(a.metrics(metric, "time")[metric.name], expected)
+        result = pickle.loads(pickle.dumps(a.metrics(metric, "time")))
+        assert_same(result[metric.name], expected)
         assert_same(
             a.bootstrap(50).metrics(metric, "time")[metric.name].isel(stat=0, drop=True), expected
         )

@@ -175,3 +175,12 @@ def test_one_long_table_with_both_sides_takes_periods():
     table = long_table().rename(columns={"t": "obs"}).eval("pred = obs + lon")
     bias = xa.assess(table, time="MS", min_coverage=0).bias("time")
     np.testing.assert_allclose(bias, SITES.lon)
+
+
+def test_date_columns_in_two_time_zones_meet_at_the_same_instant():
+    table = long_table(pd.date_range("2020-10-24", periods=72, freq="h"))
+    utc = table.assign(date=table.date.dt.tz_localize("UTC"))
+    local = utc.assign(date=utc.date.dt.tz_convert("Europe/Rome"))
+    for pred in (local, local.assign(date=local.date.astype(str))):
+        a = xa.assess(shuffled(pred), obs=utc)
+        assert (a.count().t, a.mae().t) == (len(table), 0)

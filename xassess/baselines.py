@@ -14,8 +14,9 @@ from xassess.coords import calendars
 from xassess.coords.directions import mean_direction
 from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import match_labels, require_distinct
+from xassess.coords.leads import lead_lengths
 from xassess.coords.matching import match_dates
-from xassess.coords.times import as_valid_time, lead_lengths
+from xassess.coords.times import as_valid_time, times_along
 from xassess.engine.anomalies import BY_MONTH
 from xassess.engine.groups import by_labels, each_of, joint_codes
 from xassess.errors import InputError
@@ -47,12 +48,16 @@ def _with_itself(obs: Any, purpose: str, source: xr.Dataset | None) -> tuple[Pai
     return pair, times
 
 
+def _has_steps(side: Side) -> bool:
+    return times_along(side.times, side.sizes) is not None
+
+
 def _of_each(data: Any, baseline: Callable[[Any, xr.Dataset | None], xr.DataArray]) -> Any:
     """The baseline of an array, or of each variable that has a time, beside what describes them."""
     ds = as_labelled(data)
     if not isinstance(ds, xr.Dataset):
         return baseline(ds, None)
-    names = [name for name in scored_names(ds) if Side.of(ds[name], "obs", ds).has_time]
+    names = [name for name in scored_names(ds) if _has_steps(Side.of(ds[name], "obs", ds))]
     baselines = {name: baseline(ds[name], ds) for name in names}
     coords = {
         name: c for result in baselines.values() for name, c in result.coords.variables.items()

@@ -246,7 +246,7 @@ def _read_blocks(field: Field, dims: tuple[Hashable, ...], *blocks: Array) -> Ar
 
 
 def as_array(field: Field) -> Any:
-    """The values as one array on the field's dims. It is lazy if the field is, in the same dtype."""
+    """The values as one array on the field's dims: lazy if the field is, and of one dtype."""
     dims = tuple(field.sizes)
     if isinstance(field, Stored):
         return field.gathered({})

@@ -190,16 +190,16 @@ class Request:
         self, results: dict[Hashable, xr.Dataset], name_of: Callable[[Hashable, Hashable], Hashable]
     ) -> Any:
         """The results of all variables as a Dataset, or those of a tree's nodes as a tree."""
-        nodes: dict[str | None, list[xr.Dataset]] = {}
+        nodes: dict[str, list[xr.Dataset]] = {}
         for key, result in results.items():
-            path, name = key if isinstance(key, InNode) else (None, key)
+            path, name = key if isinstance(key, InNode) else ("", key)
             if self.as_datasets:
                 result = result.rename({score: name_of(name, score) for score in result})
             nodes.setdefault(path, []).append(result)
         joined = {
             path: _merged(each) if self.as_datasets else each[0] for path, each in nodes.items()
         }
-        return joined[None] if None in joined else xr.DataTree.from_dict(joined)
+        return joined[""] if "" in joined else xr.DataTree.from_dict(joined)
 
     def table(self, work: Work, dim: Dims) -> xr.Dataset:
         """The variables that `work` gives; for Datasets, each after its variable's name."""

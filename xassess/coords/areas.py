@@ -83,7 +83,7 @@ def _side(centres: Array, axis: int) -> Array:
 
 def _relative(measure: Callable[..., Array], *arrays: Array) -> Array:
     areas = measure(*arrays)
-    return areas / np.nanmean(areas)
+    return areas if np.isnan(areas).all() else areas / np.nanmean(areas)
 
 
 @lru_cache(maxsize=32)
@@ -127,6 +127,16 @@ def _rectilinear(obj: Labelled, places: Horizontal) -> xr.Variable:
     widths = _measured(obj, places, _longitude_widths if places.on_sphere else _widths, places.x)
     is_even = isinstance(widths.data, np.ndarray) and np.ptp(widths.data) < 1e-12
     return heights if is_even else heights * widths
+
+
+def _curvilinear(obj: Labelled, places: Horizontal) -> xr.Variable:
+    """A cell that lacks a position has the area that rotated axes give it, or else the mean."""
+    areas = _measured(obj, places, _curvilinear_areas, places.x, places.y)
+    axes = find_layout(obj, prefer_projected=True)
+    is_rotated = axes is not None and axes.on_sphere and axes.x.ndim == axes.y.ndim == 1
+    if axes is not None and is_rotated and set(axes.dims) <= set(areas.dims):
+        return areas.fillna(_rectilinear(obj, axes))
+    return areas.fillna(1)
 
 
 @lru_cache(maxsize=16)
@@ -174,7 +184,7 @@ def _projected(obj: Labelled, places: Horizontal) -> xr.Variable:
         return on_map
     logs, x, y = scales
     rows, columns = _between_points(y), _between_points(x)
-    logs = logs - np.log((rows.mean(axis=0) @ np.exp(logs) @ columns.mean(axis=0)))
+    logs = logs - np.log(rows.mean(axis=0) @ np.exp(logs) @ columns.mean(axis=0))
     if np.ptp(logs, axis=1).max() < 1e-6:  # a cylindrical projection
         return on_map * xr.Variable(places.y.dims, np.exp(rows @ logs[:, 0]))
     by_row: Any = rows @ logs
@@ -280,9 +290,7 @@ def find_areas(obj: Labelled) -> CellAreas | None:
         return CellAreas(unequal, partial(_projected, obj, places))
     if not places.on_sphere or places.x.ndim != places.y.ndim:
         return None
-    return CellAreas(
-        places.grid_dims, partial(_measured, obj, places, _curvilinear_areas, places.x, places.y)
-    )
+    return CellAreas(places.grid_dims, partial(_curvilinear, obj, places))
 
 
 def required_areas(obj: Labelled) -> CellAreas:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Hashable, Mapping
-from typing import Any, Literal
+from functools import cache
+from typing import Any, Literal, TypeVar
 
 import xarray as xr
 
@@ -11,6 +12,7 @@ from xassess.errors import InputError, did_you_mean, examples
 
 Role = Literal["latitude", "longitude", "x", "y", "time", "init", "lead"]
 Labelled = xr.Dataset | xr.DataArray
+Data = TypeVar("Data", bound=Labelled)
 
 #: The attribute that marks a time whose stamps end their steps, where no bounds say so.
 STAMP = "stamped_at"
@@ -51,17 +53,26 @@ _ROLE_OF_CF_KEY: dict[str, Role] = {
 }
 
 
+@cache
+def _cf_criteria() -> list[tuple[str, Any, Role]]:
+    """Each attribute that can state an axis, with its values that do, and that axis."""
+    from cf_xarray.criteria import coordinate_criteria
+
+    return [
+        (attr, accepted, role)
+        for key, role in _ROLE_OF_CF_KEY.items()
+        for attr, accepted in coordinate_criteria[key].items()
+    ]
+
+
 def _stated_role(attrs: Mapping[Any, Any]) -> Role | None:
     if not attrs:
         return None
     if role := _ROLE_OF_STANDARD_NAME.get(str(attrs.get("standard_name"))):
         return role
-    from cf_xarray.criteria import coordinate_criteria
-
-    for key, role in _ROLE_OF_CF_KEY.items():
-        for attr, accepted in coordinate_criteria[key].items():
-            if isinstance(attrs.get(attr), str) and attrs[attr] in accepted:
-                return role
+    for attr, accepted, role in _cf_criteria():
+        if attr in attrs and isinstance(attrs[attr], str) and attrs[attr] in accepted:
+            return role
     return None
 
 
@@ -71,8 +82,12 @@ def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
     if variable is None:
         return named
     stated = _stated_role(variable.attrs)
-    # `axis="T"` and dates fit a start date too.
-    if (stated, named) == ("time", "init") and variable.attrs.get("standard_name") != "time":
+    # Attrs outlive a rename, so a name that says which kind of date this is has the last word.
+    if {stated, named} == {"time", "init"} and str(name).lower() not in (
+        "time",
+        "date",
+        "start_date",
+    ):
         return named
     # `axis="Y"` alone says less than the name `lat` does.
     if (stated, named) in (("y", "latitude"), ("x", "longitude")):
@@ -85,6 +100,34 @@ def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
 def variables_of(obj: Labelled) -> Mapping[Hashable, xr.Variable]:
     """Everything that can be an axis: coordinates, and a Dataset's plain columns too."""
     return obj.variables if isinstance(obj, xr.Dataset) else obj.coords.variables
+
+
+def with_variables(obj: Data, variables: Mapping[Any, Any]) -> Data:
+    """With these variables in place of those of their names. New ones become coordinates."""
+    changed: Any = obj
+    if not variables:
+        return obj
+    columns = obj.data_vars if isinstance(obj, xr.Dataset) else ()
+    if isinstance(obj, xr.Dataset) and not columns:
+        changed = with_coordinates(obj, variables)
+        return changed
+    if coords := {name: new for name, new in variables.items() if name not in columns}:
+        changed = changed.assign_coords(coords)
+    if len(coords) < len(variables):
+        changed = changed.assign({name: variables[name] for name in variables if name in columns})
+    return changed
+
+
+def with_coordinates(frame: xr.Dataset, coords: Mapping[Any, Any]) -> xr.Dataset:
+    """As `assign_coords` on a frame that they fit, without the time that it takes to align."""
+    if not coords:
+        return frame
+    added = xr.Coordinates(coords)
+    indexes = {name: index for name, index in frame.xindexes.items() if name not in coords}
+    variables = {**frame.variables, **added.variables}
+    joint = xr.Coordinates(variables, indexes | dict(added.xindexes)).to_dataset()
+    joint.attrs = frame.attrs
+    return joint
 
 
 def get_variable(obj: Labelled, name: Hashable, argument: str) -> xr.DataArray:
@@ -102,14 +145,15 @@ def find_axis(obj: Labelled, role: Role) -> Hashable | None:
     """The name of the non-scalar variable with this role. Dates, then dims, come first."""
     variables = variables_of(obj)
     found = [name for name, v in variables.items() if role_of(name, v) == role and v.ndim]
-    if len(found) > 1:
-        bounds = {bounds_name(variable) for variable in variables.values()}
-        found = [name for name in found if name not in bounds]
+    if len(found) < 2:
+        return found[0] if found else None
+    bounds = bounds_names(obj)
+    found = [name for name in found if name not in bounds]
 
     def rank(name: Hashable) -> tuple[bool, ...]:
         return not holds_dates(variables[name]), name not in obj.dims, name not in obj.coords
 
-    return min(found, key=rank) if len(found) > 1 else next(iter(found), None)
+    return min(found, key=rank, default=None)
 
 
 def find_time(obj: Labelled) -> Hashable | None:
@@ -148,14 +192,16 @@ def bounds_names(obj: Labelled) -> set[Hashable]:
 
 
 def named_measure(array: Labelled | xr.Variable) -> str | None:
-    found = re.search(r"\barea: *(\S+)", str(stated_name(array, "cell_measures")))
+    measures = stated_name(array, "cell_measures")
+    found = re.search(r"\barea: *(\S+)", str(measures)) if measures else None
     return found[1] if found else None
 
 
 def cell_measure_names(obj: Labelled) -> set[Hashable]:
     """The variables that CF's `cell_measures` names as the areas of cells, and that are there."""
-    arrays = [obj, *obj.variables.values()] if isinstance(obj, xr.Dataset) else [obj]
-    return set(map(named_measure, arrays)) & variables_of(obj).keys()
+    variables = variables_of(obj)
+    named = {named_measure(obj), *map(named_measure, variables.values())}
+    return {name for name in variables if name in named}
 
 
 def is_member(name: Hashable) -> bool:

@@ -25,6 +25,8 @@ _START_ALIAS = {
     **dict.fromkeys(["M", "ME", "MS", "MONTH", "MONTHS"], "MS"),
 }
 _MONTHS_IN = {"YS": 12, "QS": 3, "MS": 1}
+#: The dims that a climatology lies along, in place of time.
+PARTS_OF_DATES = ("year", "season", "quarter", "month", "day", "dayofyear", "dayofweek", "hour")
 MONTH_NAMES = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 
 

@@ -77,7 +77,7 @@ def _transformer(source: "Crs", target: "Crs") -> "pyproj.Transformer":
 
 @dataclass(frozen=True)
 class Crs:
-    """A stated reference system. pyproj reads it only when its attrs do not answer by themselves."""
+    """A stated reference system. pyproj reads it only when its attrs do not answer."""
 
     #: The attrs of a CF grid mapping, or a `crs` attribute, as JSON.
     definition: str

@@ -1,19 +1,17 @@
 """Dates as users store them (text, numbers, Arrow, time zones) as datetime64 or cftime."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.axes import find_time, role_of, variables_of
+from xassess.coords.axes import Data, find_time, role_of, variables_of, with_variables
 from xassess.coords.calendars import holds_dates
 from xassess.coords.labels import factorize
 from xassess.errors import InputError, examples
 from xassess.fields import Array
-
-Data = TypeVar("Data", xr.Dataset, xr.DataArray)
 
 _FORMAT_OF_DIGITS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
 # Numbers that spell a date outside these years are more likely counts of seconds.
@@ -42,7 +40,7 @@ def _from_digits(numbers: Array) -> Any:
     is_date = (dates.year >= _FIRST_YEAR) & (dates.year <= _LAST_YEAR)
     if not (is_date & (np.char.str_len(text) == digits)).all():
         return None
-    return dates.take(codes, allow_fill=True, fill_value=pd.NaT).array
+    return dates.take(codes, allow_fill=True, fill_value=pd.NaT)
 
 
 def _from_text(text: Array) -> Any:
@@ -55,16 +53,19 @@ def _from_text(text: Array) -> Any:
         dates = pd.to_datetime(spelt, format="ISO8601", utc=offsets.nunique() > 1)
     except ValueError:
         return None
-    return dates.take(codes, allow_fill=True, fill_value=pd.NaT).array
+    return dates.take(codes, allow_fill=True, fill_value=pd.NaT)
 
 
 def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
-    """A variable's values as dates, or None if they are none or need no change."""
+    """A variable's values as dates, or None if they are none or need no change.
+
+    They are an index, since xarray keeps the time zone of no other kind of array.
+    """
     dtype = variable.dtype
     if isinstance(dtype, pd.PeriodDtype):
         return pd.PeriodIndex(variable.values).to_timestamp().to_numpy()
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "M":
-        return from_arrow(pd.Index(variable.data)).array
+        return from_arrow(pd.Index(variable.data))
     if dtype.kind not in "OUSTiuf" or variable.ndim != 1:
         return None
     is_time = role_of(name, variable) in ("time", "init")
@@ -75,7 +76,8 @@ def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
     values = np.asarray(variable.values)
     kind = pd.api.types.infer_dtype(values[:100])
     if kind in ("date", "datetime") and not holds_dates(variable):
-        return pd.to_datetime(values).array
+        zones = {getattr(date, "tzinfo", None) for date in values[pd.notna(values)]}
+        return pd.to_datetime(values, utc=len(zones) > 1)
     return _from_text(values) if is_time and kind in ("string", "bytes") else None
 
 
@@ -92,24 +94,19 @@ def _with_cf_dates(frame: xr.Dataset, counted: set[str]) -> xr.Dataset:
         ) from error
 
 
-def _replaced(obj: Data, variables: dict[Hashable, Any]) -> Data:
-    coords = {name: variables.pop(name) for name in list(variables) if name in obj.coords}
-    obj = obj.assign_coords(coords) if coords else obj
-    return obj.assign(variables) if variables else obj
-
-
 def with_dates(obj: Data, *, strict: bool = True) -> Data:
     """The data with dates in their coordinates and time columns, however those were stored.
 
     Without `strict`, CF times that have no dates stay numbers, which still have an order.
     """
-    variables = variables_of(obj)
+    variables: Mapping[Hashable, xr.Variable] = variables_of(obj)
     units = {name: str(v.attrs["units"]) for name, v in variables.items() if "units" in v.attrs}
-    if counted := {name: text for name, text in units.items() if " since " in text}:
+    counted: dict[Hashable, str] = {name: text for name, text in units.items() if " since " in text}
+    if counted:
         names = [*counted, *(variables[name].attrs.get("bounds") for name in counted)]
         times = xr.Dataset({name: variables[name] for name in names if name in variables})
         try:
-            obj = _replaced(obj, dict(_with_cf_dates(times, set(counted.values())).variables))
+            obj = with_variables(obj, dict(_with_cf_dates(times, set(counted.values())).variables))
         except InputError:
             if strict:
                 raise
@@ -117,10 +114,11 @@ def with_dates(obj: Data, *, strict: bool = True) -> Data:
     for name, variable in variables_of(obj).items():
         if isinstance(variable.dtype, np.dtype) and variable.dtype.kind == "M":
             continue
-        is_level = name in obj.xindexes and name not in obj.dims
+        # The levels of a stacked dim cannot be replaced one by one.
+        is_level = isinstance(variable, xr.IndexVariable) and variable.dims != (name,)
         if not is_level and (dates := _as_dates(name, variable)) is not None:
             dated[name] = variable.dims, dates, variable.attrs
-    return _replaced(obj, dated)
+    return with_variables(obj, dated)
 
 
 def read_as_dates(variable: xr.Variable) -> xr.Variable:

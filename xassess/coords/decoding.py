@@ -72,7 +72,7 @@ def _as_cf(variable: xr.Variable) -> dict[Hashable, Any]:
 
 
 def _samples(variable: xr.Variable) -> Iterator[Array]:
-    """Some values of each block, evenly spread. Chunks are read one by one, as they are asked for."""
+    """Some values of each block, evenly spread. Chunks are read as they are asked for."""
     data = variable.data
     for block in [data] if variable.chunks is None else data.blocks.ravel():
         values = np.asarray(block)

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords.axes import (
+    Labelled,
     bounds_name,
     bounds_names,
     cell_measure_names,
@@ -17,7 +18,7 @@ from xassess.coords.axes import (
     role_of,
 )
 from xassess.coords.crs import Crs, grid_mapping, grid_mapping_names
-from xassess.coords.dates import Data, from_arrow
+from xassess.coords.dates import from_arrow
 from xassess.coords.labels import in_native_order
 from xassess.coords.places import find_horizontal
 from xassess.coords.tables import is_id
@@ -65,10 +66,9 @@ def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
 def _column(column: "pd.Series[Any]") -> Any:
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
         column = pd.Series(from_arrow(column))
-    keeps_meaning = isinstance(
-        column.dtype, pd.CategoricalDtype | pd.DatetimeTZDtype | pd.PeriodDtype
-    )
-    if keeps_meaning:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return pd.DatetimeIndex(column)  # xarray keeps the time zone of no other kind of array
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype):
         return column.array
     if isinstance(column.dtype, np.dtype) or not column.hasnans:
         return column.to_numpy()
@@ -76,7 +76,7 @@ def _column(column: "pd.Series[Any]") -> Any:
     return column.to_numpy(np.float64 if is_number else object, na_value=np.nan)
 
 
-def _with_positions(obj: Data, dim: Hashable, geometries: Any, crs: Any) -> Data:
+def _with_positions(obj: Labelled, dim: Hashable, geometries: Any, crs: Any) -> Any:
     """With coordinates for points, or for the centres of other shapes, and with their CRS."""
     import shapely
 
@@ -110,20 +110,26 @@ def holds_geometries(variable: xr.Variable) -> bool:
     return hasattr(np.asarray(variable.values).flat[0], "geom_type")
 
 
-def _with_plain_indexes(obj: Data) -> Data:
+def _is_native(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) or dtype.isnative
+
+
+def _with_plain_indexes(obj: Labelled) -> Any:
     """With what the indexes of xvec, xproj and rasterix know as plain coordinates and attrs."""
-    for name, index in obj.xindexes.items():
-        variable = obj.coords.variables[name]
-        if type(index) is xr.indexes.PandasIndex and variable.dtype.kind != "O":
-            if isinstance(variable.dtype, np.dtype) and not variable.dtype.isnative:
-                native = in_native_order(np.array(variable.values, variable.dtype))
-                obj = obj.assign_coords({name: (variable.dims, native, variable.attrs)})
+    for name, variable in obj.coords.variables.items():
+        is_usual = isinstance(variable, xr.IndexVariable) and variable.dtype.kind in "iufMm"
+        if (is_usual and _is_native(variable.dtype)) or name not in obj.xindexes:
+            continue
+        index = obj.xindexes[name]
+        if is_usual:
+            native = in_native_order(np.array(variable.values, variable.dtype))
+            obj = obj.assign_coords({name: (variable.dims, native, variable.attrs)})
             continue
         crs = getattr(index, "crs", None)
         if holds_geometries(variable):
             if (found := find_horizontal(obj)) is None or found.dims != variable.dims:
                 obj = _with_positions(obj, variable.dims[0], variable.values, crs)
-        elif not isinstance(index, xr.indexes.PandasIndex) and name in obj.xindexes:
+        elif not isinstance(index, xr.indexes.PandasIndex):
             names = list(obj.xindexes.get_all_coords(name))
             plain = {n: (obj[n].dims, obj[n].values, obj[n].attrs) for n in names}
             obj = obj.drop_vars(names).assign_coords(plain)
@@ -171,13 +177,13 @@ def describing_coordinates(
     That is a table's columns of ids, times and positions, bounds, cell areas and the CRS. The
     variables named in `data` are none of those.
     """
-    dims, crs = set(array.dims), grid_mapping(ds, of=array)
+    dims, crs, coords = set(array.dims), grid_mapping(ds, of=array), ds.coords.variables
     measure = named_measure(array)
     found = {
         name: variable
         for name, variable in ds.variables.items()
         if name not in data and set(variable.dims) <= dims
-        if name in ds.coords
+        if name in coords
         or variable is crs
         or name == measure
         or role_of(name, variable)

@@ -31,9 +31,9 @@ def level_kind(name: Hashable, variable: xr.Variable | None) -> Kind | None:
     """What a vertical coordinate measures, or None if this is none."""
     name = str(name).lower()
     is_named = name in _PRESSURE_NAMES or name in _LENGTH_NAMES or name in _LEVEL_NAMES
-    if variable is None or variable.dtype.kind not in "iuf":
+    if variable is None or not (is_named or states_level(variable)):
         return None
-    if not is_named and not states_level(variable):
+    if variable.dtype.kind not in "iuf":
         return None
     units, standard_name = variable.attrs.get("units"), str(variable.attrs.get("standard_name"))
     if units and conversion(str(units), "m"):

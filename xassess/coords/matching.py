@@ -10,10 +10,10 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.axes import role_of
 from xassess.coords.calendars import HOUR, Step, holds_dates, in_calendar, to_ticks
-from xassess.coords.dates import clock_values
+from xassess.coords.dates import clock_values, read_as_dates
 from xassess.coords.labels import Match, factorize, in_native_order, match_labels, match_numbers
+from xassess.coords.leads import lead_lengths
 from xassess.coords.levels import level_kind, run_opposite_ways
-from xassess.coords.times import lead_lengths
 from xassess.coords.units import conversion
 from xassess.errors import InputError
 from xassess.fields import Array
@@ -79,12 +79,14 @@ def label_factors(source: Coordinate, target: Coordinate) -> tuple[float, float]
         return 1, 0
     have, want = ours.attrs.get("units"), theirs.attrs.get("units")
     factors = conversion(str(have), str(want)) if have and want else (1, 0)
-    if factors is None and None not in (level_kind(*source[:2]), level_kind(*target[:2])):
-        if {level_kind(*source[:2]), level_kind(*target[:2])} != {"other"}:
-            raise InputError(
-                f"The levels {source.name!r} are in {have!r} and {target.name!r} in {want!r}. "
-                "Interpolate one side to the other's levels, or correct their attrs['units']."
-            )
+    kinds = (
+        {level_kind(c.name, c.variable) for c in (source, target)} if factors is None else {None}
+    )
+    if None not in kinds and kinds != {"other"}:
+        raise InputError(
+            f"The levels {source.name!r} are in {have!r} and {target.name!r} in {want!r}. "
+            "Interpolate one side to the other's levels, or correct their attrs['units']."
+        )
     scale, offset = factors or (1, 0)
     return (-scale, -offset) if run_opposite_ways(ours, theirs) else (scale, offset)
 
@@ -138,6 +140,8 @@ def _in_any_calendar(dates: Array) -> Array:
 
 def _comparable(known: Array, given: Array, is_longitude: bool) -> tuple[Array, Array]:
     """Two columns as numbers that are at most 1 apart where their values are the same."""
+    if (known.dtype.kind == "M") != (given.dtype.kind == "M"):
+        known, given = (read_as_dates(xr.Variable("i", side)).values for side in (known, given))
     kinds = {known.dtype.kind, given.dtype.kind}
     if kinds <= set("fiu") and (is_longitude or "f" in kinds):
         values = np.concatenate([known, given], dtype=np.float64)

@@ -13,21 +13,23 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.axes import (
     STAMP,
+    Data,
     Labelled,
     bounds_name,
     find_time,
     variables_of,
+    with_variables,
     without_bounds,
 )
 from xassess.coords.calendars import DAY, SECOND, Step, from_ticks, holds_dates, to_ticks
-from xassess.coords.dates import Data, clock_values, read_as_dates
+from xassess.coords.dates import clock_values, read_as_dates
 from xassess.errors import InputError, shown
 from xassess.fields import Array
 
 _METHOD_OF_CF = {"sum": "sum", "maximum": "max", "minimum": "min", "mean": "mean"}
 _METHOD_OF_GRIB = {"accum": "sum", "max": "max", "min": "min", "avg": "mean"}
 # So many equal gaps in a row are a step, not absent values.
-_GAPS_OF_A_STEP = 7
+GAPS_OF_A_STEP = 7
 
 
 def stated_method(attrs: Mapping[Hashable, Any]) -> str | None:
@@ -58,7 +60,7 @@ def with_grib_periods(obj: Data, attrs: Mapping[Hashable, Any]) -> Data:
         return obj
     marked = obj[time].variable.copy(deep=False)
     marked.attrs[STAMP] = "end"
-    return obj.assign_coords({time: marked}) if marked.ndim == 1 else obj
+    return with_variables(obj, {time: marked}) if marked.ndim == 1 else obj
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ class TimeAxis:
 
     @property
     def absent_bounds(self) -> str | None:
-        """The name of bounds that were left behind, as when a variable is taken from its Dataset."""
+        """The name of bounds that were left behind, as by taking a variable from its Dataset."""
         return bounds_name(self.stamps) if self.stored_bounds is None else None
 
     @cached_property
@@ -151,7 +153,7 @@ class TimeAxis:
         return bool((self.ticks == self.bounds[..., 1]).all())
 
     def _local_steps(
-        self, longest: float, *, before: bool = False, fewest_gaps: int = _GAPS_OF_A_STEP
+        self, longest: float, *, before: bool = False, fewest_gaps: int = GAPS_OF_A_STEP
     ) -> Array:
         """The step at each value of a record whose step may change, as from 3 hours to 1."""
         assert self._spacing is not None
@@ -169,7 +171,7 @@ class TimeAxis:
         steps = np.minimum(steps, np.insert(gaps, 0 if before else len(gaps), steps.max()))
         return steps[position].reshape(self.ticks.shape)
 
-    def durations(self, step: Step, period: Step, fewest_gaps: int = _GAPS_OF_A_STEP) -> Array:
+    def durations(self, step: Step, period: Step, fewest_gaps: int = GAPS_OF_A_STEP) -> Array:
         """The ticks that each value covers, in a record of this step on its way to `period`."""
         if self.bounds is not None:
             return np.ptp(self.bounds, axis=-1)
@@ -177,12 +179,12 @@ class TimeAxis:
             months = calendars.month_numbers(self.dates)
             ends = calendars.month_starts(months + step.months, self.dates)
             return ends - calendars.month_starts(months, self.dates)
-        if self.step is None or self.is_irregular or step.length < SECOND:
+        if self.step != step or self.is_irregular or step.length < SECOND:
             return np.full(self.dates.shape, step.ticks)
         return self._local_steps(period.length, fewest_gaps=fewest_gaps)
 
     def lacks_bounds_of(self, *, months: bool) -> bool:
-        """Whether months, or else days, are stamped on an edge, and their bounds were left behind."""
+        """Whether months, or else days, are stamped on an edge and have lost their bounds."""
         if self.absent_bounds is None or self.step is None or (self.ticks % DAY).any():
             return False
         if not months:
@@ -190,11 +192,22 @@ class TimeAxis:
         starts = calendars.month_starts(calendars.month_numbers(self.dates), self.dates)
         return bool(self.step.months) and bool((self.ticks == starts).all())
 
-    def unknown_periods(self, advice: str) -> InputError:
+    @property
+    def hides_its_months(self) -> bool:
+        """Whether absent bounds may put each value in the calendar period before its stamp's.
+
+        A year that is stamped on 1 June lies on no edge of the calendar's years.
+        """
+        if self.step is None or not self.lacks_bounds_of(months=True):
+            return False
+        return not (calendars.month_numbers(self.dates) % np.gcd(self.step.months, 12)).any()
+
+    def unknown_periods(self, advice: str | None) -> InputError:
+        by_hand = f"once the stamps start their periods, del data[{self.name!r}].attrs['bounds']"
         return InputError(
             f"{self.owner} is stamped on the edge of its periods ({shown(self.dates.flat[0])}), "
             f"and the bounds {self.absent_bounds!r} that say whether a stamp starts or ends one "
-            f"are not there. Pass the Dataset that has them, or {advice}."
+            f"are not there. Pass the Dataset that has them, or {advice or by_hand}."
         )
 
     def calendar_dates(self, advice: str | None = None) -> xr.Variable:
@@ -204,11 +217,8 @@ class TimeAxis:
         """
         stamps = self.stamps
         if holds_dates(stamps) and stamps.ndim and stamps.attrs.keys() | stamps.encoding.keys():
-            if self.absent_bounds is not None and self.lacks_bounds_of(months=True):
-                raise self.unknown_periods(
-                    advice
-                    or f"once the stamps start their periods, del data[{self.name!r}].attrs['bounds']"
-                )
+            if self.absent_bounds is not None and self.hides_its_months:
+                raise self.unknown_periods(advice)
             may_have_bounds = self.stored_bounds is not None or STAMP in stamps.attrs
             if may_have_bounds and self.bounds is not None and self.step is not None:
                 return xr.Variable(stamps.dims, self.middles)

@@ -31,7 +31,7 @@ def _is_constant(coordinate: xr.Variable, dim: Hashable) -> bool:
 
 
 def _is_constant_by_chunks(coordinate: xr.Variable, dim: Hashable) -> bool:
-    return not (coordinate.max(dim) > coordinate.min(dim)).any()
+    return not (coordinate.max([dim]) > coordinate.min([dim])).any()
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,9 @@ class Horizontal:
                     _is_constant_by_chunks(c.variable, dim) for c in (x, y)
                 )
             if is_idle:
-                x, y = (c.max(dim, keep_attrs=True) if c.chunks else _first(c, dim) for c in (x, y))
+                x, y = (
+                    c.max([dim], keep_attrs=True) if c.chunks else _first(c, dim) for c in (x, y)
+                )
         return self if x is self.x else replace(self, x=x, y=y)
 
     @property

@@ -1,10 +1,9 @@
-"""Rows: which columns tell them apart, and a long table as a cube."""
+"""Rows: which columns tell them apart, and by which those of two sides are matched."""
 
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from xassess.coords.labels import combined_codes, factorize, match_labels
 from xassess.coords.levels import level_kind, states_level
 from xassess.coords.places import find_horizontal
 from xassess.coords.times import Times
-from xassess.errors import InputError, examples
 from xassess.fields import Array
 
 _SITES = (
@@ -28,9 +26,6 @@ _SITES = (
 _ID_NAME = re.compile(
     rf"(?i)(n?({_SITES})s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
 )
-# A cube may have this many times the rows of its table, or this many cells, whichever is more.
-_MAX_SPARSENESS, _MAX_SPARSE_CELLS = 20, 5 * 10**7
-
 Pairs = list[tuple[Hashable, Hashable]]
 
 
@@ -106,10 +101,11 @@ class Rows:
     @cached_property
     def has_labels(self) -> bool:
         """Whether the index says more than the columns beside it could."""
-        index = self.index
-        if index is None or isinstance(index, pd.MultiIndex):
-            return index is not None
-        labels = self.frame.variables[self.dim]
+        labels = self.frame.variables.get(self.dim)
+        if labels is None or labels.dtype.kind == "M":
+            return labels is not None
+        if isinstance(index := labels.to_index(), pd.MultiIndex):
+            return True
         if role_of(self.dim, labels) == "time" and not holds_dates(labels):
             return not any(map(holds_dates, self.columns.values()))
         if index.dtype == object and hasattr(index[0], "geom_type"):
@@ -285,80 +281,3 @@ def shared_keys(source: Rows, target: Rows) -> Pairs:
     if not (source.columns or source.has_labels) or not (target.columns or target.has_labels):
         return []
     return _KeySearch(source, target).keys()
-
-
-@dataclass(frozen=True, eq=False)
-class Cube:
-    """A long table's rows, laid out on a dim for each of the columns that tell them apart."""
-
-    rows: Rows
-    #: The row in each cell, or -1.
-    positions: xr.Variable
-    coords: dict[Hashable, xr.Variable]
-    #: The dim of stations or the like, each row's station, and a row of each station.
-    series_dim: Hashable
-    series: Array
-    first_rows: Array
-
-    @classmethod
-    def of(cls, rows: Rows, owner: str, *, has_series: bool) -> "Cube":
-        """A table with one row for each date gets a dim of stations only if it `has_series`."""
-        times = rows.times
-        first = "start" if {"start", "lead"} <= times.keys() or "time" not in times else "time"
-        keys = [times[role] for role in (first, "lead") if role in times]
-        places = rows.series_keys() if has_series or not rows.are_distinct(keys) else []
-        starts = [times["start"]] if first == "time" and "start" in times else []
-        for name in [*starts, *rows.ids[1:], *rows.others]:
-            if not rows.are_distinct(places + keys) and not rows.is_fixed(name):
-                keys.append(name)
-        if not rows.are_distinct(places + keys):
-            named = [str(name) for name in places + keys]
-            raise InputError(
-                f"{owner} has several rows with the same {examples(named, 8)}. Keep one of each "
-                f"with .drop_duplicates({named}), or if they are of several series, call the "
-                "column of their ids 'station'."
-            )
-        if places and not (rows.codes(places) >= 0).any():
-            raise InputError(f"All of {examples(places)} is missing in {owner}. Drop that column.")
-        series, first_rows = _numbered(rows.codes(places))
-        series_dim = None if not places else places[0] if len(places) == 1 else "station"
-        codes = {name: rows.factorized(name)[0] for name in keys}
-        coords = {name: rows.distinct(name) for name in keys}
-        sizes = {name: coords[name].size for name in keys}
-        if places:
-            codes, sizes = {series_dim: series} | codes, {series_dim: len(first_rows)} | sizes
-        if prod(sizes.values()) > max(_MAX_SPARSENESS * len(series), _MAX_SPARSE_CELLS):
-            raise InputError(
-                f"The {len(series):,} rows of {owner} span a cube of {sizes}, which is almost "
-                "empty. Round their dates, as with .dt.round('h'), or score a part of them at once."
-            )
-        known = np.logical_and.reduce([column >= 0 for column in codes.values()])
-        positions = np.full(tuple(sizes.values()), -1)
-        positions[tuple(column[known] for column in codes.values())] = np.flatnonzero(known)
-        for name in dict.fromkeys([*places, *rows.ids, *rows.positions]):
-            if name in keys or not rows.is_fixed(name, places) or (not places and name in rows.ids):
-                continue
-            values = _per_series(rows, name, series)
-            attrs = rows.frame.variables[name].attrs
-            coords[name] = (
-                xr.Variable((series_dim,), values, attrs)
-                if places
-                else xr.Variable((), values[0], attrs)
-            )
-        return cls(
-            rows, xr.Variable(tuple(sizes), positions), coords, series_dim, series, first_rows
-        )
-
-
-def _per_series(rows: Rows, name: Hashable, series: Array) -> Array:
-    """The one label that a column has in each series, whichever of its rows lack it."""
-    codes, labels = rows.factorized(name)
-    code = pd.Series(codes[series >= 0]).groupby(series[series >= 0]).max()
-    return pd.Series(np.asarray(labels)).reindex(code).to_numpy()
-
-
-def _numbered(codes: Array) -> tuple[Array, Array]:
-    """Codes counted from 0 without holes, and the first row with each."""
-    distinct, first, numbers = np.unique(codes, return_index=True, return_inverse=True)
-    has_gaps = int(distinct[0] < 0)
-    return numbers - has_gaps, first[has_gaps:]

@@ -14,103 +14,45 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords import calendars
-from xassess.coords.axes import Labelled, bounds_names, find_time, role_of, variables_of
-from xassess.coords.calendars import DAY, HOUR, SECOND, Step, from_ticks, holds_dates, to_ticks
-from xassess.coords.dates import Data, clock_values, read_as_dates
+from xassess.coords.axes import (
+    Data,
+    Labelled,
+    bounds_names,
+    find_time,
+    role_of,
+    variables_of,
+    with_variables,
+)
+from xassess.coords.calendars import (
+    PARTS_OF_DATES,
+    Step,
+    from_ticks,
+    holds_dates,
+    to_ticks,
+)
+from xassess.coords.dates import clock_values, read_as_dates, years_as_dates
+from xassess.coords.leads import (
+    LEAD_ATTRS,
+    find_lead,
+    is_duration,
+    lead_lengths,
+    lead_unit,
+    step_of_units,
+)
 from xassess.coords.periods import TimeAxis
 from xassess.errors import InputError, some
-from xassess.fields import Array
 
 VALID = "valid_time"
-#: The dims that a climatology lies along, in place of time.
-PARTS_OF_DATES = ("year", "season", "quarter", "month", "day", "dayofyear", "dayofweek", "hour")
-
-_STEP_OF_UNITS = {
-    r"s|secs?|seconds?": Step(ticks=SECOND),
-    r"mins?|minutes?": Step(ticks=60 * SECOND),
-    r"h|hrs?|hours?": Step(ticks=HOUR),
-    r"d|days?": Step(ticks=DAY),
-    r"pentads?": Step(ticks=5 * DAY),
-    r"weeks?": Step(ticks=7 * DAY),
-    r"months?": Step(months=1),
-    r"seasons?": Step(months=3),
-    r"yrs?|years?": Step(months=12),
-}
-_UNITS_OF_NAME = {"forecast_hour": "hours", "fhr": "hours", "forecastmonth": "months"}
 _START_ATTRS = {"standard_name": "forecast_reference_time"}
-_LEAD_ATTRS = {"standard_name": "forecast_period"}
 #: A forecast made from an analysis inherits its standard name, so that alone does not tell.
 VALID_ATTRS = {"standard_name": "time", "long_name": "valid time"}
 _FINER_THAN_DAYS = ("hour", "minute", "second", "microsecond", "nanosecond", "time")
 
 
-def _step_of_units(units: object) -> Step | None:
-    text = str(units).strip().lower()
-    return next((step for names, step in _STEP_OF_UNITS.items() if re.fullmatch(names, text)), None)
-
-
-def _is_duration(variable: xr.Variable) -> bool:
-    units = variable.attrs.get("units")
-    return variable.dtype.kind == "m" or (units is not None and _step_of_units(units) is not None)
-
-
-def lead_unit(name: Hashable, leads: xr.Variable) -> Step | None:
-    """What one of a lead's numbers counts, if its units or its name say."""
-    units = leads.attrs.get("units")
-    units = _UNITS_OF_NAME.get(str(name).lower()) if units in (None, "", "1") else units
-    if units is None or leads.dtype.kind not in "iuf":
-        return None
-    try:
-        return _step_of_units(units) or Step.named(units, "units")
-    except InputError:
-        return None
-
-
-def lead_lengths(name: Hashable, leads: xr.Variable) -> tuple[Array, bool] | None:
-    """Leads as whole months or else as ticks, and whether they are months. None without units."""
-    if leads.dtype.kind == "m":
-        return calendars.duration_ticks(leads.values), False
-    if (unit := lead_unit(name, leads)) is None:
-        return None
-    # ECMWF's first forecast month is the month of the start.
-    counts = leads.values.astype(np.float64) - (str(name).lower() == "forecastmonth")
-    if unit.months:
-        # Half months, as in a lead of 0.5, mark the middle of the month that they fall in.
-        return np.floor(counts * unit.months).astype(np.int64), True
-    return np.rint(counts * unit.ticks).astype(np.int64), False
-
-
-def _find_lead(obj: Labelled, roles: dict[Hashable, Any], dims: Iterable[Hashable]) -> Hashable:
-    variables, found = variables_of(obj), {}
-    for name, variable in variables.items():
-        if variable.dtype.kind not in "iufm" or (
-            roles[name] is None and not variable.attrs and variable.dtype.kind != "m"
-        ):
-            continue
-        is_axis = name in obj.dims or (not variable.ndim and name in obj.coords)
-        if roles[name] == "lead":
-            # A column `lead` may be the metal.
-            is_stated = variable.attrs.get("standard_name") == "forecast_period"
-            has_units = variable.attrs.get("units") not in (None, "", "1")
-            is_timed = _is_duration(variable) or is_stated or lead_unit(name, variable) is not None
-            is_lead = is_timed or (is_axis and not has_units)
-        elif roles[name] == "time":  # elapsed time, beside the dates that it leads to
-            is_lead = (
-                is_axis and variable.dtype.kind == "m" and any(map(holds_dates, variables.values()))
-            )
-        else:
-            is_part = roles[name] is not None or str(name).lower() in PARTS_OF_DATES
-            is_lead = is_axis and not is_part and _is_duration(variable)
-        if is_lead:
-            found[name] = name not in obj.dims, roles[name] != "lead", not is_axis
-    unlabelled = [dim for dim in dims if dim not in variables and role_of(dim) == "lead"]
-    return min(found, key=found.__getitem__) if found else next(iter(unlabelled), None)
-
-
 def says_valid(obj: Labelled, time: Hashable) -> bool:
     """Whether a variable's name or long name calls it the valid time."""
     long_name = str(variables_of(obj)[time].attrs.get("long_name"))
-    return str(time).lower() == VALID or "valid" in long_name.lower()
+    return str(time).lower() == VALID or bool(re.search(r"(?i)\bvalid(ity)?\b", long_name))
 
 
 def _is_valid_time(obj: Labelled, time: Hashable, lead: Hashable) -> bool:
@@ -124,8 +66,7 @@ def _is_valid_time(obj: Labelled, time: Hashable, lead: Hashable) -> bool:
     # CF's forecast period beside a CF time, as iris writes them, and a table's column of leads.
     is_period = lead == "forecast_period" or leads.attrs.get("standard_name") == "forecast_period"
     is_cf = attrs.get("standard_name") == "time" or attrs.get("axis") == "T"
-    is_iris = is_period and is_cf and str(lead).lower() != "step"
-    return is_iris or leads.ndim > 0 or not leads.values.astype(bool)
+    return (is_period and is_cf) or leads.ndim > 0 or not leads.values.astype(bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,40 +85,15 @@ class Times:
 
     @classmethod
     def of(cls, obj: Labelled, owner: str = "The data", dims: Iterable[Hashable] = ()) -> "Times":
-        dims = (*obj.dims, *dims)
-        variables = variables_of(obj)
+        dims, variables = (*obj.dims, *dims), variables_of(obj)
         roles = {name: role_of(name, variable) for name, variable in variables.items()}
-        lead = _find_lead(obj, roles, dims)
-        starts = [name for name, role in roles.items() if role == "init"]
-        times = [name for name, role in roles.items() if role == "time" and name != lead]
-        if len(starts) > 1 or len(times) > 1:
-            bounds = bounds_names(obj)
-            starts, times = ([n for n in names if n not in bounds] for names in (starts, times))
-        start = min(starts, key=lambda name: name not in obj.dims, default=None)
-
-        def rank(name: Hashable) -> tuple[bool, ...]:
-            variable = variables[name]
-            is_stated = str(name).lower() == VALID or (variable.ndim > 1 and lead in variable.dims)
-            is_dated = holds_dates(variable)
-            return (
-                not is_dated,
-                not is_stated,
-                not variable.ndim,
-                name not in obj.dims,
-                name not in obj.coords,
-            )
-
-        time = min(times, key=rank) if len(times) > 1 else next(iter(times), None)
-        if time is None or (start is None and lead is None and not variables[time].ndim):
-            dated = find_time(obj)
-            time = time if dated in (None, start, lead) else dated
-        if start is None and time is not None and time not in obj.dims:
-            start = _start_behind(obj, time, times)
+        lead = find_lead(obj, roles, dims)
+        start, time = _find_dates(obj, roles, lead)
         if start is not None or lead is None or time is None or variables[time].ndim > 1:
             return cls(obj, owner, dims, start, lead, time)
         if lead in variables[time].dims or _is_valid_time(obj, time, lead):
             return cls(obj, owner, dims, None, lead, time)
-        if str(lead).lower() == "step" and lead in variables and _is_duration(variables[lead]):
+        if str(lead).lower() == "step" and lead in variables and is_duration(variables[lead]):
             return cls(obj, owner, dims, time, lead)
         return cls(obj, owner, dims, None, lead, None, time)
 
@@ -191,19 +107,24 @@ class Times:
         return name is not None and (name in self.dims or not self._variable(name).ndim)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether there is no start and no lead."""
+        return self.start is None and self.lead is None and not self.is_forecast
+
+    @cached_property
     def is_forecast(self) -> bool:
         """Whether values are laid out by start and lead, not along the time at which they hold."""
         if self.valid is None:
             return self._is_axis(self.start) and self._is_axis(self.lead)
-        dims, is_named = self._variable(self.valid).dims, str(self.valid).lower() == VALID
         if self.valid in self.dims:
             return False
+        dims, is_named = variables_of(self.obj)[self.valid].dims, str(self.valid).lower() == VALID
         if not dims:
             is_laid_out = self.start in self.dims or self.lead in self.dims
             return is_laid_out or (is_named and self.start is not None)
         return self.start in dims or self.lead in dims or (is_named and len(dims) == 2)
 
-    @property
+    @cached_property
     def start_dim(self) -> Hashable:
         """The dim along which a forecast's start changes."""
         if self.start in self.dims:
@@ -211,7 +132,7 @@ class Times:
         dims = () if self.valid is None or not self.is_forecast else self._variable(self.valid).dims
         return next((dim for dim in dims if dim != self.lead), None)
 
-    @property
+    @cached_property
     def lead_dim(self) -> Hashable:
         """The dim along which the lead changes, even if only the valid times tell by how much."""
         if self.lead in self.dims:
@@ -252,12 +173,9 @@ class Times:
         sizes = {**times.sizes, **leads.sizes}
         lengths = lead_lengths(self.lead, leads)
         if not holds_dates(times):
-            unit = lead_unit(self.lead, leads)
-            is_alike = leads.dtype.kind != "m" and unit in (
-                None,
-                Step(months=12),
-                lead_unit(name, times),
-            )
+            # Numbers are years, or else count what the lead does.
+            fitting = None, Step(months=12), lead_unit(name, times)
+            is_alike = leads.dtype.kind != "m" and lead_unit(self.lead, leads) in fitting
             if times.dtype.kind not in "iuf" or not is_alike:
                 raise InputError(
                     f"The times {name!r} of {self.owner} ({some(times.values.flat)}) are not "
@@ -312,14 +230,14 @@ class Times:
     def axis(self) -> TimeAxis | None:
         """The valid times with their bounds, if they are dates."""
         valid = self.valid_times
-        if valid is None or not holds_dates(valid if valid.dtype != object else valid.compute()):
+        if valid is None or not _are_dates(valid):
             return None
         if self.valid is not None or self.lead is None:
             return TimeAxis(self.obj, self.start if self.valid is None else self.valid, self.owner)
         return TimeAxis(xr.Dataset(coords={VALID: valid}), VALID, self.owner)
 
     def means_valid_time(self, name: Hashable) -> bool:
-        """ "time" and "valid_time" do in every layout, even where a dim of starts is called so."""
+        """The names time and valid_time do in every layout, even if the starts are called so."""
         if name in (None, self.lead) or (self.valid, self.start, self.undecided) == (None,) * 3:
             return False
         is_called_time = name == self.start and role_of(name) == "time"
@@ -354,8 +272,36 @@ class Times:
             return obj
         lone = None if self.start is not None else self.valid
         return _with_attrs(
-            obj, {self.start: _START_ATTRS, self.lead: _LEAD_ATTRS, lone: VALID_ATTRS}
+            obj, {self.start: _START_ATTRS, self.lead: LEAD_ATTRS, lone: VALID_ATTRS}
         )
+
+
+def _find_dates(
+    obj: Labelled, roles: Mapping[Hashable, str | None], lead: Hashable
+) -> tuple[Hashable, Hashable]:
+    """The names of the start dates and of the time, where there are such."""
+    variables = variables_of(obj)
+    starts = [name for name, role in roles.items() if role == "init"]
+    times = [name for name, role in roles.items() if role == "time" and name != lead]
+    if len(starts) > 1 or len(times) > 1:
+        bounds = bounds_names(obj)
+        starts = [name for name in starts if name not in bounds]
+        times = [name for name in times if name not in bounds]
+
+    def likelihood(name: Hashable) -> tuple[bool, ...]:
+        variable = variables[name]
+        is_stated = str(name).lower() == VALID or (variable.ndim > 1 and lead in variable.dims)
+        is_axis = variable.ndim > 0, name in obj.dims, name in obj.coords
+        return holds_dates(variable), is_stated, *is_axis
+
+    start = max(starts, key=lambda name: name in obj.dims, default=None)
+    time = max(times, key=likelihood) if len(times) > 1 else next(iter(times), None)
+    if variables and (time is None or (start is lead is None and not variables[time].ndim)):
+        dated = find_time(obj)
+        time = time if dated in (None, start, lead) else dated
+    if start is None and time is not None and time not in obj.dims:
+        start = _start_behind(obj, time, times)
+    return start, time
 
 
 def _start_behind(obj: Labelled, valid: Hashable, times: list[Hashable]) -> Hashable:
@@ -368,14 +314,16 @@ def _start_behind(obj: Labelled, valid: Hashable, times: list[Hashable]) -> Hash
     return next((n for n in names if n in variables and holds_dates(variables[n])), None)
 
 
+def _are_dates(variable: xr.Variable) -> bool:
+    """Chunked objects are read to see whether they are cftime's."""
+    return holds_dates(variable.compute() if variable.dtype == object else variable)
+
+
 def _part_of(dates: xr.Variable, part: str, name: Hashable, base: Hashable) -> xr.Variable:
     dates = read_as_dates(dates)
-    if dates.dtype.kind != "m" and not holds_dates(
-        dates if dates.dtype != object else dates.compute()
-    ):
-        if part == "year" and role_of(base) in ("time", "init") and dates.dtype.kind in "iuf":
-            if ((dates > 500) & (dates < 3000)).all():
-                return dates // 1
+    if part == "year" and role_of(base) in ("time", "init") and years_as_dates(dates) is not None:
+        return dates
+    if dates.dtype.kind != "m" and not _are_dates(dates):
         raise InputError(
             f"{name!r} needs dates, but {base!r} holds {some(dates.values.flat)}. Convert them "
             "with pd.to_datetime(labels, format=...)."
@@ -394,15 +342,13 @@ def _part_of(dates: xr.Variable, part: str, name: Hashable, base: Hashable) -> x
 def _with_attrs(obj: Data, attrs: dict[Hashable, dict[str, Any]]) -> Data:
     variables, changed = variables_of(obj), {}
     for name, added in attrs.items():
-        is_level = name in obj.xindexes and name not in obj.dims
-        if (
-            name in variables
-            and not is_level
-            and not added.items() <= variables[name].attrs.items()
-        ):
+        if name not in variables or added.items() <= variables[name].attrs.items():
+            continue
+        # The levels of a stacked dim cannot be replaced one by one.
+        if name in obj.dims or name not in obj.xindexes:
             changed[name] = variables[name].copy(deep=False)
             changed[name].attrs |= added
-    return obj.assign_coords(changed) if changed else obj
+    return with_variables(obj, changed)
 
 
 def as_start(obj: Data, time: Hashable) -> Data:
@@ -411,22 +357,6 @@ def as_start(obj: Data, time: Hashable) -> Data:
 
 def as_valid_time(obj: Data, time: Hashable) -> Data:
     return _with_attrs(obj, {time: VALID_ATTRS})
-
-
-def as_leads(name: Hashable, like: xr.Variable | None, counts: Array, step: Step) -> xr.Variable:
-    """So many steps from the start, as labels in the units of the leads `like` where those fit."""
-    unit = None if like is None else lead_unit(name, like)
-    if step.months:
-        months = counts * step.months + (str(name).lower() == "forecastmonth")
-        return xr.Variable((name,), months, {**_LEAD_ATTRS, "units": "months"})
-    if like is None or unit is None or unit.months:
-        dtype = like.dtype if like is not None and like.dtype.kind == "m" else "timedelta64[ns]"
-        durations = (counts * step.ticks).astype("timedelta64[us]").astype(dtype)
-        return xr.Variable((name,), durations, dict(_LEAD_ATTRS))
-    numbers = counts * step.ticks / unit.ticks
-    return xr.Variable(
-        (name,), numbers if (numbers % 1).any() else numbers.astype(like.dtype), like.attrs
-    )
 
 
 def times_along(times: Times, sizes: Mapping[Hashable, int]) -> xr.Variable | None:
@@ -458,22 +388,22 @@ def declared(
     frame: xr.Dataset, init: Hashable, lead: Hashable, lead_units: str | None
 ) -> xr.Dataset:
     """The frame with attrs that state what the user has said of its start and lead."""
-    frame = _with_attrs(frame, {lead: _LEAD_ATTRS})
+    frame = _with_attrs(frame, {lead: LEAD_ATTRS})
     if lead is None and lead_units is not None:
         columns = (name for name, v in frame.variables.items() if role_of(name, v) == "lead")
         lead = Times.of(frame).lead or next(columns, None)
     if lead in frame.variables and lead_units is not None and frame[lead].dtype.kind in "iuf":
-        if _step_of_units(lead_units) is None:
-            Step.named(lead_units, "lead_units")
-        frame = _with_attrs(frame, {lead: {**_LEAD_ATTRS, "units": lead_units}})
-        times = Times.of(frame)
-        if times.is_forecast and times.valid is not None and times.start is not None:
+        if step_of_units(lead_units) is None:
+            Step.named(lead_units, "lead_units")  # which refuses what is no duration either
+        frame = _with_attrs(frame, {lead: {**LEAD_ATTRS, "units": lead_units}})
+        # The user's units overrule stated valid times.
+        if (times := Times.of(frame)).is_forecast and None not in (times.valid, times.start):
             frame = times.marked(frame).drop_vars([times.valid])
-    if init not in frame.variables and lead in frame.variables:
-        times = Times.of(frame)
+    times = Times.of(frame)
+    if init not in frame.variables and lead in frame.variables and times.start is None:
+        # Naming the lead says that a lone time beside it is the start.
         time = times.undecided or times.valid
-        if times.start is None and time in frame.variables and not says_valid(frame, time):
-            init = time if frame[time].ndim == 1 and lead not in frame[time].dims else None
-    if init in frame.variables and says_valid(frame, init) and Times.of(frame).valid == init:
-        return frame
-    return _with_attrs(frame, {init: _START_ATTRS})
+        is_lone = time is not None and frame[time].ndim == 1 and lead not in frame[time].dims
+        init = time if is_lone else None
+    is_valid = init is not None and init == times.valid and says_valid(frame, init)
+    return frame if is_valid else as_start(frame, init)

@@ -17,7 +17,26 @@ _PARTS = re.compile(r"(?i)^pp[bmt]$")
 _SALINITY = re.compile(r"(?i)^(?:psu|pss(?:[ _-]?78)?)$")
 # What these symbols stand for where all letters are capitals, as in "M/S".
 _CAPITALS = {
-    **{symbol.upper(): symbol for symbol in "m s h hr d g kg mg ug km cm mm min Pa hPa".split()},
+    **{
+        symbol.upper(): symbol
+        for symbol in [
+            "m",
+            "s",
+            "h",
+            "hr",
+            "d",
+            "g",
+            "kg",
+            "mg",
+            "ug",
+            "km",
+            "cm",
+            "mm",
+            "min",
+            "Pa",
+            "hPa",
+        ]
+    },
     **{"SEC": "s", "KT": "knot", "KTS": "knot", "KNOTS": "knot", "DEG": "degree"},
 }
 _CF_SPELLINGS = [

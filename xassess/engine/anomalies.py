@@ -36,6 +36,11 @@ def _less(values: Array, means: Array) -> Array:
     return np.subtract(values, means, dtype=np.float64)
 
 
+def _lacks_monthly_bounds(pair: Pair) -> bool:
+    axis = None if pair.times.undecided else pair.times.axis
+    return axis is not None and axis.lacks_bounds_of(months=True)
+
+
 @dataclass(frozen=True)
 class Climate:
     """The dims that a side's own climatology runs along, and the groups that it is taken in."""
@@ -49,9 +54,9 @@ class Climate:
         is_default = isinstance(by, str) and by == BY_MONTH
         if is_default and (times is None or not holds_dates(times)):
             by = None  # years have no months
-        elif is_default and not pair.times.undecided and (axis := pair.times.axis) is not None:
-            if axis.lacks_bounds_of(months=True):  # whichever end is stamped, the groups are these
-                by = xr.DataArray(pair.times.named(BY_MONTH, of_stamps=True), name="month")
+        elif is_default and _lacks_monthly_bounds(pair):
+            # Whichever end of a month is stamped, the same values go together.
+            by = xr.DataArray(pair.times.named(BY_MONTH, of_stamps=True), name="month")
         groupings = tuple(by_labels(pair, item) for item in each_of(by))
         dims = {dim for grouping in groupings for dim in grouping.codes.field.sizes}
         if times is not None and (not dims or set(times.dims) & dims):

@@ -60,16 +60,18 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
     return Weights(side.field, description, guards, area, is_mask)
 
 
+def _reduced(func: np.ufunc, block: Any, axis: Any, keepdims: bool) -> Any:
+    """Dask reads the signature, which a ufunc's method has only in recent NumPy."""
+    return func.reduce(block, axis=axis, keepdims=keepdims)
+
+
 def _extreme(func: np.ufunc, values: Any) -> Any:
     """The least or the greatest value, gaps aside, without a warning where all are gaps."""
     if isinstance(values, np.ndarray):
         return np.float64(func.reduce(values, axis=None))
     import dask.array as da
 
-    # Dask reads the signature, which a ufunc's method has only in recent NumPy.
-    def reduce(block: Any, axis: Any, keepdims: bool) -> Any:
-        return func.reduce(block, axis=axis, keepdims=keepdims)
-
+    reduce = partial(_reduced, func)
     return da.reduction(values, reduce, reduce, dtype=values.dtype).astype(np.float64)
 
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from xassess.coords import calendars
 from xassess.coords.axes import Labelled, get_variable, role_of, variables_of
+from xassess.coords.leads import lead_lengths
 from xassess.coords.periods import TimeAxis
-from xassess.coords.times import Times, as_start, lead_lengths
+from xassess.coords.times import Times, as_start
 from xassess.errors import InputError, examples
 from xassess.folds.blocks import Blocks, BlockSplitter, compact, stretches
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
@@ -275,7 +276,8 @@ def _valid_time(obj: Labelled, split: Hashable) -> xr.Variable | None:
         and (leads is None or lead_lengths(times.lead, leads) is None)
     ):
         raise InputError(
-            f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid at "
-            f"a tested time. Say what it counts, as in data[{times.lead!r}].attrs['units'] = 'days'."
+            f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid "
+            "at a tested time. Say what it counts, as in "
+            f"data[{times.lead!r}].attrs['units'] = 'days'."
         )
     return times.valid_times

@@ -23,7 +23,7 @@ class Timeline:
         name: Hashable,
         by_calendar: Callable[[], NDArray[Any]] | None = None,
     ) -> None:
-        """`by_calendar` gives the date that tells each value's month or year, if its stamp may not."""
+        """`by_calendar` gives dates that tell each value's month or year, as its stamp may not."""
         self.name, self._by_calendar = name, by_calendar
         if values.dtype.kind in "OUST":
             values = read_as_dates(xr.Variable("i", values, fastpath=True)).values

@@ -83,6 +83,8 @@ def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], 
     horizontal = pair.obs.horizontal
     if horizontal is not None and dims & set(horizontal.dims):
         places = in_space(*horizontal.values(), horizontal.on_sphere)
+        if not np.isfinite(places).all(axis=-1).any():  # without positions, their order tells most
+            places = np.moveaxis(np.indices(places.shape[:-1], np.float64), 0, -1)
         # Along one dim of a grid, its middle row stands for all.
         middle = tuple(slice(None) if d in dims else pair.sizes[d] // 2 for d in horizontal.dims)
         return tuple(d for d in horizontal.dims if d in dims), places[middle]

@@ -12,12 +12,30 @@ class Scale(NamedTuple):
     of_shares: bool = False
 
 
+def _root(square: Any) -> Any:
+    return np.sqrt(np.maximum(square, 0))
+
+
+def _logit(share: Any) -> Any:
+    return np.log(share / (1 - share))
+
+
+def _share(logit: Any) -> Any:
+    return 1 / (1 + np.exp(-logit))
+
+
+def _root_of_shortfall(score: Any) -> Any:
+    return -np.sqrt(1 - score)
+
+
+def _score(root_of_shortfall: Any) -> Any:
+    return 1 - np.minimum(root_of_shortfall, 0) ** 2
+
+
 LINEAR = Scale(np.positive, np.positive)
-SQUARE = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
+SQUARE = Scale(np.square, _root)
 LOG = Scale(np.log, np.exp)
 FISHER = Scale(np.arctanh, np.tanh)
-LOGIT = Scale(
-    lambda share: np.log(share / (1 - share)), lambda logit: 1 / (1 + np.exp(-logit)), True
-)
+LOGIT = Scale(_logit, _share, of_shares=True)
 #: For scores that are 1 less a positive ratio.
-SHORTFALL = Scale(lambda score: -np.sqrt(1 - score), lambda root: 1 - np.minimum(root, 0) ** 2)
+SHORTFALL = Scale(_root_of_shortfall, _score)

@@ -225,12 +225,12 @@ def align(
     rows = {dim: (Rows(source.frame, dim), Rows(target.frame, dim)) for dim in shared}
     keys = {dim: shared_keys(*rows[dim]) for dim in shared}
     located = places.unlabelled_places(source, target)
-    if located is not None and set(located[1].dims) <= set(shared):
-        if not all(keys[dim] for dim in located[1].dims):
-            alignment.by_place = list(located[1].dims)
-            positions = places.match_places(source, target, *located)
-            alignment.positions |= positions or {}
-            alignment.guards += () if positions else places.require_same_places(source, target)
+    dims = () if located is None else located[1].dims
+    if located is not None and set(dims) <= set(shared) and not all(keys[dim] for dim in dims):
+        alignment.by_place = list(dims)
+        positions = places.match_places(source, target, *located)
+        alignment.positions |= positions or {}
+        alignment.guards += () if positions else places.require_same_places(source, target)
     for dim in shared:
         if dim in alignment.by_place:
             continue

@@ -29,11 +29,7 @@ def period_name(*axes: TimeAxis, at_least: Step | None = None) -> str:
     axis = max(axes, key=lambda axis: axis.step.length if axis.step else 0)
     step = max(axis.step or Step(ticks=DAY), at_least or Step(), key=lambda step: step.length)
     if not step.months:
-        return (
-            duration_name(step.ticks)
-            .replace("1D", "D", step.ticks == DAY)
-            .replace("1h", "h", step.ticks == HOUR)
-        )
+        return {DAY: "D", HOUR: "h"}.get(step.ticks) or duration_name(step.ticks)
     name = {1: "MS", 3: "QS", 12: "YS"}.get(step.months, f"{step.months}MS")
     first = axis.starts.ravel()[:1]
     month = calendars.month_numbers(first)
@@ -52,11 +48,11 @@ def require_comparable_days(source: TimeAxis, target: TimeAxis, step: Step | Non
         )
 
 
-def _shifts(axis: TimeAxis) -> str:
+def _shifts(axis: TimeAxis) -> str | None:
     """The two shifts that say whether a side's stamps start or end their periods."""
     role, step = axis.owner.split()[0], axis.step or Step(ticks=DAY)
     if role not in ("pred", "obs"):
-        return f"once the stamps start their periods, del data[{axis.name!r}].attrs['bounds']"
+        return None
     back = f"{step.months}MS" if step.months else duration_name(step.ticks)
     return (
         f"{role}_shift='0h' if stamps start their period, or {role}_shift='-{back}' if they end it"
@@ -74,22 +70,24 @@ def require_known_days(side: Side, other: Side, options: Options) -> None:
     is_grib = is_accumulated(side.attrs) and options.shift_of(side.role) is None
     if not side.has_time or not other.has_time or side.times.is_forecast or side.times.undecided:
         return
-    axis = side.times.axis
-    if axis is None or not (is_grib or axis.absent_bounds):
+    if not is_grib and bounds_name(side.frame.variables[side.time]) is None:
         return
-    theirs = None if other.times.undecided else other.times.axis
-    if axis.lacks_bounds_of(months=False) and not is_stamped_by_cmor(side.attrs):
-        named = None if theirs is None else bounds_name(theirs.stamps)
-        if named != axis.absent_bounds:
-            raise axis.unknown_periods(_shifts(axis))
-    if is_grib and axis.bounds is None and axis.step and axis.step.length >= DAY:
-        is_alike = is_accumulated(other.attrs) and theirs is not None and theirs.step == axis.step
-        if not (is_alike and theirs and (match_dates(theirs.dates, axis.dates) >= 0).any()):
-            raise InputError(
-                f"{side.label} holds GRIB totals with a step of {axis.step}. GRIB stamps the end "
-                "of a period, but resample stamps its start and keeps the attribute. Pass "
-                f"{_shifts(axis)}."
-            )
+    axis, theirs = side.times.axis, None if other.times.undecided else other.times.axis
+    if axis is None or theirs is None:
+        return
+    names_the_same = bounds_name(theirs.stamps) == axis.absent_bounds
+    if axis.lacks_bounds_of(months=False) and not (
+        names_the_same or is_stamped_by_cmor(side.attrs)
+    ):
+        raise axis.unknown_periods(_shifts(axis))
+    if not is_grib or axis.bounds is not None or axis.step is None or axis.step.length < DAY:
+        return
+    is_alike = is_accumulated(other.attrs) and theirs.step == axis.step
+    if not is_alike or (match_dates(theirs.dates.ravel(), axis.dates) < 0).all():
+        raise InputError(
+            f"{side.label} holds GRIB totals with a step of {axis.step}. GRIB stamps the end of a "
+            f"period, but resample stamps its start and keeps the attribute. Pass {_shifts(axis)}."
+        )
 
 
 def _are_readings(side: Side, axis: TimeAxis) -> bool:
@@ -100,8 +98,11 @@ def _are_readings(side: Side, axis: TimeAxis) -> bool:
     return axis.is_irregular or is_off_the_hour or axis.step.length >= 2 * DAY
 
 
-def settling_advice(*sides: tuple[Side, TimeAxis], at_least: Step | None = None) -> str:
-    """The options that bring times of other steps or stamps together, the likelier one first."""
+def settling_advice(*sides: tuple[Side, TimeAxis], by_last: bool = False) -> str:
+    """The options that bring times of other steps or stamps together, the likelier one first.
+
+    The period to name is that of the longer step, or `by_last` that of the last side.
+    """
     axes = [axis for _, axis in sides]
     gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in axes]
     sparser = [side for side, gap in zip(sides, gaps, strict=True) if gap >= 0.9 * max(gaps)]
@@ -109,7 +110,7 @@ def settling_advice(*sides: tuple[Side, TimeAxis], at_least: Step | None = None)
     nearest = "to pair each reading with the nearest value of the other side"
     if any(axis.is_irregular for axis in axes):
         return f"Pass {tolerance} {nearest}"
-    period = f"time={period_name(*axes, at_least=at_least)!r}"
+    period = f"time={period_name(*(axes[-1:] if by_last else axes))!r}"
     if any(_are_readings(*side) for side in sparser):
         return f"Pass {tolerance} {nearest}, or {period} if they are means of their step"
     advice = f"Pass {period} to bring both to that period (how='sum' for totals)"

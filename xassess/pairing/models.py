@@ -19,7 +19,7 @@ from xassess.pairing.operands import conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair, Sides
 from xassess.pairing.pairer import start_pair
-from xassess.pairing.report import DimPairing, Extent
+from xassess.pairing.report import DimPairing
 from xassess.pairing.side import Side
 from xassess.pairing.steps import over_common_steps
 
@@ -200,7 +200,7 @@ def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
     pred = replace(first.pred, label="pred", field=stacked, frame=frame)
     obs = each[list(pairs).index(observed_by)].obs.with_frame(frame)
 
-    labels = Extent(len(pairs), list(pairs))
+    labels = pred.extent(MODEL)
     dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
     for dim, own in widest.report.dims.items():
         notes = [
@@ -210,7 +210,7 @@ def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
             for note in pair.report.dims[dim].notes
         ]
         dims[dim] = replace(
-            own, matched=Extent(widest.sizes[dim], obs.index(dim)), notes=_merged(notes, len(pairs))
+            own, matched=obs.extent(dim, widest.sizes[dim]), notes=_merged(notes, len(pairs))
         )
     notes = [(label, note) for label, pair in pairs.items() for note in pair.report.notes]
     report = replace(
@@ -235,13 +235,18 @@ def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]
     )
 
 
-def _require_named_axes(preds: list[Side], options: Options) -> None:
+def _options_by_model(preds: dict[Hashable, Side], options: Options) -> dict[Hashable, Options]:
     """`init=` and `lead=` must name a variable of some prediction, if not of all."""
-    for argument in ("init", "lead"):
-        name = getattr(options, argument)
-        known = [pred.frame if pred.source is None else pred.source for pred in preds]
+    if options.init is None and options.lead is None:
+        return dict.fromkeys(preds, options)
+    known = [pred.frame if pred.source is None else pred.source for pred in preds.values()]
+    for argument, name in (("init", options.init), ("lead", options.lead)):
         if name is not None and not any(name in ds.variables for ds in known):
             get_variable(known[0], name, argument)
+    has_lead = {k: p.times.lead is not None or options.lead in p.frame for k, p in preds.items()}
+    # Beside a forecast, a model without a lead is on valid times.
+    of_series = replace(options, init=None) if any(has_lead.values()) else options
+    return {label: options if has_lead[label] else of_series for label in preds}
 
 
 def _pair_all(
@@ -251,31 +256,23 @@ def _pair_all(
     obs, stated = sides.obs, [pred.units for pred in sides.preds.values() if pred.units]
     if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
-    _require_named_axes(list(sides.preds.values()), options)
-    has_lead = any(
-        pred.times.lead is not None or options.lead in pred.frame for pred in sides.preds.values()
-    )
-    pairs = {}
-    for label, pred in sides.preds.items():
-        # Beside a forecast, a model without a lead is on valid times.
-        is_series = has_lead and pred.times.lead is None and options.lead not in pred.frame
-        pairs[label] = start_pair(pred, obs, replace(options, init=None) if is_series else options)
+    by_model = _options_by_model(sides.preds, options)
+    started = {label: start_pair(pred, obs, by_model[label]) for label, pred in sides.preds.items()}
+    pairs = dict(started)
     if baseline is not None:
         pairs[_BASELINE] = start_pair(baseline[0], obs, baseline[1])
-    observed_by = max(
-        sides.preds,
-        key=lambda label: (
-            pairs[label].times.is_forecast,
-            len(pairs[label].pending),
-            len(pairs[label].obs.sizes),
-        ),
-    )
     pairs = over_common_steps(pairs)
     of_baseline = pairs.pop(_BASELINE, None)
-    pair = pairs[None] if None in pairs else _stacked(_on_one_kind_of_time(pairs), observed_by)
-    if pair.given.preds is not sides.preds:
-        pair = replace(pair, given=sides, options=options)
-    return pair, of_baseline
+    if None in pairs:
+        return pairs[None], of_baseline
+
+    def completeness(label: Hashable) -> tuple[bool, int, int]:
+        """The observations to use are on all dims, and have the gaps of models of their step."""
+        pair = started[label]
+        return pair.times.is_forecast, len(pair.pending), len(pair.obs.sizes)
+
+    stacked = _stacked(_on_one_kind_of_time(pairs), max(started, key=completeness))
+    return replace(stacked, given=sides, options=options), of_baseline
 
 
 def pair_models(sides: Sides, options: Options) -> Pair:

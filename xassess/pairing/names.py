@@ -2,9 +2,16 @@
 
 from collections.abc import Hashable, Iterator
 
+import pandas as pd
 import xarray as xr
 
-from xassess.coords.axes import bounds_name, cell_measure_names, labels_its_source, role_of
+from xassess.coords.axes import (
+    bounds_name,
+    cell_measure_names,
+    labels_its_source,
+    role_of,
+    with_coordinates,
+)
 from xassess.coords.calendars import holds_dates
 from xassess.coords.levels import level_kind, single_levels
 from xassess.coords.matching import Coordinate, match_coordinates
@@ -15,27 +22,36 @@ from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 
 
+def _role(side: Side, rows: Rows) -> str | None:
+    times, labels = side.times, side.frame.variables.get(rows.dim)
+    if not times.is_plain and rows.dim in (times.start_dim, times.lead_dim):
+        return "lead" if rows.dim == times.lead_dim else "init"
+    if role := role_of(rows.dim, labels):
+        return role
+    is_dated = (labels is not None and holds_dates(labels)) or "time" in rows.times
+    return "time" if is_dated and not rows.ids and not rows.positions else None
+
+
+def _is_vertical(side: Side, rows: Rows) -> bool:
+    """Without CF attributes, only pressures are sure to run the same way on both sides."""
+    if rows.positions:  # stations, which have a height
+        return False
+    variables = side.frame.variables
+    kinds = {name: level_kind(name, variables.get(name)) for name in (rows.dim, *rows.levels)}
+    return any(
+        kind == "pressure" or (kind and variables[name].attrs) for name, kind in kinds.items()
+    )
+
+
 def _meanings(side: Side, dim: Hashable) -> list[str | None]:
     """What a dim could be matched by, the surest first."""
-    labels, times, rows = side.frame.variables.get(dim), side.times, Rows(side.frame, dim)
-    role: str | None = role_of(dim, labels)
-    if times.is_forecast or times.lead is not None:
-        role = "lead" if dim == times.lead_dim else "init" if dim == times.start_dim else role
-    if role is None and ((labels is not None and holds_dates(labels)) or "time" in rows.times):
-        role = "time" if not rows.ids and not rows.positions else None
-    kinds = [level_kind(dim, labels), *(level_kind(n, rows.columns[n]) for n in rows.levels)]
-    level = next(filter(None, kinds), None) if not rows.positions else None
-    # Without CF attributes, a height and a depth may run either way.
-    if level != "pressure" and not any(
-        rows.frame[n].attrs for n in [*rows.levels, *[dim] * (labels is not None)]
-    ):
-        level = None
-    is_station = is_id_name(dim) or bool(set(rows.ids) - {dim})
+    rows = Rows(side.frame, dim)
+    role, is_station = _role(side, rows), is_id_name(dim) or bool(set(rows.ids) - {dim})
     return [
         str(dim).strip().casefold(),
         role,
-        level and "level",
-        "rows" if rows.times and role != "init" else None,
+        "level" if _is_vertical(side, rows) else None,
+        "dated rows" if rows.times and role != "init" else None,
         "station" if is_station and not rows.times else None,
     ]
 
@@ -138,7 +154,7 @@ def _stated(side: Side, name: Hashable) -> str:
 
 
 def single_label_notes(pred: Side, obs: Side) -> Iterator[str]:
-    """Where the sides lie at other heights, dates or the like. Other pressure levels are refused."""
+    """Where the sides lie at other heights, dates or the like. Other pressures are refused."""
     ours, theirs = _scalars(pred), _scalars(obs)
     if not ours or not theirs:
         return
@@ -164,55 +180,55 @@ def single_label_notes(pred: Side, obs: Side) -> Iterator[str]:
             yield f"pred is at {name} {_stated(pred, name)}, and obs at {_stated(obs, name)}"
 
 
+def _with_joint_attrs(pred: Side, obs: Side) -> xr.Dataset:
+    """The observations' frame, with a CRS or cell areas that only the prediction states."""
+    frame, theirs = obs.frame, pred.frame
+    if not theirs.attrs or (
+        obs.horizontal and pred.horizontal and not obs.horizontal.has_system_of(pred.horizontal)
+    ):
+        return frame
+    attrs = theirs.attrs | frame.attrs
+    if cell_measure_names(theirs) and not cell_measure_names(frame):
+        attrs["cell_measures"] = theirs.attrs["cell_measures"]
+    return frame.assign_attrs(attrs)
+
+
+def _said_by_obs(pred: Side, obs: Side, frame: xr.Dataset) -> Iterator[Hashable]:
+    """The prediction's coordinates that would repeat or contradict those of the observations."""
+    variables = frame.variables
+    roles: set[str | None] = {role_of(n, v) for n, v in variables.items() if v.ndim}
+    roles.discard(None)
+    if obs.horizontal is not None:
+        is_plane = obs.horizontal.is_grid and not obs.horizontal.geographic
+        roles |= {"x", "y"} if is_plane else {"x", "y", "longitude", "latitude"}
+    bounds = {
+        bounds_name(variable)
+        for name, variable in pred.frame.variables.items()
+        if name not in variables or bounds_name(variables[name]) == bounds_name(variable)
+    }
+    for name, variable in pred.frame.variables.items():
+        dims = set(variable.dims)
+        is_known = name in variables or (name in obs.sizes and variable.dims != (name,))
+        is_loose = name not in bounds and not dims <= pred.sizes.keys()
+        has_rival = role_of(name, variable) in roles and dims <= obs.sizes.keys()
+        is_source_time = name in (pred.times.start, pred.times.lead) and name not in pred.sizes
+        if is_known or is_loose or has_rival or (is_source_time and obs.has_time):
+            yield name
+
+
 def joint_frame(pred: Side, obs: Side) -> xr.Dataset:
     """The observations' coordinates, and those that only the prediction has."""
-    frame, theirs = obs.frame, pred.frame
-    if theirs.attrs.keys() - frame.attrs.keys() or theirs.attrs.get(
-        "cell_measures"
-    ) != frame.attrs.get("cell_measures"):
-        attrs = theirs.attrs | frame.attrs
-        if not cell_measure_names(frame) and cell_measure_names(theirs):
-            attrs["cell_measures"] = theirs.attrs["cell_measures"]
-        if (
-            obs.horizontal is not None
-            and pred.horizontal is not None
-            and not obs.horizontal.has_system_of(pred.horizontal)
-        ):
-            attrs = dict(frame.attrs)
-        frame = frame.copy()
-        frame.attrs = attrs
+    frame, theirs = _with_joint_attrs(pred, obs), pred.frame
     if theirs.variables.keys() <= frame.variables.keys() and pred.sizes.keys() <= obs.sizes.keys():
         return frame
-    frame = frame.drop_vars([dim for dim in pred.sizes if dim not in obs.sizes], errors="ignore")
-    if (
-        pred.times.lead_dim is not None
-        and pred.times.lead_dim not in obs.sizes
-        and obs.time in obs.sizes
-    ):
+    added = [dim for dim in pred.sizes if dim not in obs.sizes]
+    if pred.times.lead_dim in added and obs.time in obs.sizes:
         # Beside the prediction's lead, the observations' time must not look like a start.
-        frame = obs.without({obs.times.start, obs.times.lead} - {obs.time}).frame.drop_vars(
-            [dim for dim in pred.sizes if dim not in obs.sizes], errors="ignore"
-        )
         frame = as_valid_time(frame, obs.time)
-    roles = {role_of(name, v) for name, v in frame.variables.items() if v.ndim} - {None}
-    if obs.horizontal is not None:
-        roles |= {"x", "y", "longitude", "latitude"} - (
-            {"longitude", "latitude"}
-            if obs.horizontal.is_grid and not obs.horizontal.geographic
-            else set()
-        )
-    bounds = {
-        bounds_name(v)
-        for name, v in theirs.variables.items()
-        if name not in frame or bounds_name(frame.variables[name]) == bounds_name(v)
-    }
-    known = [
-        name
-        for name, variable in theirs.variables.items()
-        if name in frame.variables
-        or (name in obs.sizes and variable.dims != (name,))
-        or (name not in bounds and not set(variable.dims) <= set(pred.sizes))
-        or (role_of(name, variable) in roles and set(variable.dims) <= set(obs.sizes))
-        or (name in (pred.times.start, pred.times.lead) and name not in pred.sizes and obs.has_time)
-    ]
-    return frame.assign_coords(theirs.drop_vars(known, errors="ignore").coords)
+        added += {obs.times.start, obs.times.lead} - {obs.time}
+    if in_the_way := [name for name in added if name in frame.variables]:
+        frame = frame.drop_vars(in_the_way)
+    said = set(_said_by_obs(pred, obs, frame))
+    if any(isinstance(pred.index(dim), pd.MultiIndex) for dim in pred.sizes):
+        return frame.assign_coords(theirs.drop_vars(said).coords)
+    return with_coordinates(frame, {n: v for n, v in theirs.variables.items() if n not in said})

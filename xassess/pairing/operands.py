@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.axes import role_of
+from xassess.coords.calendars import PARTS_OF_DATES
 from xassess.coords.dates import in_zone, shared_zone
 from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import match_labels
 from xassess.coords.matching import match_dates
-from xassess.coords.times import PARTS_OF_DATES, Times, as_start, as_valid_time, says_valid
+from xassess.coords.times import Times, as_start, as_valid_time, says_valid
 from xassess.errors import InputError, did_you_mean, examples, some
 from xassess.fields import Derived, in_memory
 from xassess.pairing import forecasts, tables
@@ -21,6 +22,7 @@ from xassess.pairing.names import common_names
 from xassess.pairing.pair import Pair
 from xassess.pairing.places import OtherGrid
 from xassess.pairing.side import Side
+from xassess.pairing.valid_times import at_valid_times
 
 GROUPER = "values to group"
 # These stand for values, and so hold at a valid time. Weights and labels only mark positions.
@@ -106,6 +108,10 @@ def _as_side(pair: Pair, given: Any, role: str) -> Side:
 def as_side(pair: Pair, given: Any, role: str) -> Side:
     """What a modifier was given, with its dates on the pair's clock."""
     side = _as_side(pair, given, role)
+    times = side.times
+    if times.is_forecast and times.start_dim is None and times.lead_dim is None:
+        # GRIB dates even a land mask. A single field holds at all times, whoever wrote it.
+        side = side.without([times.start, times.lead, times.valid])
     if (zone := shared_zone([side.frame], [side.label])) is None:
         return side
     sides = pair.given_pred, pair.given.obs
@@ -153,12 +159,31 @@ def _by_starts(side: Side, pair: Pair) -> Side:
     if pair.times.is_forecast or starts is None or dim is None or pair.times.start in pair.sizes:
         return side
     side = side.rename(common_names(side.select(dim, 0), pair.pred))
-    for lead, positions in align(
-        side, pair.pred, settled=set(pair.sizes) - {pair.times.lead_dim}
-    ).positions.items():
-        side = side.gather(lead, xr.Variable((lead,), positions))
+    others = set(pair.sizes) - {pair.times.lead_dim}
+    for lead, found in align(side, pair.pred, settled=others).positions.items():
+        side = side.gather(lead, xr.Variable((lead,), found))
     positions = starts.copy(data=match_dates(side.frame[dim].values, starts.values))
     return side.rename({dim: "__start__"}).gather("__start__", positions)
+
+
+def _require_other_starts(pair: Pair, side: Side) -> None:
+    """Refuse a baseline of one lead that may be meant by its start or by its valid time."""
+    starts = side.index(side.times.start_dim)
+    if pair.times.lead_dim is None or starts is None or not starts.equals(pair.index_of_starts):
+        return
+    names = [name for name in (side.times.lead, side.times.valid) if name is not None]
+    raise InputError(
+        f"{side.label} is one lead of a forecast from the same starts. To hold it for every lead "
+        f"from its start, use .drop_vars({names}).rename({side.times.start}='init'); to read it "
+        "at each valid time, make it one of the models."
+    )
+
+
+def _one_start_for(pair: Pair, side: Side) -> Side:
+    """A forecast from a single start, in the form that meets the pair at the right times."""
+    if pair.times.start_dim is not None or not pair.times.is_forecast:
+        return side.expanded(side.times.start)
+    return side if forecasts.have_one_start(side, pair.pred) else forecasts.as_series(side)
 
 
 def _on_times_of(pair: Pair, side: Side, role: str) -> Side:
@@ -173,32 +198,21 @@ def _on_times_of(pair: Pair, side: Side, role: str) -> Side:
     elif side.times.undecided or times.is_forecast:  # it was taken from one lead of the forecast
         return side.with_frame(as_start(side.frame, side.times.undecided or side.times.start_dim))
     if side.times.is_forecast and has_one_lead and not forecasts.have_one_lead(side, pair.pred):
-        starts = side.index(side.times.start_dim)
-        if (
-            role == "baseline"
-            and times.lead_dim
-            and starts is not None
-            and starts.equals(pair.index_of_starts)
-        ):
-            names = [name for name in (side.times.lead, side.times.valid) if name is not None]
-            raise InputError(
-                f"{side.label} is one lead of a forecast from the same starts. To hold it for "
-                f"every lead from its start, use .drop_vars({names}).rename("
-                f"{side.times.start}='init'); to read it at each valid time, make it one of the "
-                "models."
-            )
+        if role == "baseline":
+            _require_other_starts(pair, side)
         side = forecasts.as_series(side)
     if side.times.is_forecast:
         side = side.with_frame(side.times.marked(side.frame))
         if role in _OF_VALUES and side.times.start_dim is None and side.times.start is not None:
-            side = side.expanded(side.times.start)
+            side = _one_start_for(pair, side)
+    if side.times.is_forecast:
         return _by_starts(side, pair)
     if not times.is_forecast or side.time not in side.sizes:
         return side
     if _is_on_starts(pair, side, role):
         return side.with_frame(as_start(side.frame, side.time))
     forecast = replace(pair.pred, label="the data")
-    return forecasts.at_valid_times(side, forecast, pair.date_rule)[0]
+    return at_valid_times(side, forecast, pair.date_rule)[0]
 
 
 def _at_parts_of_dates(side: Side, pair: Pair, parts: list[Hashable]) -> Side:

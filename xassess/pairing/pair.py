@@ -13,8 +13,8 @@ from xassess.coords.times import Times, times_along
 from xassess.fields import Stored
 from xassess.pairing.dates import DateRule
 from xassess.pairing.options import Options
-from xassess.pairing.periods import Resampling
 from xassess.pairing.report import Pairing
+from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side
 
 MODEL = "model"
@@ -82,7 +82,7 @@ class Pair:
 
     @cached_property
     def areas(self) -> CellAreas | None:
-        return find_areas(self.frame)
+        return find_areas(self.frame) if self.frame.variables else None
 
     def times_along(self, dims: Iterable[Hashable]) -> xr.Variable | None:
         """The times that order the values along one of `dims`; of a forecast, its start dates."""

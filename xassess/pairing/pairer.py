@@ -5,23 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.axes import bounds_name, role_of
-from xassess.coords.calendars import DAY, calendar_of, from_ticks, holds_dates, in_calendar
+from xassess.coords.calendars import calendar_of, holds_dates
 from xassess.coords.dates import in_zone, shared_zone, years_as_dates
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
 from xassess.errors import InputError, some
-from xassess.pairing import forecasts, names, periods, places, tables
+from xassess.pairing import forecasts, grib, names, periods, places, resampling, tables
 from xassess.pairing.align import Alignment, align, overlap
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule, require_comparable_days, require_known_days
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair, Sides
-from xassess.pairing.periods import Resampling
 from xassess.pairing.report import DimPairing, Extent, Pairing
+from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side
+from xassess.pairing.valid_times import at_valid_times
 
 
 class _Pairer:
@@ -75,7 +77,7 @@ class _Pairer:
         obs = forecasts.as_declared(obs, options, is_prediction=False)
         pred, obs = tables.in_common_shape(pred, obs, options)
         if obs.times.is_forecast and obs.times.lead_dim and not pred.times.is_forecast:
-            obs = forecasts.with_totals_per_step(obs, pred, options)
+            obs = grib.with_totals_per_step(obs, pred, options)
         self.pred, self.obs = forecasts.in_common_layout(pred, obs, options)
         for dims, side in zip(before, self.sides, strict=True):
             lost, gained = dims - side.sizes.keys(), side.sizes.keys() - dims
@@ -90,13 +92,13 @@ class _Pairer:
             if side.times.is_forecast and other.has_time:
                 if meets_series or options.time or options.shift_of(side.role):
                     side = forecasts.with_valid_times(side)
-                side = forecasts.with_totals_per_step(side, other, options)
+                side = grib.with_totals_per_step(side, other, options)
             if options.time is not None and side.time is not None:
                 years = years_as_dates(side.frame.variables[side.time])
                 side = side if years is None else side.with_coords({side.time: years})
             by, argument = options.shift_of(side.role), f"{side.role}_shift"
             if side.times.is_forecast and meets_series and other.has_time:
-                side = forecasts.shifted(side, options)
+                side = grib.shifted(side, options)
             elif by is not None:
                 side = side.with_frame(side.axis(argument).shifted(by, argument))
             if by is not None:
@@ -119,15 +121,15 @@ class _Pairer:
 
     def resample(self) -> None:
         options = self.options
-        self.pred = periods.as_series_if_needed(self.pred, options)
+        self.pred = resampling.as_series_if_needed(self.pred, options)
         axes = [side.axis("time") for side in self.sides]
         require_comparable_days(axes[0], axes[1], calendars.Step.named(options.time, "time"))
-        steps = [periods.step_of(side) for side in self.sides]
+        steps = [resampling.step_of(side) for side in self.sides]
         for side in self.sides:
-            periods.require_known_stamps(side, options)
-        first, self.pending = periods.plan_resampling(self.pred, self.obs, options)
+            resampling.require_known_stamps(side, options)
+        first, self.pending = resampling.plan_resampling(self.pred, self.obs, options)
         if first is not None:
-            self.pred, self.obs = _over_periods(self.pred, self.obs, first)
+            self.pred, self.obs = periods.both_over_periods(self.pred, self.obs, first)
             self.rule = DateRule(on_periods=True)
         self.resampled = tuple(rule for rule in (first, *self.pending) if rule and rule.is_asked)
         self.note(
@@ -144,7 +146,7 @@ class _Pairer:
         forecast, series = self.sides if is_observed else self.sides[::-1]
         time, times = series.time, forecast.times
         dim = series.frame.variables[time].dims[0]
-        read, positions = forecasts.at_valid_times(series, forecast, self.rule)
+        read, positions = at_valid_times(series, forecast, self.rule)
         self.note(
             f"{series.role} ({_extent(series, dim)}) read at the valid time of each "
             f"{' and '.join(map(str, positions.dims))}; {int((positions.values < 0).sum())} of "
@@ -188,10 +190,11 @@ class _Pairer:
         self.guards += alignment.guards
         self.describe(alignment)
         self.pred, self.obs = overlap(self.pred, self.obs, alignment)
+        times = self.obs.times
         if (
             self.pred.times.is_forecast
-            and self.obs.times.is_forecast
-            and not self.settled & {self.obs.times.start_dim}
+            and times.is_forecast
+            and times.start_dim not in self.settled
         ):
             self.guards += forecasts.require_same_valid_times(self.pred, self.obs)
 
@@ -221,7 +224,8 @@ class _Pairer:
                 if both[0] != both[1]:
                     self.note(f"calendars {both[0]} and {both[1]} matched by date", dim)
             elif role_of(dim, theirs) == "longitude":
-                if np.abs(ours.values[found] - theirs.values[positions >= 0]).max() > 180:
+                apart = np.abs(ours.values[found] - theirs.values[positions >= 0])
+                if apart.max() > 180:
                     self.note("longitudes 360 degrees apart matched", dim)
 
     def match(self) -> None:
@@ -263,7 +267,7 @@ class _Pairer:
             dim: DimPairing(
                 _extent(given_pred, dim if dim in given_pred.sizes else old_names.get(dim)),
                 None if dim in self.forecast_dims else _extent(given_obs, dim),
-                Extent(n, obs.index(dim)),
+                obs.extent(dim, n),
                 tuple(text for at, text in self.notes if at == dim),
             )
             for dim, n in sizes.items()
@@ -288,40 +292,29 @@ class _Pairer:
 
 
 def _extent(side: Side, dim: Hashable) -> Extent | None:
-    return Extent(side.sizes[dim], side.index(dim)) if dim in side.sizes else None
+    return side.extent(dim) if dim in side.sizes else None
 
 
-def _over_periods(pred: Side, obs: Side, rule: Resampling) -> tuple[Side, Side]:
-    """Each side on the same periods by itself."""
-    sides = [pred, obs]
-    steps = [periods.step_of(side) for side in sides]
-    series = [side for side in sides if not side.times.is_forecast]
-    if len(series) == 2:
-        coarser = pred if steps[0] and steps[1] and steps[0].length > steps[1].length else obs
-        like = obs.axis("time").dates
-        origin = from_ticks(in_calendar(coarser.axis("time").starts, like)[0], like)
-        return periods.series_over_periods(pred, rule, origin), periods.series_over_periods(
-            obs, rule, origin
-        )
-    from_midnight = any(
-        step is None or step.length >= DAY
-        for side, step in zip(sides, steps, strict=True)
-        if not side.times.is_forecast
-    )
-    sides = [
-        periods.forecast_over_periods(side, rule, from_midnight=from_midnight)
-        if side.times.is_forecast
-        else side
-        for side in sides
-    ]
-    origin = next(side for side in sides if side.times.is_forecast).axis("time").dates.ravel()
-    pred, obs = (
-        side
-        if side.times.is_forecast
-        else periods.series_over_periods(side, rule, origin, each=True)
-        for side in sides
-    )
-    return pred, obs
+def _have_same_attrs(first: xr.Variable, second: xr.Variable) -> bool:
+    """Attrs may hold arrays, which text compares in one go."""
+    return str(first.attrs) == str(second.attrs) and bounds_name(first) == bounds_name(second)
+
+
+def _are_paired_already(pred: Side, obs: Side, options: Options) -> bool:
+    """Whether both have the same distinct labels and nothing else, as most small inputs do."""
+    ours, theirs = pred.frame.variables, obs.frame.variables
+    is_alike = pred.sizes == obs.sizes and ours.keys() == theirs.keys() <= obs.sizes.keys()
+    if not is_alike or pred.frame.attrs or obs.frame.attrs or pred.source or obs.source:
+        return False
+    if options.interp or options.tolerance or "GRIB_stepType" in {**pred.attrs, **obs.attrs}:
+        return False
+    for dim, labels in theirs.items():
+        if labels.dtype.kind == "O" or not _have_same_attrs(labels, ours[dim]):
+            return False
+        index = labels.to_index()
+        if not index.equals(ours[dim].to_index()) or not index.is_unique:
+            return False
+    return True
 
 
 def start_pair(pred: Side, obs: Side, options: Options) -> Pair:
@@ -329,6 +322,6 @@ def start_pair(pred: Side, obs: Side, options: Options) -> Pair:
     pairer = _Pairer(pred, obs, options)
     pairer.share_attrs()
     is_one_table = pred.source is not None and pred.source is obs.source and pred.sizes == obs.sizes
-    if not is_one_table or options.moves_labels:
+    if options.moves_labels or not (is_one_table or _are_paired_already(pred, obs, options)):
         pairer.match()
     return pairer.finish()

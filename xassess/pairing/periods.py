@@ -1,8 +1,7 @@
-"""What `time=` asks for: which steps make up each period, and how they are to be combined."""
+"""Which steps of a series or a forecast make up each period of `time=`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -10,170 +9,21 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.calendars import (
     DAY,
-    HOUR,
     SECOND,
     Step,
     calendar_of,
-    duration_name,
     from_ticks,
     to_ticks,
 )
 from xassess.coords.labels import require_distinct
-from xassess.coords.periods import TimeAxis, stated_method
-from xassess.coords.times import as_leads
+from xassess.coords.leads import as_leads
+from xassess.coords.periods import GAPS_OF_A_STEP, TimeAxis
 from xassess.errors import InputError, shown
 from xassess.fields import Array, Stored
 from xassess.pairing.combining import Periods, as_amounts, combined
-from xassess.pairing.dates import period_name, require_known_months
-from xassess.pairing.forecasts import as_series, covered_by_one_value, has_distinct_valid_times
-from xassess.pairing.options import Options
+from xassess.pairing.dates import period_name
+from xassess.pairing.resampling import Resampling, is_in_days, is_shorter, step_of
 from xassess.pairing.side import Side
-
-_SUNDAY = 3  # 1970 began on a Thursday
-_WORDS = {"mean": "means", "sum": "totals", "max": "maxima", "min": "minima"}
-
-
-@dataclass(frozen=True)
-class Resampling:
-    """One step of bringing a side to periods."""
-
-    time: Any
-    how: str
-    #: The share of a period's steps that must be present.
-    coverage: float
-    #: False where values only get the stamp that starts their own step.
-    is_asked: bool = True
-
-    @property
-    def period(self) -> Step:
-        return Step.named(self.time, "time")
-
-    def __str__(self) -> str:
-        return f"{_WORDS[self.how]} over {self.time}"
-
-
-def asked_for(options: Options, how: str) -> Resampling:
-    usual = 1.0 if how == "sum" else 0.75
-    return Resampling(
-        options.time, how, usual if options.min_coverage is None else options.min_coverage
-    )
-
-
-def step_of(side: Side) -> Step | None:
-    """The step of a series, or that of a forecast's leads."""
-    axis, times = side.axis("time"), side.times
-    if not times.is_forecast or axis.bounds is not None:
-        return axis.step
-    span = covered_by_one_value(side)
-    if times.lead_dim is None or side.sizes[times.lead_dim] == 1:
-        steps = [step for step in (span, axis.step if times.lead_dim is None else None) if step]
-        return max(steps, key=lambda step: step.length, default=None)
-    first = {dim: 0 for dim in axis.stamps.dims if dim != times.lead_dim}
-    return calendars.step_of(axis.stamps[first].values)
-
-
-def _is_shorter(step: Step | None, period: Step) -> bool:
-    return step is not None and step.length < 0.9 * period.length
-
-
-def as_series_if_needed(side: Side, options: Options) -> Side:
-    """A forecast as a series, if only the values of several starts together can fill a period."""
-    times, period = side.times, Step.named(options.time, "time")
-    if not times.is_forecast or side.sizes.get(times.start_dim, 1) == 1:
-        return side
-    axis, step = side.axis("time"), step_of(side)
-    reach = np.ptp(axis.ticks.reshape(side.sizes[times.start_dim], -1), axis=1).max()
-    is_short = step is not None and reach + step.length < 0.75 * period.length
-    return as_series(side) if is_short and has_distinct_valid_times(side) else side
-
-
-def _stated_how(pred: Side, obs: Side, period: Step) -> str:
-    """What the sides' attrs say that values are to be combined by."""
-    steps = [step_of(side) for side in (pred, obs)]
-    methods = [stated_method(side.attrs) for side in (pred, obs)]
-    if not any(_is_shorter(step, period) for step in steps):
-        return "mean"
-    if methods == ["sum", "sum"]:
-        return "sum"
-    if "sum" in methods or set(methods) == {"max", "min"}:
-        side = pred if methods[0] in ("sum", "max") else obs
-        method = stated_method(side.attrs)
-        raise InputError(
-            f"{side.label} holds {_WORDS[str(method)]}, and the other side does not say that it "
-            f"does. Pass how={method!r} to compare the {_WORDS[str(method)]} of each period, or "
-            "how='mean' to compare the means of their steps."
-        )
-    within_days = [_is_shorter(step, Step(ticks=min(DAY, period.length))) for step in steps]
-    # A side that is on days already says what a day's value is.
-    stated = [m for m, is_within in zip(methods, within_days, strict=True) if m and not is_within]
-    extremes = [method for method in stated or methods if method in ("max", "min")]
-    return extremes[0] if extremes and any(within_days) else "mean"
-
-
-def _shared_step(pred: Side, obs: Side, period: Step) -> Resampling | bool:
-    """How to pair sides of one step value by value: as they are (True), or not at all (False)."""
-    step = step_of(pred)
-    if step is None or step != step_of(obs) or not _is_shorter(step, period):
-        return False
-    axes = pred.axis("time"), obs.axis("time")
-    names = [calendar_of(axis.dates) for axis in axes]
-    if any(axis.is_irregular for axis in axes) or (names.count("360_day") == 1 and not step.months):
-        return False
-    if step.months == 1 or (step.ticks >= 60 * SECOND and DAY % step.ticks == 0):
-        return Resampling(
-            "MS" if step.months else duration_name(step.ticks), "mean", 0, is_asked=False
-        )
-    has_bounds = any(axis.bounds is not None for axis in axes)
-    return (
-        not has_bounds
-        and names[0] == names[1]
-        and bool(np.isin(axes[0].ticks, axes[1].ticks).any())
-    )
-
-
-def plan_resampling(
-    pred: Side, obs: Side, options: Options
-) -> tuple[Resampling | None, tuple[Resampling, ...]]:
-    """What each side does by itself before they are paired, and what the pair does afterwards.
-
-    Sides of one step are paired first, so that each period uses the steps that both have.
-    """
-    period = Step.named(options.time, "time")
-    steps = [asked_for(options, options.how or _stated_how(pred, obs, period))]
-    how, coverage = steps[0].how, steps[0].coverage
-    if options.how is None and how in ("max", "min") and period.length > DAY:
-        # A month's tasmax is the mean of its days' maxima.
-        steps = [Resampling("D", how, coverage), Resampling(options.time, "mean", coverage)]
-    shared = coverage < 1 and _shared_step(pred, obs, steps[0].period)
-    if shared is False:
-        return steps[0], tuple(steps[1:])
-    return None if shared is True else shared, tuple(steps)
-
-
-def require_known_stamps(side: Side, options: Options) -> None:
-    """Refuse stamps without bounds that may lie in another period than the one they stand for."""
-    role, axis = side.role, side.axis("time")
-    if options.shift_of(role) is not None or axis.bounds is not None or side.times.is_forecast:
-        return
-    require_known_months(axis)
-    if axis.step == Step(ticks=7 * DAY) and axis.ticks.flat[0] // DAY % 7 == _SUNDAY:
-        raise InputError(
-            f"{side.label} has weekly values stamped on Sundays and no time bounds. Pass "
-            f"{role}_shift='-6D' if a stamp ends its week, as in pandas, or '0h' if it starts it."
-        )
-    hours = axis.ticks % DAY / HOUR
-    odd = np.abs((hours + 6) % 12 - 6) > 0.1
-    if axis.step and DAY <= axis.step.length < 2 * DAY and odd.any():
-        hour = hours[odd][0]
-        if hour > 18:
-            fix = f"{role}_shift='{round(24 - hour)}h', or pass {role}_shift='0h' if they are in it"
-        else:
-            fix = f"{role}_shift='0h' if they are in it, or {role}_shift='-1D' for the day before"
-        raise InputError(
-            f"{side.label} has daily values stamped like {shown(axis.dates[odd][0])} and "
-            "no time bounds, so a stamp may end one day, or start the next in another time zone. "
-            f"Move the stamps into the day that they stand for with {fix}."
-        )
 
 
 def _require_step_within(axis: TimeAxis, step: Step, rule: Resampling) -> None:
@@ -258,7 +108,7 @@ def _in_calendar_of(side: Side, like: Array) -> Side:
 def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bool = False) -> Side:
     """A series on periods, labelled by their starts.
 
-    Durations count from the first midnight of `origin`; with `each`, one starts at each of its dates.
+    Durations count from the first midnight of `origin`, or from `each` of its dates.
     """
     period = rule.period
     side = side if period.months else _in_calendar_of(side, origin)
@@ -268,7 +118,9 @@ def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bo
             f"time= needs one date per step, but {axis.name!r} has {axis.stamps.dims}."
         )
     require_distinct(axis.dates, side.label, axis.name)
-    step, dim = axis.step or period, axis.stamps.dims[0]
+    is_short = axis.stamps.size <= GAPS_OF_A_STEP
+    known_step = rule.given_step if is_short and rule.given_step else axis.step
+    step, dim = known_step or period, axis.stamps.dims[0]
     _require_step_within(axis, step, rule)
     ticks, durations = _rounded_ticks(axis, step), axis.durations(step, period)
     if each and not period.months:
@@ -339,7 +191,8 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
     """
     axis, times, period = side.axis("time"), side.times, rule.period
     start, lead, dims = times.start_dim, times.lead_dim, axis.stamps.dims
-    step = period if lead is None and axis.bounds is None else step_of(side) or period
+    has_step = lead is not None or axis.bounds is not None
+    step = (step_of(side) or rule.given_step or period) if has_step else period
     _require_step_within(axis, step, rule)
     shape = side.sizes.get(start, 1), side.sizes.get(lead, 1)
     ticks, durations = _rounded_ticks(axis, step).reshape(shape), np.full(shape, step.ticks)
@@ -358,7 +211,7 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
         side = as_amounts(side, xr.Variable(dims, durations.reshape(axis.stamps.shape)), step)
     side = side.without([times.valid])
     is_one_each = (
-        not _is_shorter(step, period) and (numbers == numbers[0]).all() and len(ahead) == shape[1]
+        not is_shorter(step, period) and (numbers == numbers[0]).all() and len(ahead) == shape[1]
     )
     if lead is None or (is_one_each and axis.bounds is None):
         valid = np.take_along_axis(edges, numbers, 1).reshape(axis.stamps.shape)
@@ -383,3 +236,27 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
         field=field,
         frame=frame.assign_coords({lead: leads, times.valid: (dims, valid)}),
     )
+
+
+def _origin_of_series(pred: Side, obs: Side) -> Array:
+    """Durations count from the first date of the side with the longer step."""
+    ours, theirs = step_of(pred), step_of(obs)
+    coarser = pred if ours and theirs and ours.length > theirs.length else obs
+    like = obs.axis("time").dates
+    return from_ticks(calendars.in_calendar(coarser.axis("time").starts, like)[0], like)
+
+
+def both_over_periods(pred: Side, obs: Side, rule: Resampling) -> tuple[Side, Side]:
+    """Each side by itself on the same periods. A series takes those of a forecast."""
+    series = [side for side in (pred, obs) if not side.times.is_forecast]
+    if len(series) == 2:
+        origin = _origin_of_series(pred, obs)
+        return series_over_periods(pred, rule, origin), series_over_periods(obs, rule, origin)
+    from_midnight = any(is_in_days(side) for side in series)
+    forecast, other = (pred, obs) if pred.times.is_forecast else (obs, pred)
+    forecast = forecast_over_periods(forecast, rule, from_midnight=from_midnight)
+    if other.times.is_forecast:
+        other = forecast_over_periods(other, rule, from_midnight=from_midnight)
+    else:
+        other = series_over_periods(other, rule, forecast.axis("time").dates.ravel(), each=True)
+    return (forecast, other) if pred.times.is_forecast else (other, forecast)

@@ -18,11 +18,11 @@ from xassess.errors import InputError, some
 from xassess.fields import Array, Stored
 from xassess.geo.sampling import Sampler, coords_after_sampling, steps_of_points
 from xassess.geo.stencils import cell_spacing, in_space, nearest_places
-from xassess.pairing import periods
+from xassess.pairing import periods, resampling
 from xassess.pairing.dates import require_comparable_days, require_known_months
 from xassess.pairing.guards import checked
 from xassess.pairing.options import Options
-from xassess.pairing.periods import Resampling
+from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side
 
 _INTERP = "Pass interp='nearest' or 'linear' to read the prediction at the observations."
@@ -245,8 +245,8 @@ def grid_over_periods(
     pred: Side, obs: Side, options: Options
 ) -> tuple[Side, tuple[Resampling, ...]]:
     """For a track, only the grid is brought to periods: each point meets the one that holds it."""
-    periods.require_known_stamps(pred, options)
-    rule = periods.asked_for(options, options.how or "mean")
+    resampling.require_known_stamps(pred, options)
+    rule = resampling.asked_for(options, options.how or "mean")
     return periods.series_over_periods(pred, rule, pred.axis("time").starts), (rule,)
 
 

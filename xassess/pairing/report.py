@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+import pandas as pd
+import xarray as xr
+
 from xassess.errors import shown, some
 
 
@@ -13,14 +16,18 @@ class Extent:
     """The labels along one dim, or only their number."""
 
     size: int
-    labels: Any = None
+    coordinate: xr.Variable | None = field(default=None, compare=False)
+
+    @property
+    def labels(self) -> "pd.Index[Any] | None":
+        return None if self.coordinate is None else self.coordinate.to_index()
 
     def __str__(self) -> str:
-        if self.labels is None:
+        if (labels := self.labels) is None:
             return str(self.size)
         if self.size <= 3:
-            return f"{self.size}: {some(self.labels)}"
-        return f"{self.size}: {shown(self.labels[0])} ... {shown(self.labels[-1])}"
+            return f"{self.size}: {some(labels)}"
+        return f"{self.size}: {shown(labels[0])} ... {shown(labels[-1])}"
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.axes import bounds_name, stated_name
+from xassess.coords.axes import bounds_name, stated_name, with_coordinates
 from xassess.coords.calendars import holds_dates
 from xassess.coords.crs import grid_mapping, grid_mapping_names
+from xassess.coords.cubes import Cube
 from xassess.coords.dates import with_dates
 from xassess.coords.decoding import Screen, decoding, flags_of, screened
 from xassess.coords.directions import period_of
@@ -19,11 +20,11 @@ from xassess.coords.inputs import describing_coordinates
 from xassess.coords.labels import as_label
 from xassess.coords.periods import TimeAxis, with_grib_periods
 from xassess.coords.places import Horizontal, find_layout, with_fixed_places
-from xassess.coords.tables import Cube
 from xassess.coords.times import Times
 from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, OnDisk, Stored, as_array, blank
+from xassess.pairing.report import Extent
 
 # More values than this are screened for codes tile by tile, when they are scored.
 _MAX_SCREENED_AT_ONCE = 2**20
@@ -52,14 +53,15 @@ def frame_of(
         frame.attrs["crs"] = attrs["crs"]
     if measures := stated_name(array, "cell_measures"):
         frame.attrs["cell_measures"] = measures
-    crs = grid_mapping(frame if source is None else source, of=array)
-    if crs is not None:
+    if not frame.variables and source is None:
+        return frame
+    if (crs := grid_mapping(frame if source is None else source, of=array)) is not None:
         others = [name for name in grid_mapping_names(frame) if frame.variables[name] is not crs]
         frame = frame.drop_vars(others) if others else frame
     if source is not None:
         extra = describing_coordinates(source, array, {array.name, *data_names})
         extra = {name: v for name, v in extra.items() if name not in frame.variables}
-        frame = frame.assign_coords(extra) if extra else frame
+        frame = with_coordinates(frame, extra)
     return with_fixed_places(with_dates(frame))
 
 
@@ -187,13 +189,13 @@ class Side:
     def times(self) -> Times:
         return Times.of(self.frame, self.label, tuple(self.sizes))
 
-    @property
+    @cached_property
     def time(self) -> Hashable:
         """The variable of its valid times, or of the only times that it has."""
         names = self.times.valid, self.times.undecided, self.times.start
         return next((name for name in names if name is not None), None)
 
-    @property
+    @cached_property
     def has_time(self) -> bool:
         """Whether its values change with time, and do not all hold at a single one."""
         is_along = self.time is not None and self.frame.variables[self.time].ndim > 0
@@ -212,7 +214,14 @@ class Side:
         return name in self.frame.variables and holds_dates(self.frame.variables[name])
 
     def index(self, dim: Hashable) -> pd.Index | None:
-        return self.frame.indexes.get(dim) if dim in self.frame.variables else None
+        labels = self.frame.variables.get(dim)
+        return labels.to_index() if labels is not None and labels.dims == (dim,) else None
+
+    def extent(self, dim: Hashable, size: int | None = None) -> Extent:
+        """Its labels along a dim, or along one of that `size` that only its frame has."""
+        labels = self.frame.variables.get(dim)
+        is_index = labels is not None and labels.dims == (dim,)
+        return Extent(self.sizes[dim] if size is None else size, labels if is_index else None)
 
     def with_frame(self, frame: xr.Dataset) -> "Side":
         return self if frame is self.frame else replace(self, frame=frame)
@@ -223,7 +232,7 @@ class Side:
         return replace(self, period=other.period and other.period * (factors or (1, 0))[0])
 
     def with_coords(self, coords: Mapping[Any, Any]) -> "Side":
-        return replace(self, frame=self.frame.assign_coords(coords))
+        return replace(self, frame=with_coordinates(self.frame, coords))
 
     def without(self, names: Iterable[Hashable]) -> "Side":
         """Without those of these coordinates that it has, and without their bounds."""

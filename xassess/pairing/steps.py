@@ -1,26 +1,26 @@
-"""Finishing `time=` on pairs of one step, so that each period uses the steps that all sides have."""
+"""Finishing `time=` on pairs of one step, so that a period uses the steps that all sides have."""
 
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 
-from xassess.coords.calendars import DAY
+import numpy as np
+
 from xassess.fields import Array, Derived, Field, blank, is_present
-from xassess.pairing import periods
+from xassess.pairing import periods, resampling
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.periods import Resampling
-from xassess.pairing.report import Extent
+from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side
 
 
 def _any_present(depth: int, values: Array) -> Array:
-    return is_present(values).any(axis=tuple(range(depth))) if depth else is_present(values)
+    return np.asarray(is_present(values).any(axis=tuple(range(depth))))
 
 
 def _all_true(present: Array) -> Array:
-    return present.all(axis=0)
+    return np.asarray(present.all(axis=0))
 
 
 def _with_gaps_of(field: Field, other: Field) -> Field:
@@ -38,10 +38,7 @@ def _resampled(side: Side, rule: Resampling) -> Side:
     axis = side.axis("time")
     if not side.times.is_forecast:
         return periods.series_over_periods(side, rule, axis.starts)
-    step = periods.step_of(side)
-    return periods.forecast_over_periods(
-        side, rule, from_midnight=step is None or step.length >= DAY
-    )
+    return periods.forecast_over_periods(side, rule, from_midnight=resampling.is_in_days(side))
 
 
 def _next_step(pair: Pair, observed: Field) -> Pair:
@@ -54,9 +51,7 @@ def _next_step(pair: Pair, observed: Field) -> Pair:
         pred, note = in_units_of(pred, obs, pair.options.units)
         report = report if note is None else replace(report, notes=(*report.notes, note))
     sizes = {**pred.sizes, **obs.sizes}
-    dims = {
-        d: replace(old, matched=Extent(sizes[d], obs.index(d))) for d, old in report.dims.items()
-    }
+    dims = {d: replace(old, matched=obs.extent(d, sizes[d])) for d, old in report.dims.items()}
     report = replace(report, dims=dims)
     return replace(
         pair, pred=pred.with_frame(obs.frame), obs=obs, pending=tuple(pending), report=report

@@ -8,8 +8,9 @@ import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.calendars import holds_dates
+from xassess.coords.cubes import Cube
 from xassess.coords.periods import TimeAxis
-from xassess.coords.tables import Cube, Rows, is_id_name, may_label_rows
+from xassess.coords.tables import Rows, is_id_name, may_label_rows
 from xassess.fields import is_present
 from xassess.pairing.options import Options
 from xassess.pairing.side import Side

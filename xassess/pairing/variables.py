@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.axes import get_variable, role_of
+from xassess.coords.axes import get_variable, role_of, stated_name
 from xassess.coords.inputs import as_labelled, axis_columns, data_names
 from xassess.coords.tables import is_id, is_key_column
 from xassess.coords.times import Times
@@ -29,6 +29,7 @@ _NAMES = {
         "simulated",
     },
 }
+_PLACING_ATTRS = ("crs", "grid_mapping", "cell_measures")
 _LABELLED = xr.Dataset | xr.DataArray | pd.Series | pd.DataFrame
 
 
@@ -166,7 +167,12 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
                 frames[array.dims] = frame_of(array, ds, used)
             return Side.of(array, role, ds, frames[array.dims])
         if isinstance(item, xr.Dataset):
-            return Side.of(item[_counterpart(item, name, role)], role, item)
+            array = item[_counterpart(item, name, role)]
+            # Variables that lie alike share their frame.
+            key = id(item), array.dims, *(str(stated_name(array, attr)) for attr in _PLACING_ATTRS)
+            if key not in frames:
+                frames[key] = frame_of(array, item, names)
+            return Side.of(array, role, item, frames[key])
         if not isinstance(item, xr.DataArray):
             item = _as_array(item, role, ds[other] if is_name(other) and ds is not None else other)
         return Side.of(item, role)
@@ -227,7 +233,8 @@ def _left_out(
 ) -> dict[Hashable, str]:
     """Why each variable that a side has is not scored."""
     reasons: dict[Hashable, str] = {}
-    for name in (name for ds in (obs, *preds.values()) for name in scored_names(ds)):
+    with_others = [ds for ds in (obs, *preds.values()) if ds.data_vars.keys() - set(scored)]
+    for name in (name for ds in with_others for name in scored_names(ds)):
         lacking = [label for label, pred in preds.items() if _same_name(pred, name) is None]
         if _same_name(obs, name) is None:
             reasons[name] = "obs lacks it"

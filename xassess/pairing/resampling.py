@@ -1,0 +1,171 @@
+"""What `time=` asks for: which periods, by which method, and in how many steps."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from xassess.coords import calendars
+from xassess.coords.calendars import DAY, HOUR, SECOND, Step, calendar_of, duration_name
+from xassess.coords.periods import stated_method
+from xassess.errors import InputError, shown
+from xassess.pairing.dates import require_known_months
+from xassess.pairing.forecasts import as_series, has_distinct_valid_times
+from xassess.pairing.options import Options
+from xassess.pairing.side import Side
+from xassess.pairing.valid_times import covered_by_one_value
+
+_SUNDAY = 3  # 1970 began on a Thursday
+_WORDS = {"mean": "means", "sum": "totals", "max": "maxima", "min": "minima"}
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """One step of bringing a side to periods."""
+
+    time: Any
+    how: str
+    #: The share of a period's steps that must be present.
+    coverage: float
+    #: False where values only get the stamp that starts their own step.
+    is_asked: bool = True
+    #: The step that the sides had before they were paired, which a short overlap does not show.
+    given_step: Step | None = None
+
+    @property
+    def period(self) -> Step:
+        return Step.named(self.time, "time")
+
+    def __str__(self) -> str:
+        return f"{_WORDS[self.how]} over {self.time}"
+
+
+def asked_for(options: Options, how: str) -> Resampling:
+    usual = 1.0 if how == "sum" else 0.75
+    return Resampling(
+        options.time, how, usual if options.min_coverage is None else options.min_coverage
+    )
+
+
+def step_of(side: Side) -> Step | None:
+    """The step of a series, or that of a forecast's leads."""
+    axis, times = side.axis("time"), side.times
+    if not times.is_forecast or axis.bounds is not None:
+        return axis.step
+    span = covered_by_one_value(side)
+    if times.lead_dim is None or side.sizes[times.lead_dim] == 1:
+        steps = [step for step in (span, axis.step if times.lead_dim is None else None) if step]
+        return max(steps, key=lambda step: step.length, default=None)
+    first = {dim: 0 for dim in axis.stamps.dims if dim != times.lead_dim}
+    return calendars.step_of(axis.stamps[first].values)
+
+
+def is_in_days(side: Side) -> bool:
+    """Whether each value is that of a day or more, so that no period can start within a day."""
+    step = step_of(side)
+    return step is None or step.length >= DAY
+
+
+def is_shorter(step: Step | None, period: Step) -> bool:
+    return step is not None and step.length < 0.9 * period.length
+
+
+def as_series_if_needed(side: Side, options: Options) -> Side:
+    """A forecast as a series, if only the values of several starts together can fill a period."""
+    times, period = side.times, Step.named(options.time, "time")
+    if not times.is_forecast or side.sizes.get(times.start_dim, 1) == 1:
+        return side
+    axis, step = side.axis("time"), step_of(side)
+    reach = np.ptp(axis.ticks.reshape(side.sizes[times.start_dim], -1), axis=1).max()
+    is_short = step is not None and reach + step.length < 0.75 * period.length
+    return as_series(side) if is_short and has_distinct_valid_times(side) else side
+
+
+def _stated_how(pred: Side, obs: Side, period: Step) -> str:
+    """What the sides' attrs say that values are to be combined by."""
+    steps = [step_of(side) for side in (pred, obs)]
+    methods = [stated_method(side.attrs) for side in (pred, obs)]
+    if not any(is_shorter(step, period) for step in steps):
+        return "mean"
+    if methods == ["sum", "sum"]:
+        return "sum"
+    if "sum" in methods or set(methods) == {"max", "min"}:
+        side = pred if methods[0] in ("sum", "max") else obs
+        method = stated_method(side.attrs)
+        raise InputError(
+            f"{side.label} holds {_WORDS[str(method)]}, and the other side does not say that it "
+            f"does. Pass how={method!r} to compare the {_WORDS[str(method)]} of each period, or "
+            "how='mean' to compare the means of their steps."
+        )
+    within_days = [is_shorter(step, Step(ticks=min(DAY, period.length))) for step in steps]
+    # A side that is on days already says what a day's value is.
+    stated = [m for m, is_within in zip(methods, within_days, strict=True) if m and not is_within]
+    extremes = [method for method in stated or methods if method in ("max", "min")]
+    return extremes[0] if extremes and any(within_days) else "mean"
+
+
+def _shared_step(pred: Side, obs: Side, period: Step) -> Resampling | bool:
+    """How to pair sides of one step value by value: as they are (True), or not at all (False)."""
+    step = step_of(pred)
+    if step is None or step != step_of(obs) or not is_shorter(step, period):
+        return False
+    axes = pred.axis("time"), obs.axis("time")
+    names = [calendar_of(axis.dates) for axis in axes]
+    if any(axis.is_irregular for axis in axes) or (names.count("360_day") == 1 and not step.months):
+        return False
+    has_bounds = any(axis.bounds is not None for axis in axes)
+    is_plain = not has_bounds and names[0] == names[1] and not pred.times.is_forecast
+    if is_plain and np.array_equal(axes[0].ticks, axes[1].ticks):
+        return True
+    if step.months == 1 or (step.ticks >= 60 * SECOND and DAY % step.ticks == 0):
+        return Resampling(
+            "MS" if step.months else duration_name(step.ticks), "mean", 0, is_asked=False
+        )
+    return is_plain and bool(np.isin(axes[0].ticks, axes[1].ticks).any())
+
+
+def plan_resampling(
+    pred: Side, obs: Side, options: Options
+) -> tuple[Resampling | None, tuple[Resampling, ...]]:
+    """What each side does by itself before they are paired, and what the pair does afterwards.
+
+    Sides of one step are paired first, so that each period uses the steps that both have.
+    """
+    period = Step.named(options.time, "time")
+    steps = [asked_for(options, options.how or _stated_how(pred, obs, period))]
+    how, coverage = steps[0].how, steps[0].coverage
+    if options.how is None and how in ("max", "min") and period.length > DAY:
+        # A month's tasmax is the mean of its days' maxima.
+        of_days = Resampling(options.time, "mean", coverage, given_step=Step(ticks=DAY))
+        steps = [Resampling("D", how, coverage), of_days]
+    shared = coverage < 1 and _shared_step(pred, obs, steps[0].period)
+    if shared is False:
+        return steps[0], tuple(steps[1:])
+    steps[0] = replace(steps[0], given_step=step_of(obs))
+    return None if shared is True else shared, tuple(steps)
+
+
+def require_known_stamps(side: Side, options: Options) -> None:
+    """Refuse stamps without bounds that may lie in another period than the one they stand for."""
+    role, axis = side.role, side.axis("time")
+    if options.shift_of(role) is not None or axis.bounds is not None or side.times.is_forecast:
+        return
+    require_known_months(axis)
+    if axis.step == Step(ticks=7 * DAY) and axis.ticks.flat[0] // DAY % 7 == _SUNDAY:
+        raise InputError(
+            f"{side.label} has weekly values stamped on Sundays and no time bounds. Pass "
+            f"{role}_shift='-6D' if a stamp ends its week, as in pandas, or '0h' if it starts it."
+        )
+    hours = axis.ticks % DAY / HOUR
+    odd = np.abs((hours + 6) % 12 - 6) > 0.1
+    if axis.step and DAY <= axis.step.length < 2 * DAY and odd.any():
+        hour = hours[odd][0]
+        if hour > 18:
+            fix = f"{role}_shift='{round(24 - hour)}h', or pass {role}_shift='0h' if they are in it"
+        else:
+            fix = f"{role}_shift='0h' if they are in it, or {role}_shift='-1D' for the day before"
+        raise InputError(
+            f"{side.label} has daily values stamped like {shown(axis.dates[odd][0])} and "
+            "no time bounds, so a stamp may end one day, or start the next in another time zone. "
+            f"Move the stamps into the day that they stand for with {fix}."
+        )
