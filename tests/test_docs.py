@@ -1,11 +1,15 @@
 """The code in the README, the docs and the examples runs."""
 
 import doctest
+import pkgutil
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -42,6 +46,16 @@ def test_code_runs_and_prints_what_the_page_shows(page):
         .failed
         == 0
     )
+
+
+def test_the_examples_in_docstrings_run():
+    names = {"np": np, "pd": pd, "xr": xr} | {name: getattr(xa, name) for name in xa.__all__}
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for found in pkgutil.walk_packages(xa.__path__, "xassess."):
+        for example in doctest.DocTestFinder().find(import_module(found.name), globs=names):
+            runner.run(example)
+    assert runner.tries > 0
+    assert runner.failures == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -323,5 +323,8 @@ def start_pair(pred: Side, obs: Side, options: Options) -> Pair:
     pairer.share_attrs()
     is_one_table = pred.source is not None and pred.source is obs.source and pred.sizes == obs.sizes
     if options.moves_labels or not (is_one_table or _are_paired_already(pred, obs, options)):
-        pairer.match()
+        try:
+            pairer.match()
+        except places.OtherGrid as error:
+            raise InputError(str(error)) from None
     return pairer.finish()
