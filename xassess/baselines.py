@@ -118,26 +118,21 @@ def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArra
             "start."
         )
     counts, unit = leads.values, None
-    if (
-        leads.dtype.kind != "m"
-        and times.dtype.kind in "MO"
-        and (lengths := lead_lengths(name, leads))
-    ):
-        counts, unit = (
-            lengths[0],
-            calendars.Step(months=1) if lengths[1] else calendars.Step(ticks=1),
-        )
+    are_counted_on_dates = leads.dtype.kind != "m" and times.dtype.kind in "MO"
+    if are_counted_on_dates and (lengths := lead_lengths(name, leads)):
+        counts, are_months = lengths
+        unit = calendars.Step(months=1) if are_months else calendars.Step(ticks=1)
     positions = np.stack([_earlier(times.values, count, unit) for count in counts.flat], -1)
     earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
     # With gaps or without, in memory or in chunks, it has one dtype.
     gathered = pair.obs.gather(dim, earlier)
     values = replace(gathered, field=with_room_for_gaps(gathered.field)).variable()
     if leads.ndim:  # an analysis' own start and lead give way to the new ones
-        obs_side = (
-            as_series(pair.obs)
-            if pair.times.is_forecast
-            else pair.obs.without([pair.times.start, pair.times.lead] if pair.times.valid else [])
-        )
+        obs_side = pair.obs
+        if pair.times.is_forecast:
+            obs_side = as_series(obs_side)
+        elif pair.times.valid:
+            obs_side = obs_side.without([pair.times.start, pair.times.lead])
         pair = replace(pair, obs=obs_side, pred=obs_side)
     return _labelled(pair, values, "persistence", dict.fromkeys(leads.dims, leads))
 

@@ -76,10 +76,8 @@ def _is_static(sides: Sides) -> bool:
 def _is_read_from_files(sides: Sides) -> bool:
     """Whether the only lazy arrays are those of files opened without chunks."""
     each = [sides.obs, *sides.preds.values()]
-    in_files = [side.is_in_file for side in each]
-    return any(in_files) and not any(
-        s.field.is_lazy and not f for s, f in zip(each, in_files, strict=True)
-    )
+    is_chunked = any(side.field.is_lazy and not side.is_in_file for side in each)
+    return any(side.is_in_file for side in each) and not is_chunked
 
 
 @dataclass(frozen=True)

@@ -104,11 +104,8 @@ def _measured(
     if all(b is not None and b.ndim == len(dims) + 1 for b in bounds):
         scale = places.scale_of(places.y)
         inputs += [b.transpose(*dims, ...) * scale for b in bounds if b is not None]
-    if (
-        len(inputs) == 1
-        and isinstance(inputs[0], xr.IndexVariable)
-        and inputs[0].dtype.kind in "iuf"
-    ):
+    is_one_index = len(inputs) == 1 and isinstance(inputs[0], xr.IndexVariable)
+    if is_one_index and inputs[0].dtype.kind in "iuf":
         labels = inputs[0].values
         return xr.Variable(dims, _relative_along_axis(measure, labels.tobytes(), labels.dtype.str))
     if all(variable.chunks is None for variable in inputs):
@@ -202,6 +199,14 @@ def _is_evenly_spaced(values: Array) -> bool:
     return bool((np.abs(steps - np.rint(steps)) < 0.03).all() and steps.min() > 0.5)
 
 
+def _fill_a_lattice(n_cells: int, xs: Array, ys: Array) -> bool:
+    """Whether so many places, with these distinct x and y, are cells of a regular grid."""
+    shorter, longer = sorted([len(xs), len(ys)])
+    # A transect has as many places as it has rows.
+    fewest = max(_MIN_SHARE_OF_GRID * shorter * longer, 1.5 * longer, _MIN_CELLS)
+    return shorter > 1 and n_cells >= fewest and _is_evenly_spaced(ys) and _is_evenly_spaced(xs)
+
+
 def _ring_widths(lon: Array, ring: Array) -> Array | None:
     """The width of the cells in each ring of a reduced grid, if that is what these places are."""
     order = np.lexsort((lon % 360, ring))
@@ -228,13 +233,7 @@ def _flattened(obj: Labelled, places: Horizontal) -> xr.Variable | None:
         return None
     (row, ys), (column, xs) = pd.factorize(y, sort=True), pd.factorize(x, sort=True)
     n_cells = len(pd.unique(row * len(xs) + column))
-    is_lattice = is_stacked or (
-        min(len(xs), len(ys)) > 1
-        and n_cells >= max(_MIN_SHARE_OF_GRID * len(xs) * len(ys), 1.5 * max(len(xs), len(ys)))
-        and n_cells >= _MIN_CELLS
-        and _is_evenly_spaced(ys)
-        and _is_evenly_spaced(xs)
-    )
+    is_lattice = is_stacked or _fill_a_lattice(n_cells, xs, ys)
     if is_lattice and places.on_sphere:
         areas = _band_areas(ys)[row] * _longitude_widths(xs)[column]
     elif is_lattice and (scales := _map_scales(places)) is not None:

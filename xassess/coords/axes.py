@@ -83,11 +83,8 @@ def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
         return named
     stated = _stated_role(variable.attrs)
     # Attrs outlive a rename, so a name that says which kind of date this is has the last word.
-    if {stated, named} == {"time", "init"} and str(name).lower() not in (
-        "time",
-        "date",
-        "start_date",
-    ):
+    is_vague = str(name).lower() in ("time", "date", "start_date")
+    if {stated, named} == {"time", "init"} and not is_vague:
         return named
     # `axis="Y"` alone says less than the name `lat` does.
     if (stated, named) in (("y", "latitude"), ("x", "longitude")):

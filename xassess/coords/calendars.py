@@ -52,9 +52,8 @@ def to_ticks(dates: NDArray[Any]) -> NDArray[np.int64]:
 def as_numbers(times: NDArray[Any]) -> NDArray[np.float64]:
     """Dates as ticks, and other times as they are, with NaN for missing ones."""
     known, numbers = pd.notna(times), np.full(times.shape, np.nan)
-    numbers[known] = (
-        to_ticks(times[known]) if times.dtype.kind in "MO" else times[known].astype(float)
-    )
+    present = times[known]
+    numbers[known] = to_ticks(present) if times.dtype.kind in "MO" else present.astype(float)
     return numbers
 
 

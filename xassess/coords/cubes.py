@@ -69,11 +69,10 @@ class Cube:
                 continue
             values = _per_series(rows, name, series)
             attrs = rows.frame.variables[name].attrs
-            coords[name] = (
-                xr.Variable((series_dim,), values, attrs)
-                if places
-                else xr.Variable((), values[0], attrs)
-            )
+            if places:
+                coords[name] = xr.Variable((series_dim,), values, attrs)
+            else:
+                coords[name] = xr.Variable((), values[0], attrs)
         return cls(
             rows, xr.Variable(tuple(sizes), positions), coords, series_dim, series, first_rows
         )

@@ -54,11 +54,8 @@ def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
     parts = {str(name).lower(): column for name, column in frame.items()}
     if {"year", "month"} <= parts.keys() and not {"time", "date"} & parts.keys() and not is_dated:
         own = {name: parts[name] for name in ("year", "month", "day", "hour") if name in parts}
-        if (
-            (dates := pd.to_datetime(pd.DataFrame({"day": 1, **own}), errors="coerce"))
-            .notna()
-            .all()
-        ):
+        dates = pd.to_datetime(pd.DataFrame({"day": 1, **own}), errors="coerce")
+        if dates.notna().all():
             coords["time"] = dim, dates.to_numpy()
     return xr.Dataset(columns, coords, frame.attrs)
 

@@ -151,10 +151,10 @@ def match_numbers(
     found = distance <= (0 if exact else tolerance)
     unused = np.ones(len(source), bool)
     unused[positions[found]] = False
+    target_is_between = distance < _BETWEEN * step
     # A repeated column, 0 and 360, is no sign of another grid.
-    between = (distance < _BETWEEN * step)[~found].any() or (
-        (back_distance < _BETWEEN * back_step) & (back_distance > tolerance[back])
-    )[unused].any()
+    source_is_between = (back_distance < _BETWEEN * back_step) & (back_distance > tolerance[back])
+    between = target_is_between[~found].any() or source_is_between[unused].any()
     return Match(np.where(found, positions, -1), bool(between))
 
 

@@ -50,9 +50,9 @@ def level_kind(name: Hashable, variable: xr.Variable | None) -> Kind | None:
 
 def _positive(variable: xr.Variable) -> str | None:
     stated = variable.attrs.get("positive")
-    return (
-        str(stated).lower() if stated else _POSITIVE.get(str(variable.attrs.get("standard_name")))
-    )
+    if stated:
+        return str(stated).lower()
+    return _POSITIVE.get(str(variable.attrs.get("standard_name")))
 
 
 def run_opposite_ways(first: xr.Variable, second: xr.Variable) -> bool:

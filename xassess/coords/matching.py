@@ -79,10 +79,8 @@ def label_factors(source: Coordinate, target: Coordinate) -> tuple[float, float]
         return 1, 0
     have, want = ours.attrs.get("units"), theirs.attrs.get("units")
     factors = conversion(str(have), str(want)) if have and want else (1, 0)
-    kinds = (
-        {level_kind(c.name, c.variable) for c in (source, target)} if factors is None else {None}
-    )
-    if None not in kinds and kinds != {"other"}:
+    kinds = {level_kind(c.name, c.variable) for c in (source, target)}
+    if factors is None and None not in kinds and kinds != {"other"}:
         raise InputError(
             f"The levels {source.name!r} are in {have!r} and {target.name!r} in {want!r}. "
             "Interpolate one side to the other's levels, or correct their attrs['units']."
@@ -103,9 +101,7 @@ def are_in_same_terms(source: Coordinate, target: Coordinate) -> bool:
     ours, theirs = source.variable, target.variable
     if holds_dates(ours) and holds_dates(theirs):
         is_numpy = ours.dtype.kind == theirs.dtype.kind == "M"
-        return is_numpy or calendars.calendar_of(ours.values) == calendars.calendar_of(
-            theirs.values
-        )
+        return is_numpy or len({calendars.calendar_of(v.values) for v in (ours, theirs)}) == 1
     if ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf" and _are_leads(source, target):
         first, second = lead_lengths(*source[:2]), lead_lengths(*target[:2])
         if first is not None and second is not None:

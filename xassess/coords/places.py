@@ -80,9 +80,8 @@ class Horizontal:
         """Those of `values`: degrees, else what the coordinates or their CRS state, else none."""
         if self.on_sphere:
             return "degrees"
-        return (
-            _stated_units(self.y) or _stated_units(self.x) or (self.crs.units if self.crs else "")
-        )
+        stated = _stated_units(self.y) or _stated_units(self.x)
+        return stated or (self.crs.units if self.crs else "")
 
     def scale_of(self, coordinate: xr.DataArray) -> float:
         """What puts the numbers of x or y in `units`."""
@@ -122,9 +121,8 @@ class Horizontal:
             if x.chunks is None and y.chunks is None:
                 is_idle = all(_is_constant(c.variable, dim) for c in (x, y))
             else:
-                is_idle = self._is_no_grid_axis(dim) and all(
-                    _is_constant_by_chunks(c.variable, dim) for c in (x, y)
-                )
+                are_constant = (_is_constant_by_chunks(c.variable, dim) for c in (x, y))
+                is_idle = self._is_no_grid_axis(dim) and all(are_constant)
             if is_idle:
                 x, y = (
                     c.max([dim], keep_attrs=True) if c.chunks else _first(c, dim) for c in (x, y)

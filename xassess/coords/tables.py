@@ -274,9 +274,8 @@ def shared_keys(source: Rows, target: Rows) -> Pairs:
     dim = target.dim
     if source.has_labels and target.has_labels:
         is_plain = not source.columns or not target.columns
-        if is_plain or all(
-            rows.index is not None and rows.index.is_unique for rows in (source, target)
-        ):
+        are_unique = (rows.index is not None and rows.index.is_unique for rows in (source, target))
+        if is_plain or all(are_unique):
             return [(dim, dim)]
     if not (source.columns or source.has_labels) or not (target.columns or target.has_labels):
         return []

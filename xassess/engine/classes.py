@@ -138,9 +138,9 @@ def _declared(side: Side) -> list[Any]:
 def _ending_in_label(labels: list[Any], side: Side) -> tuple[Any, ...]:
     """Two classes, with last the one that a side was selected for, as by ``.sel(label=0)``."""
     chosen = side.frame.variables.get(LABEL)
-    is_first = (
-        chosen is not None and not chosen.ndim and as_label(chosen.values.item()) == labels[0]
-    )
+    if chosen is None or chosen.ndim:
+        return tuple(labels)
+    is_first = as_label(chosen.values.item()) == labels[0]
     return tuple(labels[::-1] if is_first else labels)
 
 

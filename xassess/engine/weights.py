@@ -95,11 +95,8 @@ def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -
     if not set(dims) & set(reduced):
         return given
     is_mask: Any = True
-    if (
-        given.field is not None
-        and not (given.area or given.is_mask)
-        and set(dims) & set(given.field.sizes)
-    ):
+    is_settled = given.area or given.is_mask
+    if given.field is not None and not is_settled and set(dims) & set(given.field.sizes):
         values = as_array(given.field)
         if given.field.is_lazy:  # or all of its chunks would wait in memory for the answer
             from xassess.engine.rereading import read_again

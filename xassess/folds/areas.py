@@ -91,9 +91,8 @@ def _axes(area: Labelled, places: Places) -> Horizontal:
         axes = find_horizontal(area, x, y)
     else:
         axes = find_horizontal(area, prefer_projected=not places.geographic)
-    if axes is None or (
-        axes.geographic and not places.geographic and not places.horizontal.can_express(axes)
-    ):
+    is_other_kind = axes is not None and axes.geographic and not places.geographic
+    if axes is None or (is_other_kind and not places.horizontal.can_express(axes)):
         raise InputError(
             f"The samples are placed by {places.names}, but area= has "
             f"{examples(variables_of(area), 12)}. Give it coordinates of the same kind and names, "

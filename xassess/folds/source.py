@@ -95,9 +95,8 @@ def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
     name = next((name for name in names if name in variables_of(obj)), None)
     times = Times.of(obj)
     # A forecast's valid time follows from more than one variable.
-    return (
-        None if times.is_forecast and times.means_valid_time(name) and name != times.valid else name
-    )
+    is_derived = times.is_forecast and times.means_valid_time(name) and name != times.valid
+    return None if is_derived else name
 
 
 def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:

@@ -236,11 +236,8 @@ def _time_to_split(obj: Labelled, dim: Hashable | None) -> Hashable:
     """The variable that orders the samples, or a dim without labels."""
     variables, times = variables_of(obj), _forecast_times(obj)
     # Rows that each have a start and a lead are forecasts too.
-    is_by_start = (
-        times.is_forecast
-        or times.valid is None
-        or (times.valid not in obj.dims and times.lead is not None)
-    )
+    are_forecast_rows = times.valid not in obj.dims and times.lead is not None
+    is_by_start = times.is_forecast or times.valid is None or are_forecast_rows
     names = [times.start, times.valid] if is_by_start else [times.valid, times.start]
     time = next((name for name in names if name is not None and variables[name].ndim), None)
     if time is None and times.is_forecast and times.lead_dim is not None:
@@ -270,11 +267,8 @@ def _valid_time(obj: Labelled, split: Hashable) -> xr.Variable | None:
         return None
     leads = variables_of(obj).get(times.lead)
     has_dates = calendars.holds_dates(variables_of(obj)[split])
-    if (
-        times.valid is None
-        and has_dates
-        and (leads is None or lead_lengths(times.lead, leads) is None)
-    ):
+    has_units = leads is not None and lead_lengths(times.lead, leads) is not None
+    if times.valid is None and has_dates and not has_units:
         raise InputError(
             f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid "
             "at a tested time. Say what it counts, as in "

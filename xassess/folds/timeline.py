@@ -49,11 +49,9 @@ class Timeline:
         ticks = self._ticks(span, argument)
         if not self.dated:
             return (ticks - ticks[0]) // calendars.duration(span, argument)
-        dates = (
-            self.steps
-            if self._by_calendar is None
-            else self._by_calendar()[self.known][self._first]
-        )
+        dates = self.steps
+        if self._by_calendar is not None:
+            dates = self._by_calendar()[self.known][self._first]
         return np.searchsorted(
             calendars.period_edges(dates, span, argument), calendars.to_ticks(dates), "right"
         )

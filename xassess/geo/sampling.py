@@ -244,15 +244,9 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
     }
     for name, c in (*at.coords.items(), (points.x.name, points.x), (points.y.name, points.y)):
         # The points' own single date or level is not the raster's.
-        is_place = (
-            c.ndim or name in (points.x.name, points.y.name) or name in grid_mapping_names(at)
-        )
-        is_free = (
-            name not in coords
-            and name not in raster.dims
-            and not role_of(name, c.variable)
-            and not level_kind(name, c.variable)
-        )
+        is_place = c.ndim or name in (points.x.name, points.y.name, *grid_mapping_names(at))
+        is_axis = role_of(name, c.variable) or level_kind(name, c.variable)
+        is_free = name not in coords and name not in raster.dims and not is_axis
         if set(c.dims) <= set(points.dims) and (is_place or is_free):
             coords[name] = c.variable
     return coords
@@ -261,12 +255,9 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
 def _own_steps(raster: Labelled, at: Labelled, tolerance: Any) -> xr.Variable | None:
     """`steps_of_points`, if the raster has a time and each point has its own."""
     ours, theirs, places = find_time(raster), find_time(at), find_layout(at)
-    if (
-        ours is None
-        or theirs is None
-        or places is None
-        or not set(at[theirs].dims) <= set(places.dims)
-    ):
+    if ours is None or theirs is None or places is None:
+        return None
+    if not set(at[theirs].dims) <= set(places.dims):
         return None
     axes = TimeAxis(raster, ours, "The grid"), TimeAxis(at, theirs, "at=")
     if axes[0].stamps.ndim != 1 or not all(calendars.holds_dates(axis.stamps) for axis in axes):

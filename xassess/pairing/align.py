@@ -72,9 +72,9 @@ def _coordinate(side: Side, name: Hashable) -> Coordinate:
 
 def _labels(side: Side, name: Hashable) -> pd.Index:
     variable = side.frame.variables[name]
-    return (
-        variable.to_index() if isinstance(variable, xr.IndexVariable) else pd.Index(variable.values)
-    )
+    if isinstance(variable, xr.IndexVariable):
+        return variable.to_index()
+    return pd.Index(variable.values)
 
 
 def _match_distinct(

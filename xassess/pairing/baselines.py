@@ -43,9 +43,8 @@ def _options_for(pair: Pair, side: Side) -> Options | None:
     options, obs = pair.options, pair.given.obs
     is_grid = side.horizontal is not None and side.horizontal.is_grid
     moves = options.time, options.obs_shift, options.pred_shift, options.accumulated
-    if not (options.interp and is_grid) and not (
-        side.has_time and any(x is not None for x in moves)
-    ):
+    is_moved = side.has_time and any(move is not None for move in moves)
+    if not is_moved and not (options.interp and is_grid):
         return None
     options = replace(options, interp=options.interp if is_grid else None)
     if not side.has_time:

@@ -76,9 +76,8 @@ def require_known_days(side: Side, other: Side, options: Options) -> None:
     if axis is None or theirs is None:
         return
     names_the_same = bounds_name(theirs.stamps) == axis.absent_bounds
-    if axis.lacks_bounds_of(months=False) and not (
-        names_the_same or is_stamped_by_cmor(side.attrs)
-    ):
+    is_harmless = names_the_same or is_stamped_by_cmor(side.attrs)
+    if axis.lacks_bounds_of(months=False) and not is_harmless:
         raise axis.unknown_periods(_shifts(axis))
     if not is_grib or axis.bounds is not None or axis.step is None or axis.step.length < DAY:
         return

@@ -108,11 +108,9 @@ def _single_label_along(side: Side, other: Side, dim: Hashable) -> Hashable:
 
 def _without_lone_band(side: Side, other: Side) -> Side:
     """rioxarray gives even a single band a dim."""
-    return (
-        side.select("band", 0)
-        if side.sizes.get("band") == 1 and "band" not in other.sizes
-        else side
-    )
+    if side.sizes.get("band") == 1 and "band" not in other.sizes:
+        return side.select("band", 0)
+    return side
 
 
 def with_nested_dims(pred: Side, obs: Side) -> tuple[Side, Side]:
@@ -183,9 +181,9 @@ def single_label_notes(pred: Side, obs: Side) -> Iterator[str]:
 def _with_joint_attrs(pred: Side, obs: Side) -> xr.Dataset:
     """The observations' frame, with a CRS or cell areas that only the prediction states."""
     frame, theirs = obs.frame, pred.frame
-    if not theirs.attrs or (
-        obs.horizontal and pred.horizontal and not obs.horizontal.has_system_of(pred.horizontal)
-    ):
+    if not theirs.attrs:
+        return frame
+    if obs.horizontal and pred.horizontal and not obs.horizontal.has_system_of(pred.horizontal):
         return frame
     attrs = theirs.attrs | frame.attrs
     if cell_measure_names(theirs) and not cell_measure_names(frame):

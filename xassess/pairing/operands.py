@@ -63,9 +63,7 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     base, dot, part = (name, "", "") if name in frame.variables else str(name).partition(".")
     if base not in frame.variables and base != "init" and not times.means_valid_time(base):
         base = pair.aliases.get(base, base)
-    if times.undecided is not None and (
-        base in ("init", times.undecided) or times.means_valid_time(base)
-    ):
+    if base in ("init", times.undecided) or times.means_valid_time(base):
         times.require_decided(has_option=True)
     if role == GROUPER and not part and times.means_valid_time(base) and times.axis is not None:
         values: xr.Variable | None = times.axis.calendar_dates(_SHIFTS)

@@ -191,11 +191,8 @@ class _Pairer:
         self.describe(alignment)
         self.pred, self.obs = overlap(self.pred, self.obs, alignment)
         times = self.obs.times
-        if (
-            self.pred.times.is_forecast
-            and times.is_forecast
-            and times.start_dim not in self.settled
-        ):
+        are_forecasts = self.pred.times.is_forecast and times.is_forecast
+        if are_forecasts and times.start_dim not in self.settled:
             self.guards += forecasts.require_same_valid_times(self.pred, self.obs)
 
     def describe(self, alignment: Alignment) -> None:

@@ -52,11 +52,9 @@ def _require_within_periods(
     slack = max(np.ptp(windows, axis=1).min() // 20, 3 * DAY * bool(step.months))
     starts, ends = windows[:, 0] - slack, windows[:, 1] + slack
     if not any(((spans[:, 0] >= starts) & (spans[:, 1] <= ends)).all() for spans in readings):
-        longest = (
-            step
-            if axis.bounds is None or step.months
-            else Step(ticks=int(np.ptp(axis.bounds, axis=-1).max()))
-        )
+        longest = step
+        if axis.bounds is not None and not step.months:
+            longest = Step(ticks=int(np.ptp(axis.bounds, axis=-1).max()))
         raise InputError(
             f"The values of {axis.owner} cover {longest} each, from {shown(axis.starts.flat[0])}, "
             f"and so straddle the periods of time={rule.time!r}. Choose periods that hold them "
@@ -98,9 +96,8 @@ def _in_calendar_of(side: Side, like: Array) -> Side:
     if calendar_of(axis.dates) == calendar_of(like):
         return side
     ticks, exists = calendars.in_calendar(axis.middles, like)
-    bounds = (
-        None if axis.bounds is None else axis.bounds + (ticks - to_ticks(axis.middles))[:, None]
-    )
+    moved = ticks - to_ticks(axis.middles)
+    bounds = None if axis.bounds is None else axis.bounds + moved[:, None]
     side = side.with_frame(axis.with_ticks(ticks, bounds, like))
     return side.take(axis.stamps.dims[0], np.flatnonzero(exists))
 
@@ -210,9 +207,8 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
     if rule.how == "sum":
         side = as_amounts(side, xr.Variable(dims, durations.reshape(axis.stamps.shape)), step)
     side = side.without([times.valid])
-    is_one_each = (
-        not is_shorter(step, period) and (numbers == numbers[0]).all() and len(ahead) == shape[1]
-    )
+    are_alike = (numbers == numbers[0]).all()
+    is_one_each = not is_shorter(step, period) and are_alike and len(ahead) == shape[1]
     if lead is None or (is_one_each and axis.bounds is None):
         valid = np.take_along_axis(edges, numbers, 1).reshape(axis.stamps.shape)
         return side.with_coords({times.valid: (dims, from_ticks(valid, axis.dates))})

@@ -73,10 +73,7 @@ def _on_same_dims(source: Side, target: Side) -> tuple[Horizontal, Horizontal] |
     """Both sides' horizontal coordinates, if they are on the same dims and are not those dims."""
     if source.horizontal is None or target.horizontal is None:
         return None
-    if any(
-        h.x.dims != h.y.dims and set(h.x.dims) != set(h.y.dims)
-        for h in (source.horizontal, target.horizontal)
-    ):
+    if any(set(h.x.dims) != set(h.y.dims) for h in (source.horizontal, target.horizontal)):
         return None
     candidates = [
         [side.horizontal, find_layout(side.frame, prefer_projected=True)]
@@ -84,9 +81,9 @@ def _on_same_dims(source: Side, target: Side) -> tuple[Horizontal, Horizontal] |
     ]
     candidates = [[h for h in both if h and set(h.x.dims) == set(h.y.dims)] for both in candidates]
     found = comparable_places(*candidates)
-    return (
-        None if found is None or set(found[0].dims) != set(found[1].dims) else (found[1], found[0])
-    )
+    if found is None or set(found[0].dims) != set(found[1].dims):
+        return None
+    return found[1], found[0]
 
 
 def unlabelled_places(source: Side, target: Side) -> tuple[Horizontal, Horizontal] | None:
@@ -110,13 +107,11 @@ def need_comparing(
         return False
     if found[1].is_grid or found[1].is_moving_grid:
         return True
-    both = [rows[dim] for dim in found[1].dims]
-    is_track = (
-        len(both) == 1
-        and both[0][1].positions
-        and not all(map(both[0][1].is_fixed, both[0][1].positions))
-    )
-    return bool(is_track) and not (both[0][0].ids and both[0][1].ids)
+    if len(found[1].dims) != 1:
+        return False
+    ours, theirs = rows[found[1].dims[0]]
+    is_track = not all(map(theirs.is_fixed, theirs.positions))
+    return is_track and not (ours.ids and theirs.ids)
 
 
 def _elsewhere(source: Side, target: Side, other: Horizontal) -> OtherGrid:
@@ -157,10 +152,9 @@ def match_places(
     None where both have one shape and only `require_same_places` is left to do.
     """
     coords = _coordinates(own, other)
-    if coords[0].shape == coords[2].shape and (
-        any(c.chunks is not None for c in coords)
-        or _coincide(other.on_sphere, *(c.values for c in coords))
-    ):
+    is_one_shape = coords[0].shape == coords[2].shape
+    is_lazy = any(c.chunks is not None for c in coords)
+    if is_one_shape and (is_lazy or _coincide(other.on_sphere, *(c.values for c in coords))):
         return None
     places, wanted = (
         in_space(x.values, y.values, other.on_sphere) for x, y in (coords[:2], coords[2:])

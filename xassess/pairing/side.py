@@ -105,11 +105,8 @@ class Side:
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
         stored = Stored.of(variable)
         field: Field = stored
-        if (
-            screens
-            and isinstance(stored.values, np.ndarray)
-            and array.size <= _MAX_SCREENED_AT_ONCE
-        ):
+        is_small = array.size <= _MAX_SCREENED_AT_ONCE
+        if screens and is_small and isinstance(stored.values, np.ndarray):
             field = Stored(screened(screens, stored.values), stored.axes)
         elif screens:
             field = Derived(partial(_screened_tile, screens), (stored,))
@@ -239,11 +236,9 @@ class Side:
         variables = self.frame.variables
         names = [name for name in names if name in variables]
         bounds = [bounds_name(variables[name]) for name in names]
-        return (
-            self.with_frame(self.frame.drop_vars([*names, *bounds], errors="ignore"))
-            if names
-            else self
-        )
+        if not names:
+            return self
+        return self.with_frame(self.frame.drop_vars([*names, *bounds], errors="ignore"))
 
     def rename(self, names: Mapping[Hashable, Hashable]) -> "Side":
         """With other names for dims and their labels. Coordinates in the way are dropped."""

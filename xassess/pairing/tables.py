@@ -48,9 +48,8 @@ def usual_gap(side: Side) -> float:
     """The middle gap between the times of one of the side's series, in ticks."""
     ticks = side.axis("tolerance").ticks
     # A cube has the times of all its series together.
-    if (
-        rows := dated_rows(side) if side.cube is None else side.cube.rows
-    ) is None or "time" not in rows.times:
+    rows = dated_rows(side) if side.cube is None else side.cube.rows
+    if rows is None or "time" not in rows.times:
         return calendars.median_gap(ticks.ravel())
     ticks = TimeAxis(rows.frame, rows.times["time"], side.label).ticks
     return calendars.median_gap(ticks, rows.codes(rows.series_keys()))
@@ -60,9 +59,8 @@ def _has_stations(side: Side) -> bool:
     is_at_points = side.horizontal is not None and len(side.horizontal.dims) == 1
     if (rows := dated_rows(side)) is not None:
         return not rows.are_distinct(list(rows.times.values()))
-    return is_at_points or any(
-        is_id_name(dim) or Rows(side.frame, dim).ids for dim in side.sizes if dim != side.time
-    )
+    others = [dim for dim in side.sizes if dim != side.time]
+    return is_at_points or any(is_id_name(dim) or Rows(side.frame, dim).ids for dim in others)
 
 
 def on_cube(side: Side, cube: Cube) -> Side:
@@ -124,9 +122,8 @@ def _with_time_as_dim(side: Side) -> Side:
 
 def _stays_rows(pred: Side, rows: Rows, options: Options, is_obs_denser: bool) -> bool:
     """Whether a grid is best read at each observed row's own place and time."""
-    is_grid = pred.horizontal is not None and (
-        pred.horizontal.is_grid or pred.horizontal.is_moving_grid
-    )
+    places = pred.horizontal
+    is_grid = places is not None and (places.is_grid or places.is_moving_grid)
     if not is_grid or not rows.positions:
         return False
     if not all(map(rows.is_fixed, rows.positions)):  # a track
@@ -149,9 +146,8 @@ def in_common_shape(pred: Side, obs: Side, options: Options) -> tuple[Side, Side
         return pred, obs
     if ours is not None and theirs is not None and options.time is None:
         are_alike = ("lead" in ours.times) == ("lead" in theirs.times)
-        if are_alike and (
-            pred.horizontal is None or options.interp is None or pred.horizontal.dims == (ours.dim,)
-        ):
+        is_laid_out = pred.horizontal is not None and pred.horizontal.dims != (ours.dim,)
+        if are_alike and not (is_laid_out and options.interp):
             return pred, obs
     is_obs_denser = options.tolerance is not None and usual_gap(obs) < usual_gap(pred)
     laid_pred = pred if ours is None else _laid_out(pred, ours, obs)

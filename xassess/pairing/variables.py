@@ -240,7 +240,6 @@ def _left_out(
             reasons[name] = "obs lacks it"
         elif lacking and name not in scored:
             who = "pred" if len(lacking) == len(preds) else examples(lacking, 8)
-            reasons[name] = (
-                f"{who} lacks it" if len(lacking) in (1, len(preds)) else f"{who} lack it"
-            )
+            verb = "lacks" if len(lacking) in (1, len(preds)) else "lack"
+            reasons[name] = f"{who} {verb} it"
     return reasons

@@ -85,13 +85,9 @@ def natural_axis(subject: Subject) -> Hashable | None:
         return plan.groupings[0].dim
     if times.lead_dim is not None:
         return times.lead_dim
-    return (
-        times.start_dim
-        if times.is_forecast
-        else plan.pair.obs.time
-        if plan.pair.obs.has_time
-        else None
-    )
+    if times.is_forecast:
+        return times.start_dim
+    return plan.pair.obs.time if plan.pair.obs.has_time else None
 
 
 def series(subject: Subject, metric: str | Metric, along: Any = None, dim: Dims = None) -> Picture:
