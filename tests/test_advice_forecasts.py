@@ -90,7 +90,7 @@ def test_axes_with_unknown_names():
 
 def test_starts_without_a_lead():
     pred = xr.DataArray(F[:, 1], {"init": STARTS, "ahead": 2}, "init")
-    with refused(r"Name it with lead=.*rename\(init='valid_time'\)"):
+    with refused(r"coordinate with lead=.*rename\(init='valid_time'\)"):
         xa.assess(pred, obs=OBS)
     assert_errors(xa.assess(pred, obs=OBS, lead="ahead", lead_units="days"), (F - TRUTH)[:, 1])
     assert_errors(xa.assess(pred.rename(init="valid_time"), obs=OBS), F[:, 1] - O[:4])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from reference import series
+from reference import as_advised, series
 
 import xassess as xa
 
@@ -189,13 +189,13 @@ def test_rows_that_repeat_against_a_cube():
     with refused(r"drop_duplicates\(\['station', 'date'\]\)"):
         xa.assess(cube(P), obs=twice)
     assert_errors(xa.assess(cube(P), obs=twice.drop_duplicates(["station", "date"])), P - O)
-    with refused("column of their ids 'station'"):
+    with refused("a column 'station' of their ids"):
         xa.assess(cube(P), obs=table(O, ort=IDS))
     assert_errors(xa.assess(cube(P), obs=obs), P - O)
 
 
 def test_two_tables_of_several_series_without_ids():
-    with refused("give both tables a column 'station'"):
+    with refused("a column 'station' of their ids"):
         xa.assess(table(P)[::-1], obs=table(O))
     assert_errors(xa.assess(table(P, station=IDS)[::-1], obs=table(O, station=IDS)), P - O)
 
@@ -316,7 +316,8 @@ def test_a_fill_value_after_arithmetic(stored):
         xa.assess(tenths, obs=np.zeros(3))
     assert_errors(xa.assess(opened(mask_and_scale=True) / 10, obs=np.zeros(3)), [1, 2.5])
     assert_errors(xa.assess(tenths.where(tenths != -999.9), obs=np.zeros(3)), [1, 2.5])
-    assert_errors(xa.assess(tenths.drop_attrs(deep=False), obs=np.zeros(3)), [1, 2.5, -999.9])
+    del tenths.attrs["_FillValue"]
+    assert_errors(xa.assess(tenths, obs=np.zeros(3)), [1, 2.5, -999.9])
 
 
 def test_a_zero_that_is_a_fill_value(stored):
@@ -345,3 +346,18 @@ def test_a_gap_in_chunks_of_integers(tmp_path):
         xa.sample(v, at).compute()
     np.testing.assert_array_equal(xa.sample(v.where(v != 255), at), [3, np.nan])
     np.testing.assert_array_equal(xa.sample(v.load(), at), [3, np.nan])
+
+
+def test_duplicate_and_missing_dates_in_pandas():
+    pred, obs = PRED.to_series(), OBS.to_series()
+    twice = pd.concat([obs, obs[:1] + 2])
+    with refused(r"data\[~data.index.duplicated\(\)\].*groupby\(level=0\)"):
+        xa.assess(pred, obs=twice)
+    assert_errors(xa.assess(pred, obs=twice[~twice.index.duplicated()]), P - O)
+    assert_errors(xa.assess(pred, obs=twice.groupby(level=0).mean()), P - O - np.eye(6)[0])
+
+
+@pytest.mark.parametrize("stamp", ["19:30", "22:40", "23:45"])
+def test_the_advised_shift_reaches_midnight(stamp):
+    evening = series(f"2019-12-31 {stamp}", O)
+    assert_errors(as_advised(PRED, evening, time="D"), P - O)

@@ -140,7 +140,7 @@ def test_points_without_the_coordinates_of_the_grid():
     unknown = UTM_POINTS.rename(columns={"x": "E", "y": "N"})
     in_degrees = pd.DataFrame({"lon": LON, "lat": LAT})
     for points in (unknown, in_degrees):
-        with refused("Name their coordinates so, or state the CRS"):
+        with refused("State the CRS.*name their coordinates so"):
             xa.sample(UTM, points)
     named = unknown.rename(columns={"E": "x", "N": "y"})
     np.testing.assert_array_equal(xa.sample(UTM, named), AT_POINTS)

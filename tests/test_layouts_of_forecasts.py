@@ -265,3 +265,68 @@ def test_a_single_run_meets_a_baseline_at_the_same_valid_times(start, hours):
     baseline = grib_field(start, hours, 3)
     skill = 1 - np.mean((pred - obs).values ** 2) / np.mean((baseline.values - obs.values) ** 2)
     assert xa.assess(pred, obs=obs).skill("mse", baseline) == pytest.approx(skill)
+
+
+@pytest.mark.parametrize("chunks", [None, 3])
+def test_masks_and_folds_of_an_analysis_go_by_valid_time(chunks):
+    pred, obs = grib_field(DAYS[:8], [0, 48], 1), grib_field(DAYS[:14], 0, 2)
+    valid = np.arange(8)[:, None] + [0, 2]
+    errors, is_high = pred.values - obs.values[valid], obs.values[valid] > 0.5
+    obs = obs if chunks is None else obs.chunk(time=chunks)
+    a = xa.assess(pred, obs=obs)
+    np.testing.assert_allclose(a.weighted(obs > 0.5).bias(), errors.mean((0, 2), where=is_high))
+    folds = obs.assess.folds(xa.TimeBlocks(2))
+    counts = a.groupby(folds).count().sel(fold=int(folds.labels[0]))
+    assert counts.values.tolist() == (3 * (valid < 7).sum(0)).tolist()
+
+
+def test_a_mask_at_lead_zero_on_the_starts_has_two_readings():
+    pred, obs = grib_field(DAYS[:8], [0, 48], 1), grib_field(DAYS[:8], 0, 2)
+    a, mask = xa.assess(pred, obs=obs), obs > 0.5
+    with pytest.raises(xa.InputError, match=r"reset_coords\(drop=True\)"):
+        a.weighted(mask)
+    by_start = a.weighted(mask.reset_coords(drop=True).rename(time="init")).bias()
+    errors = pred.values[:6, 1] - obs.values[2:]
+    assert by_start[1] == pytest.approx(errors[mask.values[:6]].mean())
+
+
+@pytest.mark.parametrize("splitter", [xa.Groups("init.month"), xa.LeaveOneOut(dim="init")])
+def test_no_splitter_of_starts_trains_on_a_tested_time(splitter):
+    leads = pd.to_timedelta([7, 14], "D")
+    ds = xr.DataArray(np.ones((70, 2)), {"init": DAYS[:70], "lead": leads})
+    folds, valid = ds.assess.folds(splitter), (ds.init + ds.lead).values
+    for train, test in zip(folds.train.values, folds.test.values, strict=True):
+        np.testing.assert_array_equal(train, ~np.isin(valid, valid[test]).any(1))
+
+
+def test_a_buffer_covers_leads_without_units():
+    ds = xr.DataArray(np.ones((20, 2)), {"init": DAYS[:20], "lead": [1, 2]})
+    assert ds.assess.folds(xa.TimeBlocks(2, buffer=2)).train.sum("init").values.tolist() == [8, 8]
+
+
+def test_a_forecast_on_valid_time_and_start():
+    obs = xr.DataArray(np.arange(6.0), {"time": DAYS[:6]})
+    axes = {
+        "verifying_time": ("verifying_time", DAYS[2:6], {"standard_name": "time"}),
+        "time": ("time", DAYS[:2], {"standard_name": "forecast_reference_time"}),
+    }
+    pred = xr.DataArray(obs.values[2:, None] + [1, 2], axes, tuple(axes))
+    assert xa.assess(pred, obs=obs).bias().values.tolist() == [1, 2]
+
+
+def test_the_starts_of_a_series_along_valid_time():
+    obs = xr.DataArray(np.zeros(60), {"time": DAYS[:60]})
+    coords = {
+        "time": ("time", DAYS[7:57], {"standard_name": "time"}),
+        "forecast_reference_time": ("time", DAYS[:50]),
+        "forecast_period": ((), 168, {"units": "hours"}),
+    }
+    pred = xr.DataArray(np.zeros(50), coords, "time")
+    assert xa.assess(pred, obs=obs).groupby("init.month").count().values.tolist() == [31, 19]
+
+
+def test_the_short_runs_of_a_reanalysis_as_observations():
+    pred = grib_field(DAYS[1:3], [12, 24], 1)
+    obs = grib_field(pd.date_range("2001-01-01 06:00", periods=8, freq="12h"), [6, 12], 2)
+    errors = pred.values - obs.values[2:6, 0].reshape(2, 2, 3)
+    np.testing.assert_allclose(xa.assess(pred, obs=obs).bias(), errors.mean((0, 2)))

@@ -37,9 +37,11 @@ def test_comparisons_of_rasters_keep_their_zeros(geotiff):
     pred, obs = (geotiff(np.uint8(codes), 0) for codes in ([10, 10, 20, 20], [10, 20, 10, 20]))
     assert xa.assess(pred == 10, obs=obs == 10).accuracy() == 0.5
     as_numbers = (obs == 10).astype("u1")
-    with pytest.raises(xa.InputError, match=r"drop_attrs\(deep=False\)"):
+    with pytest.raises(xa.InputError, match=r"delete attrs\['_FillValue'\]"):
         xa.assess(pred == 10, obs=as_numbers)
-    assert xa.assess(pred == 10, obs=as_numbers.drop_attrs(deep=False)).accuracy() == 0.5
+    for name in ("_FillValue", "add_offset", "scale_factor"):
+        del as_numbers.attrs[name]
+    assert xa.assess(pred == 10, obs=as_numbers).accuracy() == 0.5
     assert xa.assess(pred, obs=geotiff(np.uint8([0, 1, 1, 0]), 0)).count() == 2
 
 
@@ -395,3 +397,85 @@ def test_edges_that_are_numbers_and_fields():
     for given in (heavy, heavy.chunk(1)):
         accuracy = xa.assess(obs + 5, obs=obs).classes(edges=[0.25, given]).accuracy("time")
         np.testing.assert_allclose(accuracy, [1 / 3, 2 / 3])
+
+
+def test_one_band_of_a_raster(geotiff):
+    pred, obs = (geotiff(np.float32([1, 2, 3, last]), -9999) for last in (-9999, 4))
+    assert xa.assess(pred.squeeze(), obs=obs.sel(band=1)).count() == 3
+    assert xa.assess(pred[0, ::-1], obs=obs[0, :, [1]]).count() == 1
+
+
+def test_a_fill_value_times_any_factor_is_refused(geotiff):
+    carbon = geotiff(np.float32([1, 2, 3, -9999]), -9999)
+    with pytest.raises(xa.InputError, match="seems to be its fill value"):
+        xa.assess(carbon * 1.724, obs=carbon).bias().compute()
+    matter = carbon.where(carbon != -9999) * 1.724
+    assert xa.assess(matter, obs=carbon).bias() == pytest.approx(2 * 0.724)
+
+
+def test_a_fill_value_that_its_tag_rounds(geotiff):
+    pred = geotiff(np.float32([1, 2, 3, np.finfo("f4").min]), -3.4e38)
+    assert xa.assess(pred, obs=geotiff(np.float32([1, 2, 3, 4]), np.nan)).count() == 3
+
+
+def test_bands_meet_by_name_and_keep_their_own_scales():
+    obs = xr.DataArray(
+        [[6.5], [65]], {"band": [1, 2], "x": [0]}, attrs={"long_name": ("ph", "soc")}
+    )
+    pred = obs.copy(data=[[66], [7.0]]).assign_attrs(long_name=("soc", "ph"))
+    np.testing.assert_allclose(xa.assess(pred, obs=obs).bias("x"), [0.5, 1])
+    with pytest.raises(xa.InputError, match="a scale or an offset for each band"):
+        xa.assess(pred.assign_attrs(scales=(0.1, 0.01)), obs=obs)
+
+
+@pytest.mark.parametrize(
+    ("value", "have", "expected", "want"),
+    [
+        (200, "0.1 degC", 293.15, "K"),
+        (68, "degF", 200, "0.1 degC"),
+        (1, "ºC", 274.15, "K"),
+        (1, "ms-1", 100, "cm/s"),
+        (1, "ton/ha", 1000, "kg/ha"),
+        (1, "g/100g", 10, "g/kg"),
+        (1, "gC/m2/d", 0.001, "kgC m-2 d-1"),
+    ],
+)
+def test_customary_units_convert(value, have, expected, want):
+    pred, obs = series("2020", [value], units=have), series("2020", [expected], units=want)
+    assert xa.assess(pred, obs=obs, units="convert").bias() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(("have", "want"), [("m3/m3", "g/g"), ("pH*10", "pH"), ("gC", "g")])
+def test_units_that_only_look_alike_are_refused(have, want):
+    pred, obs = series("2020", [1], units=have), series("2020", [1], units=want)
+    with pytest.raises(xa.InputError, match="cannot be converted"):
+        xa.assess(pred, obs=obs, units="convert")
+
+
+def test_both_units_of_practical_salinity():
+    pred = series("2020", [35], units="1e-3", standard_name="sea_water_salinity")
+    assert xa.assess(pred, obs=series("2020", [35], units="1"), units="convert").bias() == 0
+
+
+def test_directions_in_radians_in_sectors_and_from_opposite_ends():
+    pred, obs = series("2020", [-10, 100, -100]), series("2020", [350, 100, 260])
+    a = xa.assess(pred, obs=obs).circular()
+    assert a.classes(edges=[90, 180, 270]).accuracy() == 1
+    assert a.classes(edges=[-45, 45, 135]).accuracy() == 1
+    assert a.event(">", 180).accuracy() == 1
+    radians = [np.deg2rad(side).assign_attrs(units="rad") for side in (pred + 1, obs)]
+    assert xa.assess(radians[0], obs=radians[1]).circular().mae() == pytest.approx(np.pi / 180)
+    comes_from = obs.assign_attrs(standard_name="wind_from_direction")
+    goes_to = (pred + 180).assign_attrs(standard_name="wind_to_direction")
+    with pytest.raises(xa.InputError, match="Add half a turn"):
+        xa.assess(goes_to, obs=comes_from)
+    assert xa.assess((goes_to + 180).assign_attrs(comes_from.attrs), obs=comes_from).mae() == 0
+
+
+def test_the_advised_event_keeps_the_gaps_of_classes():
+    obs = series("2020", [1, 2, np.nan, 3], flag_values=[1, 2, 3], flag_meanings="a b c")
+    pred = series("2020", [0.9, 0.2, 0.8, 0.1])
+    with pytest.raises(xa.InputError, match=r"\.where\(obs.notnull\(\)\)\.drop_attrs"):
+        xa.assess(pred, obs=obs).event("==", 1).brier()
+    event = (obs == 1).where(obs.notnull()).drop_attrs()
+    assert xa.assess(pred, obs=event).brier() == pytest.approx(0.02)

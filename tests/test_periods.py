@@ -444,3 +444,83 @@ def test_years_stamped_in_june_need_no_bounds_for_groups():
     obs.time.attrs["bounds"] = "time_bnds"
     by_year = xa.assess(2 * obs, obs=obs).groupby("time.year").bias()
     assert by_year.sel(year=2002) == pytest.approx(obs.values[1])
+
+
+def test_a_climatology_is_averaged_over_the_periods(held):
+    days = pd.date_range("2021", "2022-12-31")
+    cycle = xr.DataArray(np.sin(np.arange(365) / 58), {"dayofyear": np.arange(1, 366)})
+    errors = [pd.Series(noise(730, seed), days) for seed in (1, 2)]
+    pred, obs = (held(series("2021", np.tile(cycle, 2) + own)) for own in errors)
+    ours, theirs = (own.resample("MS").mean() for own in errors)
+    a = xa.assess(pred, obs=obs, time="MS")
+    assert a.anomalies(climatology=cycle).pearson_r() == pytest.approx(ours.corr(theirs))
+    skill = 1 - ((ours - theirs) ** 2).mean() / (theirs**2).mean()
+    assert a.skill("mse", baseline=cycle) == pytest.approx(skill)
+    monthly = obs.resample(time="MS").mean()
+    with pytest.raises(xa.InputError, match="Give one on 'month'"):
+        xa.assess(monthly, obs=monthly).anomalies(climatology=cycle)
+
+
+def test_baselines_of_weekly_means_from_any_weekday(held):
+    values, valid = noise(150), np.arange(14, 100, 3)[:, None] + np.arange(14)
+    obs = held(series("2020", values))
+    axes = {"init": obs.time.values[valid[:, 0]], "lead": pd.to_timedelta(range(14), "D")}
+    pred = held(xr.DataArray(np.zeros(valid.shape), axes))
+    weeks = values[valid].reshape(-1, 2, 7).mean(2)
+    a = xa.assess(pred, obs=obs, time="7D")
+    baselines = [
+        (obs / 2, weeks / 2),
+        (xa.persistence(obs, pred.lead), values[valid[:, :1]]),
+        # The week that begins at the start is not known then.
+        (xa.persistence(obs, a.mse().lead), values[valid[:, :7] - 7].mean(1, keepdims=True)),
+    ]
+    for baseline, expected in baselines:
+        skill = 1 - (weeks**2).mean(0) / ((expected - weeks) ** 2).mean(0)
+        np.testing.assert_allclose(a.skill("mse", baseline=baseline), skill)
+
+
+def test_grib_maxima_along_a_lead_end_their_step(held):
+    values, starts = noise(24).reshape(3, 8), pd.date_range("2020", periods=3, freq="2D")
+    axes = {"time": starts, "step": pd.to_timedelta(range(6, 49, 6), "h")}
+    pred = held(xr.DataArray(values, axes, attrs={"GRIB_stepType": "max"}))
+    obs = series("2020", values.reshape(6, 4).max(1))
+    assert xa.assess(pred, obs=obs, time="D").mae().values.tolist() == [0, 0]
+    daily = pred[:, 3::4].copy(data=obs.values.reshape(3, 2))
+    with pytest.raises(xa.InputError, match="pred_shift='-1D' if they end it"):
+        xa.assess(daily, obs=obs)
+    assert xa.assess(daily, obs=obs, pred_shift="-1D").mae().values.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("selected", [{}, {"step": 1}, {"time": 1}])
+def test_a_part_of_a_seasonal_grib_file(selected):
+    obs, starts = series("2001", noise(8), "MS"), pd.date_range("2001", periods=3, freq="MS")
+    steps = pd.to_timedelta([28, 31, 59, 61], "D")
+    pred = xr.DataArray(np.full((3, 4), np.nan), {"time": starts, "step": steps})
+    for start, step, month in [(0, 1, 0), (0, 2, 1), (1, 0, 1), (1, 2, 2), (2, 1, 2), (2, 3, 3)]:
+        pred[start, step] = obs.values[month]
+    pred = pred.assign_attrs(GRIB_paramId=167).isel(selected)
+    a = as_advised(pred, obs)
+    assert (a.count(...), a.mae(...)) == (pred.count(), 0)
+
+
+def test_bounds_that_a_change_of_calendar_has_left(held):
+    edges = xr.date_range("2003", periods=731, calendar="noleap", use_cftime=True)
+    noons = (edges[:-1] + pd.Timedelta("12h")).values
+    data = {"v": ("time", noise(730)), "tb": (("time", "nb"), np.c_[edges[:-1], edges[1:]])}
+    ds = xr.Dataset(data, {"time": ("time", noons, {"bounds": "tb"})}).convert_calendar("standard")
+    obs = ds.v.assign_coords(time=ds.time.dt.floor("D").values).to_dataset()
+    a = xa.assess(held(ds), obs=obs, time="D")
+    assert (a.count().v, a.mae().v) == (730, 0)
+
+
+@pytest.mark.parametrize("zone_of_model", ["Europe/Berlin", "UTC"])
+def test_local_days_have_23_and_25_hours(zone_of_model):
+    hours = pd.date_range("2021", "2022", freq="h", tz="Europe/Berlin", inclusive="left")
+    rain = pd.Series(noise(len(hours)), hours)
+    daily = rain.resample("D").sum()
+    a = xa.assess(rain.tz_convert(zone_of_model), obs=daily, time="D", how="sum")
+    assert (a.count(), a.mae()) == (365, pytest.approx(0, abs=1e-12))
+    hourly = xa.assess(2 * rain, obs=rain, time="D", how="sum")
+    np.testing.assert_allclose(hourly.bias([]), daily)
+    persistence = xa.assess(xa.persistence(rain), obs=rain)
+    assert persistence.mae() == pytest.approx(rain.diff().abs().mean())

@@ -384,3 +384,19 @@ def test_cells_without_a_position_are_still_scored(rotated):
     expected = np.sin(np.pi / 6) / np.sin(np.pi / 3) if rotated else 0.5
     assert a.bias() == pytest.approx(expected)
     assert a.bootstrap(20).bias().sel(stat="estimate") == pytest.approx(expected)
+
+
+def test_a_buffer_on_web_mercator_is_a_distance_on_the_ground():
+    x, y = np.random.default_rng(0).uniform(0, 5000, (2, 150))
+    points = gpd.points_from_xy(5e5 + x, 5.8e6 + y, crs=UTM)
+    plots = gpd.GeoDataFrame({"ph": x}, geometry=points).to_crs(3857)
+    folds = xa.LeaveOneOut("800 m").split(plots)
+    apart = np.hypot(x[:, None] - x, y[:, None] - y)[folds.test.values.argmax(1)]
+    clear = np.abs(apart - 800) > 8
+    np.testing.assert_array_equal(folds.train.values[clear], apart[clear] > 800)
+
+
+def test_a_longitude_of_minus_999_is_no_place():
+    grid = xr.DataArray(np.ones((2, 36)), {"lat": [0, 1], "lon": np.arange(0, 360, 10)}, name="v")
+    table = pd.DataFrame({"lon": [-999, 10], "lat": 0, "v": 1})
+    assert xa.assess(grid, obs=table, interp="nearest").count() == 1

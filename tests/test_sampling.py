@@ -113,5 +113,5 @@ def test_classes_keep_their_type_and_refuse_linear():
 
 
 def test_degrees_against_a_projected_grid_are_refused():
-    with pytest.raises(xa.InputError, match="state the CRS"):
+    with pytest.raises(xa.InputError, match="State the CRS"):
         xa.sample(field([0.0, 1], [0.0, 1]).rename(lon="x", lat="y"), at=points([1], [1]))

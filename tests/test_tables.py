@@ -184,3 +184,67 @@ def test_date_columns_in_two_time_zones_meet_at_the_same_instant():
     for pred in (local, local.assign(date=local.date.astype(str))):
         a = xa.assess(shuffled(pred), obs=utc)
         assert (a.count().t, a.mae().t) == (len(table), 0)
+
+
+LAYERS = {"pollutant": ["no2", "o3"], "depth": [5.0, 30], "depth_cm": [5, 15]}
+
+
+def layered(name):
+    """A cube whose two layers are 90 apart, and a table of it that is 1 too low."""
+    cube = (grid() + xr.DataArray([0, 90], {name: LAYERS[name]})).rename("v")
+    rows = long_table()
+    rows["v"] = field(rows.date, rows.lon, rows.lat) - 1
+    layers = [rows.assign(v=rows.v + 90 * i, **{name: x}) for i, x in enumerate(LAYERS[name])]
+    return cube, shuffled(pd.concat(layers, ignore_index=True))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("chunks", [None, 1])
+def test_each_row_meets_its_own_layer(name, chunks):
+    cube, table = layered(name)
+    cube = cube if chunks is None else cube.chunk(chunks)
+    one_layer = cube.isel({name: 1})
+    for pred, n in [(cube, len(table)), (one_layer, len(table) // 2)]:
+        for obs in (table, table.rename(columns={name: name.upper()})):
+            scores = xa.assess(pred, obs=obs, interp="linear").metrics(["count", "mae"])
+            assert (scores["count"], scores.mae) == (n, pytest.approx(1))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_tell_apart_the_rows_of_two_tables(name):
+    table = layered(name)[1]
+    pred = shuffled(table.assign(v=table.v + 1), seed=1)
+    assert xa.assess(pred, obs=table).mae().v == pytest.approx(1)
+    cube = pred.set_index(["station", "date", name]).v.to_xarray()
+    assert xa.assess(cube, obs=table).mae() == pytest.approx(1)
+
+
+def test_layers_between_those_of_the_grid_are_refused():
+    cube, table = layered("depth")
+    with pytest.raises(xa.InputError, match=r"\.interp\(depth="):
+        xa.assess(cube, obs=table.replace({"depth": {30: 20}}), interp="linear")
+    read = cube.interp(depth=[5, 20])
+    a = xa.assess(read, obs=table.replace({"depth": {30: 20}}), interp="linear")
+    assert a.bias() == pytest.approx(1 - 36 / 2)
+
+
+def test_what_is_given_by_station_goes_to_its_rows():
+    obs = pd.DataFrame({"station": list("aaabbb"), "date": [*DAYS[:3]] * 2, "v": np.arange(6.0)})
+    pred = obs.assign(v=obs.v + np.r_[1, 1, 1, 1, 1, 7])
+    cube, a = pred.set_index(["station", "date"]).v.to_xarray(), xa.assess(pred[::-1], obs=obs)
+    kinds = xr.DataArray(["urban", "rural"], {"station": ["a", "b"]}, name="kind")
+    assert a.groupby(kinds).bias().v.values.tolist() == [3, 1]
+    assert a.event(">", kinds.copy(data=[1.5, 4.5])).accuracy().v == pytest.approx(4 / 6)
+    assert a.weighted(kinds.copy(data=[3, 1])).bias().v == pytest.approx(1.5)
+    assert a.skill("mse", baseline=cube).v == pytest.approx(0)
+    models = xa.assess({"table": pred, "cube": cube.to_dataset()}, obs=obs)
+    assert models.bias().v.values.tolist() == [2, 2]
+
+
+def test_ids_of_an_unknown_name_are_not_passed_over():
+    obs = pd.DataFrame({"comid": [101, 102, 103], "ph": [4.0, 6, 8]})
+    pred = obs[::-1].reset_index(drop=True)
+    with pytest.raises(xa.InputError, match="rename that column 'id'"):
+        xa.assess(pred, obs=obs)
+    pred, obs = (table.rename(columns={"comid": "id"}) for table in (pred, obs))
+    assert xa.assess(pred, obs=obs).mae().ph == 0

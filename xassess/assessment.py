@@ -18,6 +18,7 @@ from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
 from xassess.folds import Folds
+from xassess.folds.folds import labels_for
 from xassess.inference import comparison
 from xassess.inference.bootstrap import score_replicates
 from xassess.inference.settings import Bootstrap
@@ -101,9 +102,7 @@ class Assessment(AllScores[Result]):
 
         def grouped(plan: Plan) -> Plan:
             for item in each:
-                labels = (
-                    item.labels_like(plan.pair.placeholder()) if isinstance(item, Folds) else item
-                )
+                labels = labels_for(item, plan.pair) if isinstance(item, Folds) else item
                 plan = plan.grouped(groups.by_labels(plan.pair, labels))
             for name, grouper in groupers.items():
                 plan = plan.grouped(groups.by_grouper(plan.pair, name, grouper))

@@ -14,7 +14,7 @@ from xassess.coords import calendars
 from xassess.coords.directions import mean_direction
 from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import match_labels, require_distinct
-from xassess.coords.leads import lead_lengths
+from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
 from xassess.coords.times import as_valid_time, times_along
 from xassess.engine.anomalies import BY_MONTH
@@ -79,6 +79,9 @@ def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.Dat
         if set(variable.dims) <= set(values.dims) and name not in coords
         if variable.ndim or name not in values.dims
     }
+    if pair.clock is not None:
+        given = pair.given.obs.frame.variables
+        kept |= {name: given[name] for name in kept if name in given and name in values.dims}
     attrs = {**pair.obs.attrs, "baseline": kind}
     return xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
 
@@ -123,6 +126,9 @@ def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArra
         counts, are_months = lengths
         unit = calendars.Step(months=1) if are_months else calendars.Step(ticks=1)
     positions = np.stack([_earlier(times.values, count, unit) for count in counts.flat], -1)
+    if PERIOD in leads.attrs:  # the period that begins at the start was not yet known then
+        before = np.append(_earlier(times.values, leads.attrs[PERIOD], None), -1)
+        positions = before[positions]
     earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
     # With gaps or without, in memory or in chunks, it has one dtype.
     gathered = pair.obs.gather(dim, earlier)

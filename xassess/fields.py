@@ -32,7 +32,7 @@ def is_on_disk(variable: xr.Variable) -> bool:
     # xarray has no public way to ask, but only slices of an array in memory are views of one base.
     try:
         first, second = (variable[(slice(0),) * variable.ndim].data for _ in range(2))
-    except IndexError:  # only a file's array that was reversed cannot give an empty slice
+    except Exception:  # only the reader of a file, such as rioxarray, fails on an empty slice
         return True
     return isinstance(first, np.ndarray) and (first.base is None or first.base is not second.base)
 

@@ -15,14 +15,15 @@ from xassess.coords.crs import Crs, healpix_grid
 from xassess.coords.decoding import decoded
 from xassess.coords.inputs import as_labelled
 from xassess.coords.lines import Line, unit_vectors
-from xassess.coords.places import MAX_LATITUDE, Horizontal, find_layout
+from xassess.coords.places import MAX_LATITUDE, Horizontal, between_units, find_layout
 from xassess.coords.tables import id_names, is_id_name
-from xassess.coords.units import length_in
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 
 # Cells of a projected grid count as equal while their true areas are this close.
 _EQUAL_AREAS = 1.01
+# Lengths on a map count as true within this share, as in any national grid.
+_TRUE_LENGTHS = 0.05
 # A projection's scale is smooth, so it is found at this many points a side and read in between.
 _SCALE_POINTS = 129
 _MAX_CELLS_AT_ONCE = 2**22
@@ -35,7 +36,8 @@ def _band_areas(latitudes: Array, bounds: Array | None = None) -> Array:
     if np.abs(latitudes).max() > MAX_LATITUDE:
         raise InputError(
             f"Latitudes reach {np.abs(latitudes).max():g}, so they are not in degrees. Name a "
-            "projected axis y, or count all cells equally with .weighted(None)."
+            "projected axis y and correct its attrs, or count all cells equally with "
+            ".weighted(None)."
         )
     if bounds is None:
         if len(latitudes) == 1:
@@ -168,10 +170,20 @@ def _map_scales(places: Horizontal) -> tuple[Array, Array, Array] | None:
     crs = places.crs
     if places.on_sphere or crs is None or not crs.is_projected:
         return None
-    scale = length_in(places.units, crs.units, f"{places.y.name}'s units")
+    scale = between_units(places.units, crs.units)
     x, y = (places.standard(c).values.astype(np.float64) * scale for c in (places.x, places.y))
     logs = _log_true_areas(crs, (x.min(), x.max(), y.min(), y.max()))
     return (logs, x, y) if np.ptp(logs) > np.log(_EQUAL_AREAS) else None
+
+
+def map_scale(places: Horizontal, x: Array, y: Array) -> float:
+    """Lengths on the map over those on the ground, around these places. Near 1, it is 1."""
+    crs = places.crs
+    if places.on_sphere or crs is None or not crs.is_projected:
+        return 1
+    x, y = (values * between_units(places.units, crs.units) for values in (x, y))
+    scale = np.exp(-np.median(_log_true_areas(crs, (x.min(), x.max(), y.min(), y.max()))) / 2)
+    return 1 if abs(scale - 1) < _TRUE_LENGTHS else float(scale)
 
 
 def _projected(obj: Labelled, places: Horizontal) -> xr.Variable:

@@ -21,8 +21,8 @@ _BOUNDS_ATTRS = ("bounds", "climatology")
 _USUAL_NAMES: dict[Role, str] = {
     "latitude": "lat lats latitude latitudes nav_lat tlat xlat lat_rho",
     "longitude": "lon lons long lng longitude longitudes nav_lon tlon tlong xlong lon_rho",
-    "x": "x easting eastings rlon xcoord x_coord",
-    "y": "y northing northings rlat ycoord y_coord",
+    "x": "x easting eastings rlon xc xcoord x_coord",
+    "y": "y northing northings rlat yc ycoord y_coord",
     "time": "time times date dates datetime timestamp valid_time time_counter xtime year years",
     "init": "init init_time init_date initial_time issue_time issue_date forecast_reference_time "
     "reference_time reftime sdate start_date",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.tables import Rows
+from xassess.coords.tables import Rows, is_key, repeated_rows
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 
@@ -41,12 +41,7 @@ class Cube:
             if not rows.are_distinct(places + keys) and not rows.is_fixed(name):
                 keys.append(name)
         if not rows.are_distinct(places + keys):
-            named = [str(name) for name in places + keys]
-            raise InputError(
-                f"{owner} has several rows with the same {examples(named, 8)}. Keep one of each "
-                f"with .drop_duplicates({named}), or if they are of several series, call the "
-                "column of their ids 'station'."
-            )
+            raise repeated_rows(owner, places + keys)
         if places and not (rows.codes(places) >= 0).any():
             raise InputError(f"All of {examples(places)} is missing in {owner}. Drop that column.")
         series, first_rows = _numbered(rows.codes(places))
@@ -64,7 +59,8 @@ class Cube:
         known = np.logical_and.reduce([column >= 0 for column in codes.values()])
         positions = np.full(tuple(sizes.values()), -1)
         positions[tuple(column[known] for column in codes.values())] = np.flatnonzero(known)
-        for name in dict.fromkeys([*places, *rows.ids, *rows.positions]):
+        marked = [name for name in rows.others if is_key(rows.columns[name])]
+        for name in dict.fromkeys([*places, *rows.ids, *rows.positions, *marked]):
             if name in keys or not rows.is_fixed(name, places) or (not places and name in rows.ids):
                 continue
             values = _per_series(rows, name, series)

@@ -1,13 +1,13 @@
 """Dates as users store them (text, numbers, Arrow, time zones) as datetime64 or cftime."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.axes import Data, find_time, role_of, variables_of, with_variables
+from xassess.coords.axes import Data, role_of, variables_of, with_variables
 from xassess.coords.calendars import holds_dates
 from xassess.coords.labels import factorize
 from xassess.errors import InputError, examples
@@ -137,47 +137,6 @@ def clock_values(variable: xr.Variable) -> Array:
     if is_zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
         return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
     return values
-
-
-def _zoned(frame: xr.Dataset) -> dict[Hashable, pd.DatetimeIndex]:
-    return {
-        name: pd.DatetimeIndex(variable.data)
-        for name, variable in frame.variables.items()
-        if isinstance(variable.dtype, pd.DatetimeTZDtype)
-    }
-
-
-def shared_zone(frames: Sequence[xr.Dataset], owners: Sequence[str]) -> Any:
-    """The zone to read all dates in: their common one if no stamp then repeats, else UTC.
-
-    None if no date has a zone.
-    """
-    zoned = [_zoned(frame) for frame in frames]
-    indexes = [index for found in zoned for index in found.values()]
-    if not indexes:
-        return None
-    local = [
-        index for index in indexes if not index.tz_localize(None).equals(index.tz_convert(None))
-    ]
-    for frame, found, owner in zip(frames, zoned, owners, strict=True):
-        if local and not found and find_time(frame):
-            raise InputError(
-                f"The dates of {owner} have no time zone and the other side's are in "
-                f"{local[0].tz}. Give them theirs with .tz_localize(zone)."
-            )
-    is_common = len({str(index.tz) for index in indexes}) == 1
-    if is_common and all(index.tz_localize(None).nunique() == index.nunique() for index in indexes):
-        return indexes[0].tz
-    return "UTC"
-
-
-def in_zone(frame: xr.Dataset, zone: Any) -> xr.Dataset:
-    """The frame with dates that have a time zone as the clocks of `zone` show them."""
-    dates = {
-        name: (frame[name].dims, index.tz_convert(zone).tz_localize(None).values, frame[name].attrs)
-        for name, index in _zoned(frame).items()
-    }
-    return frame.assign_coords(dates) if dates else frame
 
 
 def years_as_dates(years: xr.Variable) -> xr.Variable | None:

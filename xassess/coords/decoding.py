@@ -36,7 +36,6 @@ _DEFAULT_FILLS = {
 _SAMPLE_SIZE = 2**16
 # So many distinct whole numbers are no accident of scaling.
 _TELLING_COUNT = 20
-_DROP_ATTRS = "drop the outdated attributes with .drop_attrs(deep=False)"
 
 
 class Decoding(NamedTuple):
@@ -89,6 +88,12 @@ def _some_values(variable: xr.Variable, is_enough: Callable[[Array], bool]) -> A
     return found
 
 
+def _deletion(variable: xr.Variable, outdated: set[str]) -> str:
+    """Advice that names each attribute, since the others, such as the units, must stay."""
+    names = sorted(map(str, variable.attrs.keys() & outdated))
+    return f"delete {' and '.join(f'attrs[{name!r}]' for name in names)} of that variable"
+
+
 def _is_yes_or_no(values: Array) -> bool:
     return bool(np.isin(values, (0, 1)).all())
 
@@ -109,7 +114,8 @@ def _is_still_packed(variable: xr.Variable, attrs: dict[Hashable, Any], label: s
     raise InputError(
         f"{label} has scale_factor {scale:g} and add_offset {offset:g}, but is no longer as its "
         "file gave it, so they may have been applied. Open the file with mask_and_scale=True; or "
-        f"if the values are in their true units, {_DROP_ATTRS}."
+        "if the values are in their true units, mask their gaps with .where and "
+        f"{_deletion(variable, _PACKING_ATTRS)}."
     )
 
 
@@ -124,13 +130,23 @@ def _extremes(values: Array) -> tuple[float, float]:
     return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
 
 
-def _refuse_changed_fill(label: str, fill: float, changed: Array, values: Array) -> Array:
+def _stands_out(value: float, fill: float, values: Array) -> bool:
+    """Whether a value lies on the fill value's side, a hundred times further out than any other."""
+    if not value / fill >= 0.01:
+        return False
+    others = np.fmax.reduce(np.abs(values), axis=None, where=values != value, initial=0)
+    return bool(0 < 100 * np.float64(others) < abs(value))
+
+
+def _refuse_changed_fill(
+    label: str, fill: float, changed: Array, deletion: str, values: Array
+) -> Array:
     for value in _extremes(values):
-        if np.isclose(value, changed, rtol=3e-7, atol=0).any():
+        if np.isclose(value, changed, rtol=3e-7, atol=0).any() or _stands_out(value, fill, values):
             raise InputError(
                 f"{label} holds {value:g}, which seems to be its fill value {fill:g} after "
                 "arithmetic. Open the file with mask_and_scale=True, or mask that value with "
-                f".where first; if it is a true value, {_DROP_ATTRS}."
+                f".where first; if it is a true value, {deletion}."
             )
     return values
 
@@ -146,8 +162,9 @@ def _after_arithmetic(
         if len(values) and _is_yes_or_no(values) and (is_packed or np.isin(values, fills).any()):
             raise InputError(
                 f"{label} holds only 0 and 1, as a comparison gives, but has the fill value or "
-                f"packing of other numbers. If 0 and 1 are both true values, {_DROP_ATTRS}; if "
-                "not, open the file with mask_and_scale=True."
+                "packing of other numbers. If 0 and 1 are both true values, "
+                f"{_deletion(variable, _ENCODING_ATTRS)}; if not, open the file with "
+                "mask_and_scale=True."
             )
     screens: list[Screen] = []
     if variable.dtype.kind == "f":
@@ -159,7 +176,8 @@ def _after_arithmetic(
             usual = np.r_[fill / 10.0 ** np.arange(1, 5), fill * 10.0 ** np.arange(1, 4)]
             changed = np.r_[usual, fill - 273.15, fill + 273.15]
             # Codes such as 1e20 are too large for a sum to change.
-            screens.append(partial(_refuse_changed_fill, label, fill, changed[changed != fill]))
+            changed, deletion = changed[changed != fill], _deletion(variable, _FILL_ATTRS)
+            screens.append(partial(_refuse_changed_fill, label, fill, changed, deletion))
     return attrs, screens
 
 
@@ -182,6 +200,25 @@ def _default_fill(variable: xr.Variable) -> list[Screen]:
     scale, offset = encoding.get("scale_factor", 1), encoding.get("add_offset", 0)
     tolerance = abs(scale) / 4 if isinstance(fill, int) else 1e-6 * fill
     return [partial(_blank_code, float(fill) * float(scale) + float(offset), float(tolerance))]
+
+
+def _rounded_fill(variable: xr.Variable) -> list[Screen]:
+    """GIS programs fill gaps with the least float32, and write it in the tag as -3.4e38."""
+    least, fill = float(np.finfo(np.float32).min), variable.encoding.get("_FillValue")
+    if fill is None or variable.dtype.kind != "f" or not least < fill < 0.99 * least:
+        return []
+    return [partial(_blank_code, least, -0.01 * least)]
+
+
+def _require_no_scales_by_band(variable: xr.Variable, label: str) -> None:
+    """rioxarray lists them where they differ, and then applies them only if it is asked to."""
+    scales, offsets = variable.attrs.get("scales", 1), variable.attrs.get("offsets", 0)
+    if any(isinstance(x, tuple) and len(set(x)) > 1 for x in (scales, offsets)):
+        raise InputError(
+            f"{label} has a scale or an offset for each band, which may not have been applied. "
+            "Open the file with mask_and_scale=True; or if the values are in their true units, "
+            f"{_deletion(variable, {'scales', 'offsets'})}."
+        )
 
 
 def _blank_outside(low: float, high: float, values: Array) -> Array:
@@ -273,6 +310,8 @@ def decoding(variable: xr.Variable, label: str | None = None) -> Decoding:
     is_number, is_from_file = variable.dtype.kind in "iuf", _is_from_file(variable)
     stored = np.dtype(variable.encoding.get("dtype", variable.dtype)) if is_number else None
     screens: list[Screen] = []
+    if is_number and label is not None:
+        _require_no_scales_by_band(variable, label)
     if variable.attrs.keys() & _ENCODING_ATTRS:
         attrs = _as_cf(variable)
         if variable.dtype.kind == "b":  # a comparison, which has kept the attrs of its numbers
@@ -289,6 +328,7 @@ def decoding(variable: xr.Variable, label: str | None = None) -> Decoding:
             variable = variable.load()
     if stored is not None and is_from_file:
         screens += _default_fill(variable) + _valid_range(variable, stored, label)
+        screens += _rounded_fill(variable)
     return Decoding(_as_numbers(variable), tuple(screens))
 
 

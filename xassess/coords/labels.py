@@ -96,13 +96,16 @@ def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
     index = labels if isinstance(labels, pd.Index) else pd.Index(in_native_order(labels))
     if index.has_duplicates and pd.isna(index[index.duplicated()]).all():
         raise InputError(
-            f"{owner} has missing labels along {dim!r}: leave them out with .isel and .notnull()."
+            f"{owner} has missing labels along {dim!r}: leave them out with .isel and .notnull(), "
+            "or in pandas with data[data.index.notna()]."
         )
     if index.has_duplicates:
         raise InputError(
             f"{owner} has duplicate labels along {dim!r}: {some(index[index.duplicated()])}. Keep "
-            f"one of each with .drop_duplicates({dim!r}), or average them with "
-            f".groupby({dim!r}).mean(). In a long table, call the column of ids 'station'."
+            f"one of each with .drop_duplicates({dim!r}), or in pandas with "
+            "data[~data.index.duplicated()]. Values other than directions and classes can be "
+            f"averaged with .groupby({dim!r}).mean(), or in pandas .groupby(level=0).mean(). In a "
+            "long table, call the column of ids 'station'."
         )
 
 

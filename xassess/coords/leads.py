@@ -13,6 +13,8 @@ from xassess.errors import InputError
 from xassess.fields import Array
 
 LEAD_ATTRS = {"standard_name": "forecast_period"}
+#: The attribute of leads that each begin a period, which it names as `time=` does.
+PERIOD = "period"
 
 _STEP_OF_UNITS = {
     r"s|secs?|seconds?": Step(ticks=SECOND),

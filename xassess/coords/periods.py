@@ -45,6 +45,11 @@ def is_accumulated(attrs: Mapping[Hashable, Any]) -> bool:
     return attrs.get("GRIB_stepType") == "accum"
 
 
+def is_of_grib_periods(attrs: Mapping[Hashable, Any]) -> bool:
+    """Whether GRIB says that each value is a total, a mean or an extreme up to its stamp."""
+    return attrs.get("GRIB_stepType") in _METHOD_OF_GRIB
+
+
 def is_stamped_by_cmor(attrs: Mapping[Hashable, Any]) -> bool:
     """Whether CMOR 2, which wrote CMIP5 and CORDEX, wrote this variable.
 
@@ -56,7 +61,7 @@ def is_stamped_by_cmor(attrs: Mapping[Hashable, Any]) -> bool:
 
 def with_grib_periods(obj: Data, attrs: Mapping[Hashable, Any]) -> Data:
     """With a mark on the time, if these attrs say that GRIB stamped each period at its end."""
-    if attrs.get("GRIB_stepType") not in _METHOD_OF_GRIB or (time := find_time(obj)) is None:
+    if not is_of_grib_periods(attrs) or (time := find_time(obj)) is None:
         return obj
     marked = obj[time].variable.copy(deep=False)
     marked.attrs[STAMP] = "end"
@@ -81,7 +86,8 @@ class TimeAxis:
         if dates.dtype.kind == "M" and np.isnat(dates).any():
             raise InputError(
                 f"{self.owner} has missing dates in {self.name!r}. Leave them out with "
-                f".isel({self.stamps.dims[0]}=data[{self.name!r}].notnull())."
+                f".isel({self.stamps.dims[0]}=data[{self.name!r}].notnull()), or in pandas by the "
+                "rows where the dates are .notna()."
             )
         return dates
 
@@ -106,6 +112,12 @@ class TimeAxis:
             if (dates := stored.values).dtype.kind not in "MO":
                 return None
             bounds = np.sort(to_ticks(dates), axis=-1)
+            if calendars.calendar_of(dates) != calendars.calendar_of(self.dates):
+                # xarray's convert_calendar converts the stamps and leaves their bounds.
+                offsets = bounds - calendars.in_calendar(self.dates, dates)[0][..., None]
+                if (offsets[..., 0] > 0).any() or (offsets[..., 1] < 0).any():
+                    return None
+                bounds = self.ticks[..., None] + offsets
             # A model's first record may be its initial state, which covers no time.
             return bounds if np.ptp(bounds, axis=-1).astype(bool).mean() >= 0.5 else None
         # GRIB's attrs outlive resampling, so they tell nothing about days or longer steps.

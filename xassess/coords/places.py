@@ -10,16 +10,24 @@ import xarray as xr
 from xassess.coords.axes import Labelled, Role, find_axis, get_variable, role_of, variables_of
 from xassess.coords.crs import LONGITUDE_LATITUDE, Crs, stated_crs
 from xassess.coords.decoding import decoded
-from xassess.coords.units import conversion, length_in
+from xassess.coords.units import conversion
 from xassess.errors import InputError
 from xassess.fields import Array
 
 # Rounding may take a latitude a little past the pole.
 MAX_LATITUDE = 90.001
+_LEAST_GAP_CODE = 999
 
 
 def _stated_units(coordinate: xr.DataArray) -> str:
     return str(coordinate.attrs.get("units") or "").strip()
+
+
+def _without_gap_codes(longitudes: xr.Variable) -> xr.Variable:
+    """Tables mark a missing position by -999, which would wrap round to 81 degrees east."""
+    if longitudes.chunks is None and not (np.abs(longitudes.values) >= _LEAST_GAP_CODE).any():
+        return longitudes
+    return longitudes.where(abs(longitudes) < _LEAST_GAP_CODE)
 
 
 def _is_constant(coordinate: xr.Variable, dim: Hashable) -> bool:
@@ -88,7 +96,7 @@ class Horizontal:
         stated = _stated_units(coordinate)
         if self.on_sphere:
             return 180 / np.pi if stated.lower().startswith("rad") else 1
-        return length_in(stated, self.units, f"{coordinate.name}'s units") if stated else 1
+        return between_units(stated, self.units)
 
     def standard(self, coordinate: xr.DataArray) -> xr.Variable:
         """x or y in `units`, without fill values. Its precision stays, to tell its rounding."""
@@ -101,6 +109,8 @@ class Horizontal:
                 "pd.to_numeric, or name other coordinates with x= and y=."
             )
         scale = self.scale_of(coordinate)
+        if self.geographic and coordinate is self.x and not isinstance(variable, xr.IndexVariable):
+            variable = _without_gap_codes(variable)
         return variable if scale == 1 else variable.to_base_variable() * scale
 
     def values(self) -> tuple[Array, Array]:
@@ -157,11 +167,12 @@ class Horizontal:
     def transform(self, other: "Horizontal", x: Array, y: Array) -> tuple[Array, Array]:
         """Places that are given as the other's `values` are, in the terms of these coordinates."""
         if self.has_system_of(other):
-            scale = _between(other.units, self.units)
+            scale = between_units(other.units, self.units)
             return (x, y) if scale == 1 else (x * scale, y * scale)
         source, target = other.system, self.system
         assert source is not None and target is not None
-        before, after = _between(other.units, source.units), _between(target.units, self.units)
+        before = between_units(other.units, source.units)
+        after = between_units(target.units, self.units)
         x, y = source.transform(target, x * before, y * before)
         return x * after, y * after
 
@@ -171,7 +182,7 @@ def _first(coordinate: xr.DataArray, dim: Hashable) -> xr.DataArray:
     return coordinate.reduce(np.fmax.reduce, [dim], keep_attrs=True)
 
 
-def _between(source: str, target: str) -> float:
+def between_units(source: str, target: str) -> float:
     """What puts lengths in other units. Where either side has none, they are the same."""
     if not source or not target or source == target:
         return 1

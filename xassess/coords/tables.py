@@ -17,6 +17,7 @@ from xassess.coords.labels import combined_codes, factorize, match_labels
 from xassess.coords.levels import level_kind, states_level
 from xassess.coords.places import find_horizontal
 from xassess.coords.times import Times
+from xassess.errors import InputError, examples
 from xassess.fields import Array
 
 _SITES = (
@@ -26,6 +27,8 @@ _SITES = (
 _ID_NAME = re.compile(
     rf"(?i)(n?({_SITES})s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
 )
+# The attribute that marks a column which the other side of a pair shows to be a key.
+_KEY = "labels_rows"
 Pairs = list[tuple[Hashable, Hashable]]
 
 
@@ -53,13 +56,23 @@ def _is_text(variable: xr.Variable) -> bool:
     return pd.api.types.infer_dtype(np.asarray(variable[:100].values)) in ("string", "bytes")
 
 
+def as_key(variable: xr.Variable) -> xr.Variable:
+    marked = variable.copy(deep=False)
+    marked.attrs[_KEY] = "yes"
+    return marked
+
+
+def is_key(variable: xr.Variable) -> bool:
+    return _KEY in variable.attrs
+
+
 def may_label_rows(name: Hashable, variable: xr.Variable) -> bool:
     """Whether a table's column could tell rows apart, as measured numbers do not."""
     if variable.ndim != 1:
         return False
     is_code = variable.dtype.kind in "iu" and (str(name).lower().endswith("_id") or is_member(name))
     is_level = variable.chunks is None and level_kind(name, variable) is not None
-    return is_id(name, variable) or is_code or is_level or _is_text(variable)
+    return is_id(name, variable) or is_key(variable) or is_code or is_level or _is_text(variable)
 
 
 def only_counts(index: "pd.Index[Any] | None") -> bool:
@@ -200,6 +213,15 @@ class Rows:
         return n_labels <= n_series
 
 
+def repeated_rows(owner: str, keys: list[Hashable]) -> InputError:
+    named = [str(name) for name in keys]
+    return InputError(
+        f"{owner} has several rows with the same {examples(named, 8)}. Keep one of each with "
+        f".drop_duplicates({named}), on a DataFrame that has these as columns. If they are of "
+        "several series, give each table a column 'station' of their ids."
+    )
+
+
 def is_key_column(table: xr.Dataset, name: Hashable) -> bool:
     """Whether a column of a few codes or levels tells apart rows that have one id and date."""
     variable = table.variables[name]
@@ -209,6 +231,58 @@ def is_key_column(table: xr.Dataset, name: Hashable) -> bool:
     keys = [*rows.ids[:1], *rows.times.values()]
     is_repeated = 2 * len(rows.factorized(name)[1]) <= variable.size
     return bool(keys) and is_repeated and not rows.are_distinct(keys)
+
+
+def _are_nested(first: xr.Variable, second: xr.Variable) -> bool:
+    """Whether all the numbers of one column are among the other's, as measured ones are not."""
+    ours, theirs = (pd.unique(column.values) for column in (first, second))
+    return bool(np.isin(ours, theirs).all() or np.isin(theirs, ours).all())
+
+
+def _require_no_shuffled_ids(first: Rows, second: Rows, names: list[Hashable]) -> None:
+    """For tables that would be paired by row number."""
+    if not all(has_row_numbers(rows.frame, rows.dim) for rows in (first, second)):
+        return
+    for name in names:
+        ours, theirs = first.columns[name], second.columns[name]
+        if ours.dtype.kind not in "iu" or not _are_nested(ours, theirs):
+            continue
+        by_row = pd.Series(ours.values, first.index), pd.Series(theirs.values, second.index)
+        are_unique = all(column.is_unique and column.index.is_unique for column in by_row)
+        if are_unique and (by_row[0] - by_row[1]).abs().max() > 0:
+            raise InputError(
+                f"Both tables have the same numbers in {name!r}, but in other rows. If they are "
+                "ids, rename that column 'id' in both; if they are values, pass the columns to "
+                "score one at a time."
+            )
+
+
+def numeric_keys(first: xr.Dataset, second: xr.Dataset, names: list[Hashable]) -> list[Hashable]:
+    """Those of two tables' columns of numbers that tell apart the rows of one station and date.
+
+    Such a column, as of depths, has the same few labels in both.
+    """
+    if len(first.dims) != 1 or len(second.dims) != 1:
+        return []
+    ours, theirs = (Rows(table, next(iter(table.dims))) for table in (first, second))
+    names = [name for name in names if name in ours.columns and name in theirs.columns]
+    names = [n for n in names if ours.columns[n].chunks is theirs.columns[n].chunks is None]
+    is_indexed = theirs.has_labels and theirs.index is not None and theirs.index.is_unique
+    if len(names) < 2 or is_indexed:
+        return []
+    keys = [*(theirs.ids[:1] or theirs.positions), *theirs.times.values()]
+    if not keys and not theirs.texts:
+        _require_no_shuffled_ids(ours, theirs, names)
+    n_rows = second.sizes[theirs.dim]
+    if not keys or 4 * theirs.repeats(keys) < n_rows:
+        return []
+    return [
+        name
+        for name in names
+        if 1 < len(theirs.factorized(name)[1]) <= n_rows / 2
+        if _are_nested(ours.columns[name], theirs.columns[name])
+        if theirs.repeats([*keys, *theirs.others, name]) == 0 < theirs.repeats(keys + theirs.others)
+    ]
 
 
 def _firsts(first: list[Hashable], second: list[Hashable]) -> Pairs:

@@ -12,34 +12,20 @@ from xassess.errors import InputError
 _WATER_DENSITY = "1000 kg/m**3"
 _MASS_RATIO = re.compile(r"(?i)g ?(/ ?k?g|[ .]k?g\W*-1)$")
 _MOLE_FRACTION = re.compile(r"(?i)^pp[bmt]v$|mol ?(/ ?mol|[ .]mol\W*-1)$")
+_VOLUME_RATIO = re.compile(r"(?i)m\W{0,2}3 ?(/ ?c?m\W{0,2}3|[ .]c?m\W*-3)$|^vol|\bv/v")
 # Parts per million are by mass in soil and water, and by volume in air.
 _PARTS = re.compile(r"(?i)^pp[bmt]$")
 _SALINITY = re.compile(r"(?i)^(?:psu|pss(?:[ _-]?78)?)$")
 # What these symbols stand for where all letters are capitals, as in "M/S".
-_CAPITALS = {
-    **{
-        symbol.upper(): symbol
-        for symbol in [
-            "m",
-            "s",
-            "h",
-            "hr",
-            "d",
-            "g",
-            "kg",
-            "mg",
-            "ug",
-            "km",
-            "cm",
-            "mm",
-            "min",
-            "Pa",
-            "hPa",
-        ]
-    },
-    **{"SEC": "s", "KT": "knot", "KTS": "knot", "KNOTS": "knot", "DEG": "degree"},
-}
+_SYMBOLS = "m s h hr d g kg mg ug km cm mm min Pa hPa"
+_CAPITALS = {symbol.upper(): symbol for symbol in _SYMBOLS.split()}
+_CAPITALS |= {"SEC": "s", "KT": "knot", "KTS": "knot", "KNOTS": "knot", "DEG": "degree"}
 _CF_SPELLINGS = [
+    ("º", "°"),
+    (r"^(m|W|kg|g|J)(s|m)(-[123])$", r"\1 \2\3"),
+    (r"(?i)\b(?:tons?|mt)(?= ?/ ?ha| ha)", "tonne"),
+    (r"^Mg(?=/[lL]$)", "mg"),
+    (r"\b([mkuµMTP]?g) ?C\b", r"\1 carbon"),
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:c|celsius)\b|\bcelsius\b|^C$|℃", "degC"),
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:f|fahrenheit)\b|\bfahrenheit\b|^F$", "degF"),
     (r"(?i)(?:\bdeg(?:ree)?s?[ _]?|°\s*)(?:k|kelvin)\b|\bkelvins?\b|^k$", "K"),
@@ -53,7 +39,7 @@ _CF_SPELLINGS = [
     (r"(?i)^cfs$", "ft3/s"),
     (r"^gpm$|^m of water equivalent$", "m"),
     (r"/m2s$", "/m2/s"),
-    (r"/ ?(\d+) ?(h|hr|d|min)$", r"/(\1 \2)"),
+    (r"/ ?(\d+) ?(h|hr|d|min|g)$", r"/(\1 \2)"),
     (
         r"(?i)\b(?:days?|hours?|months?|years?|met(?:er|re)s?|percent|pp[bm]v?)\b|\bMM\b",
         lambda match: match[0].lower(),
@@ -72,6 +58,7 @@ def _registry() -> Any:
     registry: Any = pint.UnitRegistry(on_redefinition="ignore")
     registry.define("ppb = 1e-9 = ppbv")
     registry.define("@alias ppm = ppmv")
+    registry.define("carbon = [carbon]")
     registry.define("pptv = 1e-12")
     return registry
 
@@ -80,6 +67,15 @@ def _registry() -> Any:
 def _parse(units: str) -> Any:
     """One of these units as a pint quantity, or None where pint does not know them."""
     text = units.strip()
+    # SoilGrids' "pH*10" is a tenth of pH, and UDUNITS' "m*10" is ten metres.
+    if re.search(r"[^*]\* ?\d+$", text):
+        return None
+    # In "0.1 degC", the product leaves the temperature a temperature.
+    scaled = re.fullmatch(r"(\d*\.?\d+(?:e-?\d+)?)[ *]*([^\d*/]+)", text)
+    if scaled and float(scaled[1]):
+        unit = _parse(scaled[2])
+        if unit is not None and unit.dimensionality == {"[temperature]": 1}:
+            return _registry().Quantity(float(scaled[1]) * unit.m, unit.units)
     if text.isupper():
         text = re.sub(r"[A-Z]+", lambda word: _CAPITALS.get(word[0], word[0]), text)
     for pattern, replacement in _CF_SPELLINGS:
@@ -136,7 +132,8 @@ def conversion(source: str, target: str) -> tuple[float, float] | None:
     factors = _factors(have, want)
     if any(map(_MASS_RATIO.search, both)):
         is_other_parts = any(map(_PARTS.match, both)) and factors != (1, 0)
-        if is_other_parts or any(map(_MOLE_FRACTION.search, both)):
+        is_other_ratio = any(_MOLE_FRACTION.search(u) or _VOLUME_RATIO.search(u) for u in both)
+        if is_other_parts or is_other_ratio:
             return None
     return factors
 
@@ -147,12 +144,21 @@ def needs_molar_mass(source: str, target: str) -> bool:
     def weighs(units: str) -> bool:
         parsed = _parse(units)
         is_density = parsed is not None and parsed.check("[mass] / [length] ** 3")
-        return is_density or bool(_MASS_RATIO.search(units))
+        is_in_water = re.search(r"(?i)/ ?l$| l\W*-1$", units)
+        return (is_density and not is_in_water) or bool(_MASS_RATIO.search(units))
 
     def counts(units: str) -> bool:
         return bool(_PARTS.match(units) or _MOLE_FRACTION.search(units))
 
     return (counts(source) and weighs(target)) or (weighs(source) and counts(target))
+
+
+def are_one_salinity(first: Mapping[Hashable, Any], second: Mapping[Hashable, Any]) -> bool:
+    """CF writes the units of practical salinity as "1" and as "1e-3", for the same numbers."""
+    if not any("salinity" in str(attrs.get("standard_name")) for attrs in (first, second)):
+        return False
+    units = [str(attrs.get("units")).strip() for attrs in (first, second)]
+    return all(text == "1" or conversion(text, "1e-3") == (1, 0) for text in units)
 
 
 def is_difference(attrs: Mapping[Hashable, Any]) -> bool:
@@ -186,6 +192,11 @@ def months_in_rate(units: str) -> int:
 def length_in(text: str, target: str, argument: str) -> float:
     """A length such as "200 km" as a number of `target` units."""
     factors = conversion(text, target)
+    if factors is None and conversion(text, "m") is not None:
+        raise InputError(
+            f"{argument}={text!r} cannot be put in the coordinates' units, {target!r}. Give it as "
+            "a number in those units, or correct their attrs['units']."
+        )
     if factors is None:
         raise InputError(
             f"{argument}={text!r} cannot be put in the coordinates' units, {target!r}. "

@@ -58,6 +58,8 @@ class Features:
     @classmethod
     def of(cls, ds: xr.Dataset, names: list[Hashable], argument: str = "features") -> "Features":
         found = {name: column(ds, name, argument) for name in names}
+        # Estimators take no durations, such as a forecast's lead.
+        found |= {n: v / np.timedelta64(1, "D") for n, v in found.items() if v.dtype.kind == "m"}
         categories = {
             name: variable.dtype
             for name, variable in found.items()

@@ -129,7 +129,8 @@ class Target:
         if (unknown := known[position] != found).any():
             raise InputError(
                 f"It predicted {examples(found[unknown])}, but the classes of {self.name!r} are "
-                f"{examples(self.labels, 8)}. To predict numbers, make the target a plain float."
+                f"{examples(self.labels, 8)}. To predict numbers, make the target a plain float, "
+                "without attrs['flag_values']."
             )
         codes[given] = position
         return codes

@@ -13,7 +13,7 @@ import xarray as xr
 from xassess.coords.labels import as_label, require_one_spelling
 from xassess.engine.anomalies import Climate
 from xassess.engine.terciles import OwnQuantiles
-from xassess.engine.thresholds import in_precision_of
+from xassess.engine.thresholds import AS_ONE_EVENT, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown
 from xassess.fields import Array, Derived, Field, stack
 from xassess.pairing.conversion import in_units_of
@@ -124,6 +124,10 @@ def has_shares(side: Side, obs: Side) -> bool:
     return is_labelled and side.holds_numbers
 
 
+def against_edges(side: Side, edges: Field) -> Field:
+    return against_cut(side, edges.take(EDGE, xr.Variable((), 0)))
+
+
 def _flags(sides: Sequence[Side]) -> dict[Any, Any]:
     """What each flag value means to the first side that has it."""
     return {value: name for side in reversed(sides) for value, name in side.flags.items()}
@@ -216,8 +220,9 @@ class ClassSet:
         if others and not are_numbers and not all(isinstance(label, str) for label in labels):
             raise InputError(
                 f"The classes mix text and numbers ({examples(sorted(labels, key=str), 8)}). Give "
-                "both sides one kind of label, with .astype or with CF flag_values and "
-                "flag_meanings."
+                "both sides one kind of label: by pd.to_numeric for numbers that are text, else by "
+                "CF flag_values and flag_meanings. If the prediction is the probability of one "
+                f"class, pass {AS_ONE_EVENT}."
             )
         is_stated = not others and any(
             side.flags or getattr(side.dtype, "ordered", False) for side in sides
@@ -236,7 +241,7 @@ class ClassSet:
         if len(self.labels) != 2:
             raise InputError(
                 "This score is of one event: choose a class with .event('==', label). If the "
-                "prediction is the probability of one class, pass obs=(obs == label) instead."
+                f"prediction is the probability of one class, pass {AS_ONE_EVENT}."
             )
 
     def number_of(self, label: Any, sides: Sequence[Side]) -> int:
@@ -260,7 +265,7 @@ class ClassSet:
         if self.rule.quantiles is not None and "flag_values" in side.attrs:  # numbered already
             return side.field
         if (edges := self.edges_of(side)) is not None:
-            return Derived(number_bins, (side.field, edges), (EDGE,))
+            return Derived(number_bins, (against_edges(side, edges), edges), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}
         flags = side.flags or _flags(sides)
         if side.holds_numbers and (

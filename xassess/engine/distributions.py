@@ -8,10 +8,10 @@ from operator import itemgetter
 import numpy as np
 import xarray as xr
 
-from xassess.coords.axes import MEMBER_NAMES
+from xassess.coords.axes import MEMBER_NAMES, is_member
 from xassess.coords.directions import mean_direction
 from xassess.coords.labels import as_label
-from xassess.engine.classes import EDGE, LABEL
+from xassess.engine.classes import EDGE, LABEL, against_edges
 from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
@@ -57,8 +57,9 @@ class Distribution:
 
     def _require_ensemble(self, what: str) -> None:
         if self.plan.member is None:
+            dim = next(filter(is_member, self.side.sizes), "member")
             raise InputError(
-                f"{what} needs an ensemble: name the dim of its members with .ensemble('member')."
+                f"{what} needs an ensemble: name the dim of its members with .ensemble({dim!r})."
             )
 
     def crps(self, fair: bool) -> Field:
@@ -117,7 +118,8 @@ class Distribution:
             fields = self.event.level(self.side), self.event.cut(self.side)
             return self._of_members(partial(cases.event_counts, self.event.below), *fields)
         if (edges := plan.class_set.edges_of(self.side)) is not None:
-            return Derived(cases.counts_between, (self.side.field, edges), (plan.member, EDGE))
+            values = against_edges(self.side, edges)
+            return Derived(cases.counts_between, (values, edges), (plan.member, EDGE))
         numbers, n = plan.class_set.numbers(self.side, self.sides), len(plan.class_set.labels)
         return self._of_members(partial(cases.class_counts, n), _ANY_CASE, numbers)
 
@@ -167,12 +169,12 @@ class Distribution:
             raise InputError(
                 f"After .event, {side.label} could be probabilities or values to compare with the "
                 "threshold. For probabilities, make the observations the event, as in obs=(obs > "
-                "10).where(obs.notnull())."
+                "10).where(obs.notnull()).drop_attrs()."
             )
         if not side.holds_numbers or side.attrs.get("units") in ("%", "percent"):
             raise InputError(
                 f"{side.label} must be probabilities from 0 to 1. If it is in percent, divide it "
-                "by 100."
+                "by 100 and set its attrs['units'] to '1'."
             )
         return Derived(partial(cases.require_probabilities, side.label), (side.field,))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.directions import within_turn
 from xassess.coords.labels import as_label, require_one_spelling, without_padding
 from xassess.errors import InputError, some
 from xassess.fields import Array, Derived, Field, Stored, blank, is_present
@@ -27,6 +28,8 @@ _SPELLINGS: dict[str, tuple[Any, ...]] = {
     "==": ("=", "eq", operator.eq, np.equal),
     "!=": ("≠", "ne", operator.ne, np.not_equal),
 }
+#: Advice that keeps the gaps, and drops flags that no longer describe the values.
+AS_ONE_EVENT = "obs=(obs == label).where(obs.notnull()).drop_attrs(), for a label that obs holds"
 _HALF = Stored(np.array(0.5, np.float32), ())
 
 
@@ -40,11 +43,18 @@ def _cut(dtype: Any, is_strict: bool, thresholds: Array) -> Array:
     return np.nextafter(own, own.dtype.type(np.inf)) if is_strict else own
 
 
+def against_cut(side: Side, cut: Field) -> Field:
+    """The side's values to hold against a cut. Of directions, -10 and 350 are on one side of it."""
+    if side.period is None:
+        return side.field
+    return Derived(partial(within_turn, side.period), (side.field, cut))
+
+
 def _require_codes(label: str, values: Array) -> Array:
     if (values % 1 > 0).any():
         raise InputError(
             f"{label} holds fractions, which are no classes. If they are the probabilities of one "
-            "class, leave out .event and pass obs=(obs == label)."
+            f"class, leave out .event and pass {AS_ONE_EVENT}."
         )
     return values
 
@@ -122,7 +132,7 @@ class Event:
             )
         if self._is_yes_or_no(side) and (self.below or side.dtype.kind != "b"):
             return Derived(partial(_zero_or_one, side.label, self.below), (side.field,))
-        return side.field
+        return side.field if self.threshold is None else against_cut(side, self.threshold.field)
 
     def cut(self, side: Side) -> Field:
         if self.threshold is None or self._is_yes_or_no(side) or self.op in ("==", "!="):
@@ -180,7 +190,8 @@ def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
         )
     meanings = {name: value for value, name in pair.obs.flags.items()}
     threshold = meanings.get(threshold, threshold) if isinstance(threshold, str) else threshold
-    is_label = isinstance(threshold, str) and not pair.obs.holds_numbers
+    are_numbers = pair.obs.holds_numbers and pair.pred.holds_numbers
+    is_label = isinstance(threshold, str) and not are_numbers
     if is_label or (
         not isinstance(threshold, str | xr.DataArray | xr.Dataset)
         and not hasattr(threshold, "iloc")

@@ -62,7 +62,7 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
 
 def _reduced(func: np.ufunc, block: Any, axis: Any, keepdims: bool) -> Any:
     """Dask reads the signature, which a ufunc's method has only in recent NumPy."""
-    return func.reduce(block, axis=axis, keepdims=keepdims)
+    return func.reduce(block, axis=axis, keepdims=keepdims, dtype=np.float64, initial=np.nan)
 
 
 def _extreme(func: np.ufunc, values: Any) -> Any:
@@ -72,7 +72,7 @@ def _extreme(func: np.ufunc, values: Any) -> Any:
     import dask.array as da
 
     reduce = partial(_reduced, func)
-    return da.reduction(values, reduce, reduce, dtype=values.dtype).astype(np.float64)
+    return da.reduction(values, reduce, reduce, dtype=np.float64)
 
 
 def _are_zero_or_one(values: Any) -> Any:

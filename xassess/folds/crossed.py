@@ -36,7 +36,9 @@ class Crossed(Splitter):
     def _divide(self, source: Source) -> Division:
         (of_a, a, said_a), (of_b, b, said_b) = divide(self.a, source), divide(self.b, source)
         if a.draws is not None or b.draws is not None:
-            raise InputError("OutOfBag cannot be crossed. Use KFold or Groups with repeats=.")
+            raise InputError(
+                "OutOfBag cannot be crossed. Use KFold or Groups with repeats= and n_folds=."
+            )
         repeats = max(len(a.labels), len(b.labels))
         if {len(a.labels), len(b.labels)} - {1, repeats}:
             raise InputError("Give both crossed splitters the same repeats=, or only one of them.")

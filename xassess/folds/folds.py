@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from xassess.coords.axes import Labelled
 from xassess.coords.inputs import as_labelled
+from xassess.coords.times import as_valid_time
 from xassess.folds import stored
 from xassess.folds.distances import distances
 from xassess.folds.matching import locate, locate_rows
@@ -19,6 +20,7 @@ from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
 from xassess.folds.subsets import subset
+from xassess.pairing.pair import Pair
 
 if TYPE_CHECKING:
     from xassess.folds.splitter import Splitter
@@ -204,6 +206,18 @@ def rows_of(folds: Folds, obj: Labelled) -> tuple[dict[Hashable, int], RowSplits
     """The dims of `obj` that the folds split, and the splits of its samples in C order."""
     found = locate(folds._samples, obj)
     return dict(found.sizes), RowSplits(folds._partition, found.values.ravel())
+
+
+def labels_for(folds: Folds, pair: Pair) -> xr.DataArray:
+    """The fold of each of a pair's values. Folds of a forecast's observations go by valid time."""
+    obs = pair.given.obs
+    time = obs.time if obs.time in obs.sizes else obs.times.start_dim
+    index: Any = folds._samples.frame.indexes.get(time)
+    observed = obs.index(time)
+    is_observed = index is not None and observed is not None and index.equals(observed)
+    if pair.times.is_forecast and is_observed and not index.equals(pair.index_of_starts):
+        return as_valid_time(folds.labels.reset_coords(drop=True), time)
+    return folds.labels_like(pair.placeholder())
 
 
 def columns_of(folds: Folds) -> set[Hashable]:

@@ -17,7 +17,7 @@ from xassess.folds.samples import Samples
 from xassess.folds.source import Dims, Source, column, variable_behind
 from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
-from xassess.folds.temporal import TimeBlocks
+from xassess.folds.temporal import TimeBlocks, also_by_valid_time, starts_among
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,8 @@ class Groups(BlockSplitter, _By):
     assign, seed, repeats
         As in `TimeBlocks`.
 
-    Samples without a label are neither tested nor trained on.
+    Samples without a label are neither tested nor trained on. Groups of a forecast's starts are
+    never trained on if valid at a time that is tested.
     """
 
     n_folds: int | None = None
@@ -67,7 +68,8 @@ class Groups(BlockSplitter, _By):
             np.int64
         )
         blocks = Blocks(group, weights, "group(s)", "Use fewer folds, or a finer by=.")
-        return self._partition(samples, known, blocks, None)
+        withhold = also_by_valid_time(source, samples, starts_among(source, samples))
+        return self._partition(samples, known, blocks, withhold)
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,6 +99,8 @@ class LeaveOneOut(Splitter):
             samples = Samples.along(source, source.dims_to_split(self.dim))
             if (n := np.count_nonzero(samples.valid)) < 2:
                 raise InputError("LeaveOneOut needs at least 2 valid samples. Check dim=.")
+            if (starts := starts_among(source, samples)) is not None:
+                return TimeBlocks(None, dim=starts)._divide(source)
             labels = np.where(samples.valid, np.cumsum(samples.valid) - 1, -1).astype(np.int32)
             return samples, Partition.build(int(n), labels[None]), f"{n:,} samples"
         dims = None if self.dim is None else source.dims_to_split(self.dim)

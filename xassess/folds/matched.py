@@ -174,7 +174,7 @@ class NNDM(Splitter):
         if not 2 <= len(sites) <= _MOST_PLACES:
             raise InputError(
                 f"NNDM fits once for each place and takes 2 to {_MOST_PLACES:,}, not "
-                f"{len(sites):,}. Use KNNDM for more."
+                f"{len(sites):,}. {'Use KNNDM for more.' if len(sites) > 1 else 'Check x and y.'}"
             )
         target = np.sort(sites.nearest(targets_of(self.area, places))[0])
         return leave_places_out(places, _radii(sites, target))

@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+from xassess.coords.areas import map_scale
 from xassess.coords.axes import variables_of
 from xassess.coords.places import MAX_LATITUDE, for_distances
 from xassess.coords.units import conversion, length_in
@@ -109,7 +110,8 @@ class Places:
                 "Set their attrs['units'] (such as 'm', or 'degrees_east' and 'degrees_north'), "
                 f"or give {argument}= as a number in their units."
             )
-        return length_in(length, self.units or "m", argument)
+        on_ground = length_in(length, self.units or "m", argument)
+        return on_ground * map_scale(self.horizontal, self.x, self.y)
 
     def describe(self, length: float | str) -> str:
         if not isinstance(length, str):

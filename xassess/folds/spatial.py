@@ -127,7 +127,8 @@ class Clusters(Splitter):
         check_length(self.buffer, "buffer", may_be_zero=True)
         if self.n_folds > _MOST_CLUSTERS:
             raise InputError(
-                f"n_folds={self.n_folds} is more than {_MOST_CLUSTERS:,}. Use SpaceBlocks(None)."
+                f"n_folds={self.n_folds} is more than {_MOST_CLUSTERS:,}. For so many folds, use "
+                "SpaceBlocks(None) with a small size=."
             )
 
     def _divide(self, source: Source) -> Division:

@@ -82,23 +82,8 @@ class TimeBlocks(BlockSplitter):
         weights = np.bincount(block_of_step, per_step).astype(np.int64)
         blocks = Blocks(block_of_step[line.step], weights, kind, advice)
         withhold = line.neighbours(self.buffer, "buffer") if self.buffer else None
-        if (valid_time := _valid_time(source.obj, name)) is not None:
-            withhold = self._by_valid_time(valid_time, samples, withhold)
+        withhold = also_by_valid_time(source, samples, name, self.buffer, withhold)
         return self._partition(samples, line.known, blocks, withhold)
-
-    def _by_valid_time(
-        self, valid_time: xr.Variable, samples: Samples, by_start: Withhold | None
-    ) -> Withhold:
-        """Also withhold the start dates whose forecasts verify on or near a tested time."""
-        line = _valid_line(valid_time, samples)
-        leads = len(line.known) // len(samples)
-        near = line.neighbours(_as_duration(self.buffer), "buffer")
-
-        def withhold(test: Numbers) -> Numbers:
-            starts = near((test[:, None] * leads + np.arange(leads)).ravel()) // leads
-            return np.r_[starts, by_start(test)] if by_start else starts
-
-        return withhold
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,7 +133,7 @@ class Forward(Splitter):
         starts = [np.argmax(fold_of_step == fold) for fold in range(self.n_folds)]
         ends = np.searchsorted(line.reach(self.gap or 0, "gap"), starts)
         begins = np.searchsorted(line.reach(self.window or len(per_step), "window"), ends)
-        valid_time = _valid_time(source.obj, line.name)
+        valid_time = _valid_time(source.obj, line.name, self.gap)
         verified = None if valid_time is None else self._verified(valid_time, samples)
 
         def train(fold: int) -> NDArray[np.bool_]:
@@ -168,7 +153,7 @@ class Forward(Splitter):
         if (n := int(filled.sum())) <= self.n_folds:
             raise TooFew(
                 f"{self.n_folds} folds need {self.n_folds + 1} steps or blocks with values, but "
-                f"{line.name!r} has {n}. Use fewer folds or a shorter block=.",
+                f"{line.name!r} has {n}. Use fewer folds{' or a shorter block=' * by_block}.",
                 max(n - 1, 0),
             )
         if not by_block:
@@ -205,6 +190,34 @@ def _stretches(per_step: NDArray[np.int64], n: int) -> Numbers:
     # A step without values joins the stretch before it.
     latest = np.maximum(np.cumsum(per_step > 0) - 1, 0)
     return stretches(per_step[per_step > 0], n)[latest]
+
+
+def also_by_valid_time(
+    source: Source,
+    samples: Samples,
+    split: Hashable,
+    buffer: Span | None = None,
+    by_start: Withhold | None = None,
+) -> Withhold | None:
+    """Where starts are `split`, also withhold those that verify on or near a tested time."""
+    if (valid_time := _valid_time(source.obj, split, buffer)) is None:
+        return by_start
+    line = _valid_line(valid_time, samples)
+    leads = len(line.known) // len(samples)
+    near = line.neighbours(_as_duration(buffer), "buffer")
+
+    def withhold(test: Numbers) -> Numbers:
+        starts = near((test[:, None] * leads + np.arange(leads)).ravel()) // leads
+        return np.r_[starts, by_start(test)] if by_start else starts
+
+    return withhold
+
+
+def starts_among(source: Source, samples: Samples) -> Hashable:
+    """The start dates of a forecast, if they are what the samples are."""
+    times = _forecast_times(source.obj)
+    is_split = times.is_forecast and list(samples.sizes) == [times.start_dim]
+    return times.start if is_split else None
 
 
 def _valid_line(valid_time: xr.Variable, samples: Samples) -> Timeline:
@@ -260,15 +273,17 @@ def _time_to_split(obj: Labelled, dim: Hashable | None) -> Hashable:
     )
 
 
-def _valid_time(obj: Labelled, split: Hashable) -> xr.Variable | None:
+def _valid_time(obj: Labelled, split: Hashable, buffer: Span | None) -> xr.Variable | None:
     """When the forecasts from each start hold, if it is start dates that are split."""
     times = _forecast_times(obj)
-    if split != times.start or (times.lead is None and not times.is_forecast):
+    if split is None or split != times.start or (times.lead is None and not times.is_forecast):
         return None
     leads = variables_of(obj).get(times.lead)
     has_dates = calendars.holds_dates(variables_of(obj)[split])
     has_units = leads is not None and lead_lengths(times.lead, leads) is not None
     if times.valid is None and has_dates and not has_units:
+        if buffer:  # which the user has chosen to cover the leads
+            return None
         raise InputError(
             f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid "
             "at a tested time. Say what it counts, as in "

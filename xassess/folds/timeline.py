@@ -35,7 +35,7 @@ class Timeline:
         if not self.dated and times.dtype.kind not in "fium":
             raise InputError(
                 f"{name!r} holds neither dates nor numbers but values like {times[0]!r}. Convert "
-                "them, for example with pandas.to_datetime, or name another time with dim=."
+                "them with pd.to_datetime(labels, format=...), or name another time with dim=."
             )
         sortable = calendars.to_ticks(times) if times.dtype == object else times
         # `step` is the step of each known value.

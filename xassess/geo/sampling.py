@@ -229,8 +229,9 @@ def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Hori
         return found
     have = "lon and lat" if grids[0] and grids[0].geographic else "x and y"
     raise InputError(
-        f"The grid is on {have}, which the points lack. Name their coordinates so, or state the "
-        "CRS of the side on x and y, as in .assign_attrs(crs='EPSG:32632')."
+        f"The grid is on {have}, which the points lack. State the CRS of the side on x and y, as "
+        "in .assign_attrs(crs='EPSG:32632'), or pass the Dataset that has its grid mapping. If "
+        "the points are in the grid's system already, name their coordinates so."
     )
 
 
@@ -247,7 +248,8 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
         is_place = c.ndim or name in (points.x.name, points.y.name, *grid_mapping_names(at))
         is_axis = role_of(name, c.variable) or level_kind(name, c.variable)
         is_free = name not in coords and name not in raster.dims and not is_axis
-        if set(c.dims) <= set(points.dims) and (is_place or is_free):
+        is_taken = name in coords and name in raster.dims
+        if set(c.dims) <= set(points.dims) and (is_place or is_free) and not is_taken:
             coords[name] = c.variable
     return coords
 

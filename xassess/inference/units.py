@@ -17,6 +17,7 @@ from xassess.engine.reduction import Reduction, find_dims
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Stored
 from xassess.folds import Folds, SpaceBlocks
+from xassess.folds.folds import labels_for
 from xassess.inference.runs import Runs, cut_runs, shared_runs
 from xassess.inference.series import Series, as_rows, doubtful_dim, find_series, in_order
 from xassess.inference.settings import MOST_RUNS, Bootstrap, block_length
@@ -52,7 +53,7 @@ def _numbered(labels: xr.Variable) -> Series:
 
 
 def _labels(pair: Pair, given: Any, dims: set[Hashable], argument: str) -> xr.Variable:
-    given = given.labels_like(pair.placeholder()) if isinstance(given, Folds) else given
+    given = labels_for(given, pair) if isinstance(given, Folds) else given
     field = by_labels(pair, given).codes.field
     assert isinstance(field, Stored)
     labels = xr.Variable(field.axes, field.data)

@@ -14,8 +14,8 @@ from xassess.coords.calendars import holds_dates
 from xassess.coords.labels import combined_codes, require_distinct
 from xassess.coords.matching import Coordinate, are_in_same_terms, match_coordinates, nearest_dates
 from xassess.coords.periods import TimeAxis
-from xassess.coords.tables import Pairs, Rows, shared_keys
-from xassess.errors import InputError, examples, some
+from xassess.coords.tables import Pairs, Rows, repeated_rows, shared_keys
+from xassess.errors import InputError, some
 from xassess.fields import Array
 from xassess.pairing import places
 from xassess.pairing.dates import DateRule, match_axes
@@ -126,12 +126,9 @@ def _match_rows(
 ) -> Array:
     """Match rows by columns whose labels may each repeat, such as station and date."""
     if not rows[0].are_distinct([ours for ours, _ in keys]):
-        named = [str(ours) for ours, _ in keys]
-        raise InputError(
-            f"{source.label} has several rows with the same {examples(named, 8)}. Keep one of "
-            f"each with .drop_duplicates({named}), or if they are of several series, give both "
-            "tables a column 'station' of their ids."
-        )
+        # An index has taken the name of the other side's dim, which its user has never seen.
+        names = [theirs if ours == rows[0].dim else ours for ours, theirs in keys]
+        raise repeated_rows(source.label, names)
     nearest = None
     if rule.tolerance is not None:
         nearest = next((pair for pair in keys if pair[1] == rows[1].times.get("time")), None)

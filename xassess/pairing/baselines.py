@@ -8,14 +8,20 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.labels import match_labels
-from xassess.coords.times import says_valid
+from xassess.coords.leads import PERIOD
+from xassess.coords.times import as_valid_time, says_valid
 from xassess.errors import InputError, examples
 from xassess.pairing.conversion import in_units_of
+from xassess.pairing.dates import DateRule
+from xassess.pairing.forecasts import as_declared, with_valid_times
 from xassess.pairing.models import pair_with_baseline
 from xassess.pairing.operands import as_side, conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair
+from xassess.pairing.pairer import start_pair
+from xassess.pairing.places import interpolated
 from xassess.pairing.side import Side
+from xassess.pairing.valid_times import at_valid_times
 
 
 def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
@@ -60,6 +66,33 @@ def _options_for(pair: Pair, side: Side) -> Options | None:
     return options
 
 
+def _is_series(side: Side) -> bool:
+    return not side.times.is_forecast and side.times.valid in side.sizes
+
+
+def _series_for_forecast(pair: Pair, side: Side) -> Side:
+    """A baseline on plain time, for a forecast whose periods count from each start."""
+    options = _options_for(pair, side)
+    assert options is not None
+    lead = side.times.lead_dim
+    if lead is not None and PERIOD not in side.frame[lead].attrs:
+        # It has the leads that the forecast came with, so it is combined as the forecast is.
+        sides = *pair.given.preds.values(), pair.given.obs
+        forecast = next((given for given in sides if not given.times.is_plain), sides[0])
+        forecast = with_valid_times(as_declared(forecast, pair.options, is_prediction=True))
+        side = side.with_frame(as_valid_time(side.frame, side.time))
+        read, positions = at_valid_times(side, forecast, DateRule())
+        times, labels = forecast.times, forecast.frame.variables
+        names = {*positions.dims, times.start, times.lead, times.valid} & labels.keys()
+        side = read.without(names).with_coords({name: labels[name] for name in names})
+        return start_pair(side, pair.given.obs, replace(options, pred_shift=None)).pred
+    if options.pred_shift is not None:
+        side = side.with_frame(side.axis("pred_shift").shifted(options.pred_shift, "pred_shift"))
+    if options.interp is not None:
+        side = interpolated(side, pair.given.obs, options)[0]
+    return side
+
+
 def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair, Side]:
     """The pair, without the baseline if that is one of its models, and the baseline."""
     labels = pair.pred.index(MODEL)
@@ -85,7 +118,9 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
         given = Side.of(source[given], "baseline", source)
     side = as_side(pair, given, "baseline").as_numbers()
     side = side.with_period_of(pair.obs)
-    if (options := _options_for(pair, side)) is not None:
+    if pair.resampled and pair.times.is_forecast and _is_series(side):
+        side = _series_for_forecast(pair, side)
+    elif (options := _options_for(pair, side)) is not None:
         pair, side = pair_with_baseline(pair, side, options)
     levels = side.index("quantile"), pair.pred.index("quantile")
     if (

@@ -6,7 +6,13 @@ from functools import partial
 import numpy as np
 
 from xassess.coords.calendars import DAY, month_numbers, month_starts
-from xassess.coords.units import conversion, is_difference, months_in_rate, needs_molar_mass
+from xassess.coords.units import (
+    are_one_salinity,
+    conversion,
+    is_difference,
+    months_in_rate,
+    needs_molar_mass,
+)
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Stored
 from xassess.pairing.side import Side
@@ -36,7 +42,7 @@ def _calendar_lengths(side: Side, have: int, want: int) -> Stored | None:
 def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | None]:
     """The side as `units=` would have it, and a note if that changed anything."""
     have, want = side.units, obs.units
-    if have is None or want is None or have == want:
+    if have is None or want is None or have == want or are_one_salinity(side.attrs, obs.attrs):
         return side, None
     factors = conversion(have, want)
     if factors is not None and (is_difference(side.attrs) or is_difference(obs.attrs)):

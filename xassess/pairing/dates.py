@@ -48,15 +48,18 @@ def require_comparable_days(source: TimeAxis, target: TimeAxis, step: Step | Non
         )
 
 
-def _shifts(axis: TimeAxis) -> str | None:
+def shifts(role: str, step: Step) -> str:
     """The two shifts that say whether a side's stamps start or end their periods."""
-    role, step = axis.owner.split()[0], axis.step or Step(ticks=DAY)
-    if role not in ("pred", "obs"):
-        return None
     back = f"{step.months}MS" if step.months else duration_name(step.ticks)
     return (
         f"{role}_shift='0h' if stamps start their period, or {role}_shift='-{back}' if they end it"
     )
+
+
+def _shifts(axis: TimeAxis) -> str | None:
+    """Only the two sides have such an option."""
+    role = axis.owner.split()[0]
+    return shifts(role, axis.step or Step(ticks=DAY)) if role in ("pred", "obs") else None
 
 
 def require_known_months(axis: TimeAxis) -> None:
@@ -106,6 +109,9 @@ def settling_advice(*sides: tuple[Side, TimeAxis], by_last: bool = False) -> str
     gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in axes]
     sparser = [side for side, gap in zip(sides, gaps, strict=True) if gap >= 0.9 * max(gaps)]
     tolerance = f"tolerance={duration_name(min(*gaps, 366 * DAY) / 2)!r}"
+    if sides[0][0].role not in ("pred", "obs", "baseline", "the"):
+        period = period_name(axes[-1])
+        return f"Give it the data's dates, as .resample({axes[0].name}={period!r}).first() does"
     nearest = "to pair each reading with the nearest value of the other side"
     if any(axis.is_irregular for axis in axes):
         return f"Pass {tolerance} {nearest}"

@@ -14,6 +14,7 @@ from xassess.coords.labels import require_distinct
 from xassess.coords.matching import (
     Coordinate,
     match_coordinates,
+    match_dates,
 )
 from xassess.coords.periods import is_accumulated
 from xassess.coords.times import VALID, VALID_ATTRS, declared
@@ -96,13 +97,22 @@ def have_one_start(first: Side, second: Side) -> bool:
     return _are_one_label(*(_single_label(side, side.times.start) for side in (first, second)))
 
 
-def _is_analysis(side: Side) -> bool:
+def is_analysis(side: Side) -> bool:
     """Whether it is a plain series in a forecast's layout: on `time`, at a single lead of 0."""
     times = side.times
     if not times.is_forecast or times.lead_dim is not None or role_of(times.start_dim) != "time":
         return False
     lead = _single_label(side, times.lead)
     return lead is not None and not lead.variable.values.astype(bool).any()
+
+
+def _have_other_starts(first: Side, second: Side) -> bool:
+    """Whether no start is common to both, as of a forecast and the short runs of a reanalysis."""
+    ours, theirs = (side.index(side.times.start_dim) for side in (first, second))
+    are_dates = first.has_dates(first.times.start_dim) and second.has_dates(second.times.start_dim)
+    if ours is None or theirs is None or not are_dates:
+        return False
+    return bool((match_dates(ours.values, theirs.values) < 0).all())
 
 
 def _two_forecasts(pred: Side, obs: Side) -> tuple[Side, Side]:
@@ -113,6 +123,14 @@ def _two_forecasts(pred: Side, obs: Side) -> tuple[Side, Side]:
         is_alike = have_one_lead(pred, obs) and len(have_starts) == 1
         return pred, obs if is_alike else as_series(obs)
     if theirs.start_dim is None and not have_one_start(pred, obs):
+        return pred, as_series(obs)
+    if _have_other_starts(pred, obs) and has_distinct_valid_times(obs):
+        if is_accumulated(obs.attrs):
+            raise InputError(
+                f"{obs.label} holds GRIB totals from other starts than {pred.label}. Put them on "
+                "their valid times: cfgrib does with time_dims=['valid_time'], and each must then "
+                "be the total of its own step, as ERA5's are."
+            )
         return pred, as_series(obs)
     if theirs.start_dim is not None and ours.start_dim is None and ours.start is not None:
         pred = pred.expanded(ours.start)
@@ -136,8 +154,9 @@ def _require_lead(pred: Side, obs: Side) -> None:
     if is_on_starts and obs.times.valid is not None and obs.has_time:
         raise InputError(
             f"{pred.label} is on start dates ({times.start!r}) and {obs.label} on time, but there "
-            "is no lead to tell when each prediction is valid. Name it with lead=, even a scalar "
-            f"one, or if they are valid times, use .rename({times.start}='valid_time')."
+            "is no lead to tell when each prediction is valid. Name its coordinate with lead=, or "
+            "add one, as in .assign_coords(lead=pd.Timedelta('2D')); if they are valid times, use "
+            f".rename({times.start}='valid_time')."
         )
 
 
@@ -152,10 +171,12 @@ def in_common_layout(pred: Side, obs: Side, options: Options) -> tuple[Side, Sid
     if obs.times.lead_dim is None:
         # Resampling an analysis drops its valid times, and leaves values that are no instants.
         may_be_periods = is_accumulated(pred.attrs) or pred.times.valid is options.init is None
-        pred = as_series(pred) if may_be_periods and _is_analysis(pred) else pred
-        obs = as_series(obs) if _is_analysis(obs) else obs
+        pred = as_series(pred) if may_be_periods and is_analysis(pred) else pred
+        obs = as_series(obs) if is_analysis(obs) else obs
     pred, obs = (side.with_frame(side.times.marked(side.frame)) for side in (pred, obs))
     ours, theirs = pred.times, obs.times
+    if ours.valid in pred.sizes and ours.start in pred.sizes and ours.start == theirs.valid:
+        return pred.rename({ours.start: "init"}), obs  # or it would meet the observations' time
     if ours.is_forecast and theirs.is_forecast:
         return _two_forecasts(pred, obs)
     if theirs.is_forecast and pred.has_time and ours.lead_dim is None:

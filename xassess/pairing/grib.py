@@ -8,11 +8,13 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, Step, from_ticks, holds_dates, to_ticks
 from xassess.coords.leads import lead_unit
-from xassess.coords.periods import is_accumulated
+from xassess.coords.periods import is_accumulated, is_of_grib_periods
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Stored, as_array
+from xassess.pairing.dates import shifts
 from xassess.pairing.forecasts import with_valid_times
 from xassess.pairing.options import Options
+from xassess.pairing.resampling import step_of
 from xassess.pairing.side import Side
 
 
@@ -39,6 +41,31 @@ def with_totals_per_step(side: Side, other: Side, options: Options) -> Side:
                 "each covers only the step before it."
             )
         return side
+    side = _with_bounds_of_steps(side, other, from_start=options.accumulated == "start")
+    attrs = {key: value for key, value in side.attrs.items() if key != "GRIB_stepType"}
+    return replace(side, attrs=attrs | {"cell_methods": "time: sum"})
+
+
+def with_periods_of_steps(side: Side, other: Side, options: Options) -> Side:
+    """A forecast of GRIB's means or extremes, with each as that of the step up to its lead."""
+    is_alike = other.times.is_forecast and is_of_grib_periods(other.attrs) and options.time is None
+    if not is_of_grib_periods(side.attrs) or is_alike or options.shift_of(side.role) is not None:
+        return side
+    side = with_valid_times(side)
+    if side.times.axis is None or other.times.axis is None or _month_steps(side) is not None:
+        return side
+    step = step_of(side if side.sizes.get(side.times.lead_dim, 1) > 1 else other)
+    if step is not None and step.length >= DAY:
+        raise InputError(
+            f"{side.label} holds GRIB means or extremes along a lead. GRIB stamps the end of a "
+            f"period, but resample stamps its start and keeps the attribute. Pass "
+            f"{shifts(side.role, step)}."
+        )
+    return side if options.time is None else _with_bounds_of_steps(side, other, from_start=False)
+
+
+def _with_bounds_of_steps(side: Side, other: Side, *, from_start: bool) -> Side:
+    """With each value for the period since the lead before it. Totals may run `from_start`."""
     side = with_valid_times(side)
     axis, times, lead = side.axis("accumulated"), side.times, side.times.lead_dim
     if times.start_dates is None or not holds_dates(times.start_dates):
@@ -54,45 +81,45 @@ def with_totals_per_step(side: Side, other: Side, options: Options) -> Side:
             raise InputError(f"{side.label} has only a lead of 0, which holds no total.")
         side, ends = side.take(lead, order), ends[:, order]
     n = ends.shape[1]
-    if options.accumulated == "start":
+    if from_start:
         first = starts
     elif n > 1:
         first = np.maximum(2 * ends[:, :1] - ends[:, 1:2], starts)
     else:  # a single lead does not tell its step, so it is the other side's
         first = ends - (other.axis("accumulated").step or Step(ticks=DAY)).length
-    if options.accumulated == "start" and n > 1:
+    if from_start and n > 1:
         earlier = side.field.take(lead, xr.Variable((lead,), np.maximum(np.arange(n) - 1, 0)))
         is_first = Stored(np.arange(n) == 0, (lead,))
         side = replace(side, field=Derived(_less_earlier, (side.field, earlier, is_first)))
     axis = side.axis("accumulated")
     bounds = np.stack([np.c_[first, ends[:, :-1]], ends], -1).reshape(*axis.stamps.shape, 2)
-    attrs = {key: value for key, value in side.attrs.items() if key != "GRIB_stepType"}
-    return replace(
-        side,
-        frame=axis.with_ticks(axis.ticks, bounds, axis.dates),
-        attrs=attrs | {"cell_methods": "time: sum"},
-    )
+    return side.with_frame(axis.with_ticks(axis.ticks, bounds, axis.dates))
 
 
 def _month_steps(side: Side) -> Array | None:
     """For seasonal GRIB, whose leads run to the first of a month: which starts and leads do."""
     times = side.times
-    if times.lead_dim is None or times.start_dim is None or (axis := times.axis) is None:
+    if times.start_dim is None or (axis := times.axis) is None or times.leads is None:
         return None
-    leads = side.frame.variables.get(times.lead_dim)
-    unit = None if leads is None else lead_unit(times.lead_dim, leads)
-    is_duration = leads is not None and (leads.dtype.kind == "m" or (unit and not unit.months))
+    unit = lead_unit(times.lead, times.leads)
+    is_duration = times.leads.dtype.kind == "m" or (unit and not unit.months)
     if not is_duration or axis.bounds is not None or not side.has_dates(times.start):
         return None
-    ahead = axis.ticks - to_ticks(side.frame[times.start].values)[:, None]
+    starts = to_ticks(side.frame[times.start].values).reshape(-1, 1)
+    ticks = axis.ticks.reshape(len(starts), -1)
+    months = (ticks[0] - starts[0]) / Step(months=1).length
+    if (np.abs(months - np.rint(months)) > 0.12).any():
+        return None
+    is_grib = any(str(key).startswith("GRIB_") for key in side.attrs)
     on_first = axis.ticks == calendars.month_starts(calendars.month_numbers(axis.dates), axis.dates)
-    if (ahead[0] >= 28 * DAY).sum() < 2 or not (on_first.any(0).all() and on_first.any(1).all()):
+    on_first = on_first.reshape(ticks.shape)
+    if (on_first.any(0) & (months > 0.5)).sum() < (1 if is_grib else 2):
         return None
     # Months differ in length, so a lead that suits one start is empty for another.
     for lead in np.flatnonzero(~on_first.all(0)):
-        start = int(on_first[:, lead].argmin())
-        field = side.select(times.lead_dim, int(lead)).select(times.start_dim, start).field
-        if not np.isnan(as_array(field)).all():
+        empty = side.select(times.start_dim, int(on_first[:, lead].argmin()))
+        empty = empty if times.lead_dim is None else empty.select(times.lead_dim, int(lead))
+        if not np.isnan(as_array(empty.field)).all():
             return None
     return on_first
 
@@ -109,6 +136,8 @@ def shifted(side: Side, options: Options) -> Side:
     side = side if by is None else side.with_frame(side.axis(argument).shifted(by, argument))
     if on_first is None:
         return side
+    if side.times.lead_dim is None:  # the starts that it does not suit are empty
+        return side.take(side.times.start_dim, np.flatnonzero(on_first))
     times, axis = side.times, side.axis(argument)
     first = calendars.month_numbers(side.frame[times.start].values)[:, None]
     ahead = calendars.month_numbers(axis.dates) - first

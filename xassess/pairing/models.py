@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.axes import get_variable, is_member
+from xassess.coords.directions import DEGREES_PER_TURN, one_turn
 from xassess.coords.times import as_valid_time
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
@@ -258,6 +259,10 @@ def _pair_all(
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
     by_model = _options_by_model(sides.preds, options)
     started = {label: start_pair(pred, obs, by_model[label]) for label, pred in sides.preds.items()}
+    if any(pair.obs.cube is not None for pair in started.values()):
+        for label in [label for label, pair in started.items() if pair.obs.cube is None]:
+            as_cubes = replace(by_model[label], as_cubes=True)
+            started[label] = start_pair(sides.preds[label], obs, as_cubes)
     pairs = dict(started)
     if baseline is not None:
         pairs[_BASELINE] = start_pair(baseline[0], obs, baseline[1])
@@ -281,6 +286,8 @@ def pair_models(sides: Sides, options: Options) -> Pair:
 
 def on_circle(pair: Pair, period: float | None) -> Pair:
     """The same pair of directions. It is made afresh, since pairing may have averaged them."""
+    if period == DEGREES_PER_TURN:
+        period = one_turn(pair.obs.attrs)
     obs = replace(pair.given.obs, period=period)
     preds = {label: replace(pred, period=None) for label, pred in pair.given.preds.items()}
     return pair_models(Sides(obs, preds), pair.options)

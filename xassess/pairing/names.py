@@ -12,12 +12,13 @@ from xassess.coords.axes import (
     role_of,
     with_coordinates,
 )
-from xassess.coords.calendars import holds_dates
+from xassess.coords.calendars import PARTS_OF_DATES, holds_dates
 from xassess.coords.levels import level_kind, single_levels
 from xassess.coords.matching import Coordinate, match_coordinates
 from xassess.coords.tables import Rows, is_id_name
 from xassess.coords.times import as_valid_time
 from xassess.errors import InputError, some
+from xassess.pairing.columns import key_dims
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 
@@ -74,8 +75,8 @@ def _horizontal_names(source: Side, target: Side) -> dict[Hashable, Hashable]:
 
 def common_names(source: Side, target: Side) -> dict[Hashable, Hashable]:
     """The target's names for those dims of the source that it knows by another."""
-    ours = [dim for dim in source.sizes if dim not in target.sizes]
-    theirs = [dim for dim in target.sizes if dim not in source.sizes]
+    ours = [dim for dim in source.sizes if dim not in (*target.sizes, *key_dims(source, target))]
+    theirs = [dim for dim in target.sizes if dim not in (*source.sizes, *key_dims(target, source))]
     if not ours or not theirs:
         return {}
     meanings = {dim: _meanings(source, dim) for dim in ours}
@@ -99,7 +100,7 @@ def _single_label_along(side: Side, other: Side, dim: Hashable) -> Hashable:
     if labels_its_source(dim) or dim == other.times.lead_dim:
         return None
     if dim in side.frame.variables:
-        return dim
+        return None if side.frame.variables[dim].ndim else dim
     if dim == other.time and side.time is not None and not side.has_time:
         return side.times.valid
     is_pressure = level_kind(dim, other.frame.variables.get(dim)) == "pressure"
@@ -117,13 +118,17 @@ def with_nested_dims(pred: Side, obs: Side) -> tuple[Side, Side]:
     """The sides, if the dims of one are among those of the other."""
 
     def only_in(side: Side, other: Side) -> list[Hashable]:
-        return [
-            dim for dim in side.sizes if dim not in other.sizes and (dim != MODEL or side is obs)
-        ]
+        known = [*other.sizes, *key_dims(side, other)]
+        return [dim for dim in side.sizes if dim not in known and (dim != MODEL or side is obs)]
 
     if only_in(pred, obs) and only_in(obs, pred):
         pred, obs = _without_lone_band(pred, obs), _without_lone_band(obs, pred)
     ours, theirs = only_in(pred, obs), only_in(obs, pred)
+    if theirs and (parts := [dim for dim in ours if dim in PARTS_OF_DATES]):
+        raise InputError(
+            f"{pred.label} is on {some(parts)}, as a climatology is. Pass it as baseline=, or put "
+            f"it on the dates with .sel({parts[0]}=obs.time.dt.{parts[0]})."
+        )
     if ours and theirs:
         raise InputError(
             f"Each side has a dim that the other lacks: {pred.label} has {some(ours)} and "

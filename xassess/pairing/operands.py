@@ -8,29 +8,27 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.axes import role_of
-from xassess.coords.calendars import PARTS_OF_DATES
-from xassess.coords.dates import in_zone, shared_zone
 from xassess.coords.inputs import as_labelled
-from xassess.coords.labels import match_labels
-from xassess.coords.matching import match_dates
-from xassess.coords.times import Times, as_start, as_valid_time, says_valid
+from xassess.coords.tables import id_names, is_id_name
+from xassess.coords.times import Times, as_start, as_valid_time
+from xassess.coords.zones import Clock
 from xassess.errors import InputError, did_you_mean, examples, some
 from xassess.fields import Derived, in_memory
-from xassess.pairing import forecasts, tables
+from xassess.pairing import tables
 from xassess.pairing.align import align
+from xassess.pairing.columns import at_column, column_called
 from xassess.pairing.names import common_names
+from xassess.pairing.operand_times import (
+    at_parts_of_dates,
+    on_times_of,
+    parts_of_dates,
+    shift_advice,
+)
 from xassess.pairing.pair import Pair
 from xassess.pairing.places import OtherGrid
 from xassess.pairing.side import Side
-from xassess.pairing.valid_times import at_valid_times
 
 GROUPER = "values to group"
-# These stand for values, and so hold at a valid time. Weights and labels only mark positions.
-_OF_VALUES = ("baseline", "climatology", "threshold", "edges", "pred")
-_SHIFTS = (
-    "obs_shift='0h' and pred_shift='0h' if stamps start their period, or '-1MS' for both if they "
-    "end a month"
-)
 
 
 def _from_source(pair: Pair, name: Hashable, role: str) -> Side | None:
@@ -57,6 +55,18 @@ def _from_source(pair: Pair, name: Hashable, role: str) -> Side | None:
     return None
 
 
+def _of_given_starts(pair: Pair, part: str, role: str) -> Side | None:
+    """The starts, or a part of them, of a forecast that came as a series along its valid time."""
+    pred = pair.given_pred
+    starts = pred.times.named(f"init.{part}" if part else "init")
+    if starts is None or pred.time not in starts.dims:
+        return None
+    labels = {pred.time: pred.frame.variables[pred.time]}
+    side = Side.of(xr.DataArray(starts, labels, name=part or "init"), role)
+    by = pair.options.pred_shift
+    return side if by is None else side.with_frame(side.axis(role).shifted(by, role))
+
+
 def _named(pair: Pair, name: Hashable, role: str) -> Side:
     """A coordinate, a part of its dates ("time.season"), or a variable of the Datasets."""
     frame, times = pair.frame, pair.times
@@ -66,11 +76,13 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     if base in ("init", times.undecided) or times.means_valid_time(base):
         times.require_decided(has_option=True)
     if role == GROUPER and not part and times.means_valid_time(base) and times.axis is not None:
-        values: xr.Variable | None = times.axis.calendar_dates(_SHIFTS)
+        values: xr.Variable | None = times.axis.calendar_dates(shift_advice(pair))
     else:
-        values = times.named(f"{base}.{part}" if dot else base, _SHIFTS)
+        values = times.named(f"{base}.{part}" if dot else base, shift_advice(pair))
     if values is None and not part and base in frame.variables:
         values = frame.variables[base].to_base_variable()
+    if values is None and base == "init" and (side := _of_given_starts(pair, part, role)):
+        return side
     if values is not None:
         return Side.of(xr.DataArray(values, name=part or base), role)
     if (side := _from_source(pair, name, role)) is not None:
@@ -110,11 +122,8 @@ def as_side(pair: Pair, given: Any, role: str) -> Side:
     if times.is_forecast and times.start_dim is None and times.lead_dim is None:
         # GRIB dates even a land mask. A single field holds at all times, whoever wrote it.
         side = side.without([times.start, times.lead, times.valid])
-    if (zone := shared_zone([side.frame], [side.label])) is None:
-        return side
-    sides = pair.given_pred, pair.given.obs
-    zone = shared_zone([s.frame for s in sides], [s.label for s in sides]) or zone
-    return side.with_frame(in_zone(side.frame, zone))
+    clock = pair.clock or Clock.of([side.frame], [side.label])
+    return side if clock is None else side.with_frame(clock.read(side.frame))
 
 
 def _on_cubes(pair: Pair, side: Side) -> Side:
@@ -131,109 +140,17 @@ def _on_cubes(pair: Pair, side: Side) -> Side:
     return side
 
 
-def _is_on_starts(pair: Pair, side: Side, role: str) -> bool:
-    """Whether a plain dim of dates holds a forecast's starts, as it may if both are `time`."""
-    time = side.time
-    if side.times.valid is None:
-        return True
-    if time != pair.times.start_dim or says_valid(side.frame, time):
-        return False
-    index, observed = side.index(time), pair.given.obs.index(pair.given.obs.time)
-    if index is None or not index.equals(pair.index_of_starts):
-        return False
-    is_observed_too = observed is not None and index.equals(observed)
-    if is_observed_too == (role in _OF_VALUES):
-        return not is_observed_too
-    raise InputError(
-        f"{side.label} is on a {time!r} that has the forecast's start dates, which may be meant as "
-        f"starts or as valid times. Say which with .rename({time}='init') or "
-        f".rename({time}='valid_time')."
-    )
-
-
-def _by_starts(side: Side, pair: Pair) -> Side:
-    """A side on start dates, for a pair that is laid out by valid time and lead."""
-    starts, dim = pair.times.start_dates, side.times.start_dim
-    if pair.times.is_forecast or starts is None or dim is None or pair.times.start in pair.sizes:
-        return side
-    side = side.rename(common_names(side.select(dim, 0), pair.pred))
-    others = set(pair.sizes) - {pair.times.lead_dim}
-    for lead, found in align(side, pair.pred, settled=others).positions.items():
-        side = side.gather(lead, xr.Variable((lead,), found))
-    positions = starts.copy(data=match_dates(side.frame[dim].values, starts.values))
-    return side.rename({dim: "__start__"}).gather("__start__", positions)
-
-
-def _require_other_starts(pair: Pair, side: Side) -> None:
-    """Refuse a baseline of one lead that may be meant by its start or by its valid time."""
-    starts = side.index(side.times.start_dim)
-    if pair.times.lead_dim is None or starts is None or not starts.equals(pair.index_of_starts):
-        return
-    names = [name for name in (side.times.lead, side.times.valid) if name is not None]
-    raise InputError(
-        f"{side.label} is one lead of a forecast from the same starts. To hold it for every lead "
-        f"from its start, use .drop_vars({names}).rename({side.times.start}='init'); to read it "
-        "at each valid time, make it one of the models."
-    )
-
-
-def _one_start_for(pair: Pair, side: Side) -> Side:
-    """A forecast from a single start, in the form that meets the pair at the right times."""
-    if pair.times.start_dim is not None or not pair.times.is_forecast:
-        return side.expanded(side.times.start)
-    return side if forecasts.have_one_start(side, pair.pred) else forecasts.as_series(side)
-
-
-def _on_times_of(pair: Pair, side: Side, role: str) -> Side:
-    """The side in the pair's layout of time: by start and lead, or read at the valid times."""
-    times = pair.times
-    if side.time is None or times.undecided or not (side.has_time and pair.obs.has_time):
-        return side
-    side = forecasts.as_declared(side, pair.options, is_prediction=False)
-    has_one_lead = side.times.lead is not None and side.times.lead_dim is None
-    if role in _OF_VALUES or not has_one_lead:
-        side.times.require_decided()
-    elif side.times.undecided or times.is_forecast:  # it was taken from one lead of the forecast
-        return side.with_frame(as_start(side.frame, side.times.undecided or side.times.start_dim))
-    if side.times.is_forecast and has_one_lead and not forecasts.have_one_lead(side, pair.pred):
-        if role == "baseline":
-            _require_other_starts(pair, side)
-        side = forecasts.as_series(side)
-    if side.times.is_forecast:
-        side = side.with_frame(side.times.marked(side.frame))
-        if role in _OF_VALUES and side.times.start_dim is None and side.times.start is not None:
-            side = _one_start_for(pair, side)
-    if side.times.is_forecast:
-        return _by_starts(side, pair)
-    if not times.is_forecast or side.time not in side.sizes:
-        return side
-    if _is_on_starts(pair, side, role):
-        return side.with_frame(as_start(side.frame, side.time))
-    forecast = replace(pair.pred, label="the data")
-    return at_valid_times(side, forecast, pair.date_rule)[0]
-
-
-def _at_parts_of_dates(side: Side, pair: Pair, parts: list[Hashable]) -> Side:
-    """A side on months or the like, as a climatology is, read at each of the pair's dates."""
-    pair.times.require_decided(has_option=True)
-    names = [str(dim).lower() for dim in parts]
-    flat = xr.Variable((), 0)
-    for dim, name in zip(parts, names, strict=True):
-        # A climatology by hour is one of stamps, so its days must be theirs too.
-        values = pair.times.named(f"time.{name}", _SHIFTS, of_stamps="hour" in names)
-        assert values is not None
-        distinct, inverse = np.unique(values.values, return_inverse=True)
-        found = match_labels(side.frame[dim].values, distinct, None).positions
-        if (found < 0).all():
-            raise InputError(
-                f"{side.label} has none of the data's labels along {dim!r}: it has "
-                f"{some(side.frame[dim].values)}, and they have {some(distinct)}. Label it as "
-                f"groupby('time.{name}') does."
-            )
-        positions = xr.Variable(values.dims, found[inverse].reshape(values.shape))
-        flat = (flat * side.sizes[dim] + positions).where((flat >= 0) & (positions >= 0), -1)
-    gathered = side.flattened(parts).gather(parts[0], flat)
-    return gathered.with_frame(gathered.frame.drop_dims(parts, errors="ignore"))
+def _columns_for(pair: Pair, side: Side, dims: list[Hashable]) -> dict[Hashable, xr.Variable]:
+    """For those dims of the side that are columns of a table, each row's label."""
+    tables = [ds for ds in (pair.frame, pair.obs.source, pair.pred.source) if ds is not None]
+    found = {}
+    for dim in dims:
+        names = [column_called(table, dim, pair.given.obs.sizes) for table in tables]
+        if is_id_name(dim):
+            names += [name for rows in pair.obs.sizes for name in id_names(pair.frame, rows)]
+        if (name := next((name for name in names if name is not None), None)) is not None:
+            found[dim] = conform(pair, name, "labels", may_lack=True)[0].variable()
+    return found
 
 
 def conform(
@@ -252,12 +169,10 @@ def conform(
     """
     side = as_side(pair, given, role)
     hidden = {dim: f"__{dim}__" for dim in apart if dim in side.sizes}
-    side = _on_times_of(pair, _on_cubes(pair, side.rename(hidden)), role)
+    side, rule = on_times_of(pair, _on_cubes(pair, side.rename(hidden)), role)
     both = Derived(np.add, (pair.pred.field, pair.obs.field))
     target = replace(pair.pred, label="the data", field=both)
-    extra = [dim for dim in side.sizes if dim not in target.sizes and dim in side.frame.variables]
-    parts = [dim for dim in extra if str(dim).lower() in PARTS_OF_DATES]
-    parts = parts if parts and pair.obs.has_dates(pair.obs.time) else []
+    parts = parts_of_dates(pair, side)
     renamed = common_names(side, target)
     side = side.rename(
         {
@@ -267,6 +182,8 @@ def conform(
         }
     )
     extra = [dim for dim in side.sizes if dim not in (*target.sizes, *parts, *hidden.values())]
+    columns = _columns_for(pair, side, [dim for dim in extra if dim in side.frame.variables])
+    extra = [dim for dim in extra if dim not in columns]
     if extra == ["band"] and side.sizes["band"] == 1:  # rioxarray gives even a single band a dim
         side, extra = side.select("band", 0), []
     if extra and not may_add_dims:
@@ -275,7 +192,7 @@ def conform(
             "Rename it, or select one label of it."
         )
     try:
-        alignment = align(side, target, pair.date_rule)
+        alignment = align(side, target, rule)
     except OtherGrid as error:
         raise error.with_advice(f"Read the {role} at the data with xa.sample.") from None
     for dim, positions in alignment.positions.items():
@@ -287,8 +204,10 @@ def conform(
                 "the data that it covers."
             )
         side = side.gather(dim, xr.Variable((dim,), positions))
+    for dim, column in columns.items():
+        side = at_column(side, dim, column, "the data", may_lack=may_lack)
     if parts:
-        side = _at_parts_of_dates(side, pair, parts)
+        side = at_parts_of_dates(side, pair.times, parts, shift_advice(pair))
     if not both.is_lazy:  # so that the result is in memory too
         side = replace(side, field=in_memory(side.field))
     return side.rename({new: old for old, new in hidden.items()}), alignment.guards

@@ -48,6 +48,8 @@ class Options:
     accumulated: str | None = None
     units: str | None = None
     interp: str | None = None
+    #: Set where another model needs the observations' table laid out by station and time.
+    as_cubes: bool = False
     min_count: int = 1
 
     @classmethod
@@ -83,6 +85,13 @@ class Options:
     @property
     def tolerance_ticks(self) -> int | None:
         return None if self.tolerance is None else calendars.duration(self.tolerance, "tolerance")
+
+    @property
+    def is_by_days(self) -> bool:
+        """Whether `time=` asks for periods that begin at midnight."""
+        if self.time is None:
+            return False
+        return calendars.Step.named(self.time, "time").length >= calendars.DAY
 
     def shift_of(self, role: str) -> Any:
         return self.obs_shift if role == "obs" else self.pred_shift

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xassess.coords.areas import CellAreas, find_areas
 from xassess.coords.times import Times, times_along
+from xassess.coords.zones import Clock
 from xassess.fields import Stored
 from xassess.pairing.dates import DateRule
 from xassess.pairing.options import Options
@@ -46,6 +47,10 @@ class Pair:
     #: What `time=` has done, in order, and what it has still to do.
     resampled: tuple[Resampling, ...] = ()
     pending: tuple[Resampling, ...] = ()
+    #: A side before `time=` combined its steps; the observations, if it combined theirs.
+    finer: Side | None = None
+    #: How dates with a time zone were read.
+    clock: Clock | None = None
     #: Dims of one label that were scalars in both sides, and are again in results.
     scalar_dims: tuple[Hashable, ...] = ()
     #: The predictions that `pred` stacks, if it was made of several.

@@ -10,11 +10,13 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.axes import bounds_name, role_of
 from xassess.coords.calendars import calendar_of, holds_dates
-from xassess.coords.dates import in_zone, shared_zone, years_as_dates
+from xassess.coords.dates import years_as_dates
+from xassess.coords.directions import point_opposite_ways
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
+from xassess.coords.zones import Clock
 from xassess.errors import InputError, some
-from xassess.pairing import forecasts, grib, names, periods, places, resampling, tables
+from xassess.pairing import columns, forecasts, grib, names, periods, places, resampling, tables
 from xassess.pairing.align import Alignment, align, overlap
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule, require_comparable_days, require_known_days
@@ -32,8 +34,10 @@ class _Pairer:
     def __init__(self, pred: Side, obs: Side, options: Options) -> None:
         self.given = Sides(obs, {None: pred})
         self.pred, self.obs = pred.as_numbers(), obs.as_numbers()
-        if (zone := shared_zone([pred.frame, obs.frame], [pred.label, obs.label])) is not None:
-            self.pred, self.obs = (s.with_frame(in_zone(s.frame, zone)) for s in self.sides)
+        frames = [pred.frame, obs.frame]
+        self.clock = Clock.of(frames, [pred.label, obs.label], by_days=options.is_by_days)
+        if self.clock is not None:
+            self.pred, self.obs = (s.with_frame(self.clock.read(s.frame)) for s in self.sides)
         self.options = options
         self.rule = DateRule(tolerance=options.tolerance_ticks)
         self.notes: list[tuple[Hashable, str]] = []
@@ -45,6 +49,7 @@ class _Pairer:
         self.forecast_dims: tuple[Hashable, ...] = ()
         self.resampled: tuple[Resampling, ...] = ()
         self.pending: tuple[Resampling, ...] = ()
+        self.finer: Side | None = None
 
     @property
     def sides(self) -> tuple[Side, Side]:
@@ -55,6 +60,12 @@ class _Pairer:
 
     def share_attrs(self) -> None:
         """A side without units takes the other's, and directions on one side are so on both."""
+        if point_opposite_ways(self.pred.attrs, self.obs.attrs):
+            raise InputError(
+                f"One of {self.pred.label} and {self.obs.label} is the direction that a flow comes "
+                "from, and the other the one that it goes to. Add half a turn to one, and give it "
+                "the other's attrs['standard_name']."
+            )
         for role, other in (("pred", self.obs), ("obs", self.pred)):
             side = getattr(self, role)
             if side.units is None and other.units is not None and side.dtype.kind != "b":
@@ -72,7 +83,10 @@ class _Pairer:
     def lay_out(self) -> None:
         """Bring tables and forecasts into forms that can meet."""
         options, before = self.options, (set(self.pred.sizes), set(self.obs.sizes))
-        pred, obs = (tables.with_key_columns(s, (options.init, options.lead)) for s in self.sides)
+        pred = columns.with_key_columns(self.pred, self.obs, (options.init, options.lead))
+        obs = columns.with_key_columns(self.obs, self.pred, (options.init, options.lead))
+        pred = columns.with_single_labels_as_dims(columns.with_bands_like(pred, obs), obs)
+        obs = columns.with_single_labels_as_dims(obs, pred)
         pred = forecasts.as_declared(pred, options, is_prediction=True)
         obs = forecasts.as_declared(obs, options, is_prediction=False)
         pred, obs = tables.in_common_shape(pred, obs, options)
@@ -93,6 +107,7 @@ class _Pairer:
                 if meets_series or options.time or options.shift_of(side.role):
                     side = forecasts.with_valid_times(side)
                 side = grib.with_totals_per_step(side, other, options)
+                side = grib.with_periods_of_steps(side, other, options)
             if options.time is not None and side.time is not None:
                 years = years_as_dates(side.frame.variables[side.time])
                 side = side if years is None else side.with_coords({side.time: years})
@@ -127,6 +142,9 @@ class _Pairer:
         steps = [resampling.step_of(side) for side in self.sides]
         for side in self.sides:
             resampling.require_known_stamps(side, options)
+        for side, step in zip(self.sides, steps, strict=True):
+            if resampling.is_shorter(step, calendars.Step.named(options.time, "time")):
+                self.finer = side
         first, self.pending = resampling.plan_resampling(self.pred, self.obs, options)
         if first is not None:
             self.pred, self.obs = periods.both_over_periods(self.pred, self.obs, first)
@@ -200,8 +218,8 @@ class _Pairer:
             self.note(note)
         for dim in alignment.by_place:
             self.note("matched by location", dim)
-        for dim, columns in alignment.by_columns.items():
-            self.note(f"matched by {' and '.join(map(str, columns))}", dim)
+        for dim, keys in alignment.by_columns.items():
+            self.note(f"matched by {' and '.join(map(str, keys))}", dim)
         for dim, positions in alignment.positions.items():
             found = positions[positions >= 0]
             is_unused = np.ones(self.pred.sizes[dim], bool)
@@ -249,6 +267,8 @@ class _Pairer:
         if is_pred_sparser and not self.settled & set(self.obs.frame[self.obs.time].dims):
             self.meet_nearest()
         self.align()
+        self.pred = columns.at_columns(self.pred, self.obs)
+        self.obs = columns.at_columns(self.obs, self.pred)
 
     def finish(self) -> Pair:
         if not self.pending:
@@ -284,6 +304,8 @@ class _Pairer:
             self.given,
             resampled=self.resampled,
             pending=self.pending,
+            finer=self.finer,
+            clock=self.clock,
             scalar_dims=tuple(dim for dim in scalars if not given_pred.frame.variables[dim].ndim),
         )
 
@@ -303,7 +325,8 @@ def _are_paired_already(pred: Side, obs: Side, options: Options) -> bool:
     is_alike = pred.sizes == obs.sizes and ours.keys() == theirs.keys() <= obs.sizes.keys()
     if not is_alike or pred.frame.attrs or obs.frame.attrs or pred.source or obs.source:
         return False
-    if options.interp or options.tolerance or "GRIB_stepType" in {**pred.attrs, **obs.attrs}:
+    is_from_grib = "GRIB_stepType" in pred.attrs or "GRIB_stepType" in obs.attrs
+    if options.interp or options.tolerance or is_from_grib or "band" in obs.sizes:
         return False
     for dim, labels in theirs.items():
         if labels.dtype.kind == "O" or not _have_same_attrs(labels, ours[dim]):

@@ -12,12 +12,14 @@ from xassess.coords.calendars import (
     SECOND,
     Step,
     calendar_of,
+    duration_name,
     from_ticks,
     to_ticks,
 )
 from xassess.coords.labels import require_distinct
-from xassess.coords.leads import as_leads
+from xassess.coords.leads import PERIOD, as_leads
 from xassess.coords.periods import GAPS_OF_A_STEP, TimeAxis
+from xassess.coords.zones import DAYS_IN, from_local, to_local
 from xassess.errors import InputError, shown
 from xassess.fields import Array, Stored
 from xassess.pairing.combining import Periods, as_amounts, combined
@@ -120,12 +122,15 @@ def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bo
     step, dim = known_step or period, axis.stamps.dims[0]
     _require_step_within(axis, step, rule)
     ticks, durations = _rounded_ticks(axis, step), axis.durations(step, period)
+    zone = axis.stamps.attrs.get(DAYS_IN) if period.length >= DAY else None
+    dates = from_ticks(ticks, axis.dates) if zone is None else to_local(ticks, zone)
     if each and not period.months:
         starts = np.unique(to_ticks(origin))
-        windows = np.stack([starts, starts + period.ticks], 1)
+        labels = np.stack([starts, starts + period.ticks], 1)
     else:
-        edges = calendars.period_edges(from_ticks(ticks, axis.dates), rule.time, "time", origin)
-        windows = np.stack([edges[:-1], edges[1:]], 1)
+        edges = calendars.period_edges(dates, rule.time, "time", origin)
+        labels = np.stack([edges[:-1], edges[1:]], 1)
+    windows = labels if zone is None else from_local(labels.ravel(), zone).reshape(-1, 2)
     periods, used = _periods(ticks, durations, windows, step, rule)
     if not len(used):
         raise InputError(
@@ -142,13 +147,10 @@ def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bo
         )
     if rule.how == "sum":
         side = as_amounts(side, xr.Variable((dim,), durations), step)
-    attrs = {
-        key: axis.stamps.attrs[key]
-        for key in ("standard_name", "long_name")
-        if key in axis.stamps.attrs
-    }
+    kept = ("standard_name", "long_name", DAYS_IN if zone is None else None)
+    attrs = {key: value for key, value in axis.stamps.attrs.items() if key in kept}
     side = combined(side, dim, periods, rule.how)
-    return side.with_coords({axis.name: (dim, from_ticks(windows[used, 0], axis.dates), attrs)})
+    return side.with_coords({axis.name: (dim, from_ticks(labels[used, 0], axis.dates), attrs)})
 
 
 def _lead_windows(
@@ -225,6 +227,7 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
         parts.append((rows, part.gather(lead, xr.Variable((lead,), position))))
     field = parts[0][1].field if len(parts) == 1 else _joined_starts(parts, start)
     leads = as_leads(lead, side.frame.variables.get(lead), ahead, period)
+    leads.attrs[PERIOD] = f"{period.months}MS" if period.months else duration_name(period.ticks)
     frame = side.frame.drop_dims([lead], errors="ignore")
     valid = from_ticks(windows[..., 0], axis.dates).reshape(*axis.stamps.shape[:-1], -1)
     return replace(

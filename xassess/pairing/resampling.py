@@ -159,9 +159,9 @@ def require_known_stamps(side: Side, options: Options) -> None:
     hours = axis.ticks % DAY / HOUR
     odd = np.abs((hours + 6) % 12 - 6) > 0.1
     if axis.step and DAY <= axis.step.length < 2 * DAY and odd.any():
-        hour = hours[odd][0]
-        if hour > 18:
-            fix = f"{role}_shift='{round(24 - hour)}h', or pass {role}_shift='0h' if they are in it"
+        if hours[odd][0] > 18:
+            ahead = f"{np.ceil(24 - hours[odd & (hours > 18)].min()):.0f}h"
+            fix = f"{role}_shift={ahead!r}, or pass {role}_shift='0h' if they are in it"
         else:
             fix = f"{role}_shift='0h' if they are in it, or {role}_shift='-1D' for the day before"
         raise InputError(

@@ -93,7 +93,10 @@ class Side:
     ) -> "Side":
         label = role if array.name is None else f"{role} {array.name!r}"
         if len(set(array.dims)) < array.ndim:
-            raise InputError(f"{label} has one dim twice, {array.dims}: rename one.")
+            raise InputError(
+                f"{label} has one dim twice, {array.dims}. Build it anew with a name for each, as "
+                "in xr.DataArray(data.values, dims=[...])."
+            )
         if 0 in array.shape:
             raise InputError(
                 f"{label} is empty along {array.dims[array.shape.index(0)]!r}. Check the "

@@ -10,24 +10,10 @@ from xassess.coords import calendars
 from xassess.coords.calendars import holds_dates
 from xassess.coords.cubes import Cube
 from xassess.coords.periods import TimeAxis
-from xassess.coords.tables import Rows, is_id_name, may_label_rows
+from xassess.coords.tables import Rows, is_id_name
 from xassess.fields import is_present
 from xassess.pairing.options import Options
 from xassess.pairing.side import Side
-
-
-def with_key_columns(side: Side, named: tuple[Hashable, ...] = ()) -> Side:
-    """With those columns of its Dataset that could tell rows apart, and any that are `named`."""
-    if side.source is None:
-        return side
-    found = {
-        name: variable
-        for name, variable in side.source.data_vars.variables.items()
-        if name != side.name and name not in side.frame.variables
-        if set(variable.dims) <= side.sizes.keys()
-        if name in named or may_label_rows(name, variable)
-    }
-    return side.with_coords(found) if found else side
 
 
 def dated_rows(side: Side) -> Rows | None:
@@ -144,7 +130,7 @@ def in_common_shape(pred: Side, obs: Side, options: Options) -> tuple[Side, Side
     ours, theirs = dated_rows(pred), dated_rows(obs)
     if ours is None and theirs is None:
         return pred, obs
-    if ours is not None and theirs is not None and options.time is None:
+    if ours is not None and theirs is not None and options.time is None and not options.as_cubes:
         are_alike = ("lead" in ours.times) == ("lead" in theirs.times)
         is_laid_out = pred.horizontal is not None and pred.horizontal.dims != (ours.dim,)
         if are_alike and not (is_laid_out and options.interp):

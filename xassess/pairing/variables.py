@@ -10,7 +10,7 @@ import xarray as xr
 
 from xassess.coords.axes import get_variable, role_of, stated_name
 from xassess.coords.inputs import as_labelled, axis_columns, data_names
-from xassess.coords.tables import is_id, is_key_column
+from xassess.coords.tables import as_key, is_id, is_key_column, numeric_keys
 from xassess.coords.times import Times
 from xassess.errors import InputError, examples
 from xassess.pairing.pair import Sides
@@ -182,6 +182,10 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     if as_datasets:
         datasets = {label: m for label, m in models.items() if isinstance(m, xr.Dataset)}
         names = _common_names(obs, list(datasets.values()))
+        if 0 < len(keys := numeric_keys(first, obs, names)) < len(names):
+            names, obs = [name for name in names if name not in keys], _with_keys(obs, keys)
+            datasets = {label: _with_keys(model, keys) for label, model in datasets.items()}
+            models |= datasets
         left_out = _left_out(obs, datasets, names)
     else:
         left_out = {}
@@ -195,6 +199,10 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
         for name in names
     }
     return Variables(sides, as_datasets, left_out)
+
+
+def _with_keys(table: xr.Dataset, keys: list[Hashable]) -> xr.Dataset:
+    return table.assign_coords({key: as_key(table.variables[key]) for key in keys if key in table})
 
 
 def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:

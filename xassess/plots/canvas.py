@@ -75,7 +75,8 @@ def require_room(data: xr.Dataset, dims: Sequence[Hashable], ax: Axes | None) ->
         room = f"the limit is {MOST_PANELS}" if ax is None else "ax= holds one"
         raise InputError(
             f"This figure has {n:,} panels, along {examples(dims)}, and {room}. Choose with "
-            f"sel={{{dim!r}: ...}}, or pool a dim of the data by adding it to dim=."
+            f"sel={{{dim!r}: ...}}, pool a dim of the data by adding it to dim=, or leave out "
+            "a groupby."
         )
 
 

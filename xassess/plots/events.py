@@ -68,7 +68,7 @@ def threshold(subject: Subject, metric: str | Metric, dim: Dims = None) -> Pictu
     if not metric.states or not all(isinstance(state, Confusion) for state in metric.states):
         raise InputError(
             f"A cut changes scores of the confusion table, such as 'pss', not {metric.name!r}. To "
-            "vary the event itself, give .event a list of thresholds."
+            "vary the event itself under a score of events, give .event a list of thresholds."
         )
     clouds = subject.cloud(_OF_CUTS, dim)
     name = subject.quantity("predicted") if subject.cuts_numbers else "predicted probability"

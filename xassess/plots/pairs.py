@@ -25,7 +25,7 @@ def _gathered(subject: Subject, state: Cloud, scores: list[str], dim: Dims) -> x
     if subject.plan.kind != "numbers":
         raise InputError(
             f"This figure shows numbers, and these are {subject.plan.kind}. Use .plot.confusion(), "
-            "or leave out .event and .classes."
+            "or .plot.reliability() for probabilities, or leave out .event and .classes."
         )
     cloud = subject.cloud(state, dim).cloud
     return subject.estimates.metrics(["count", *scores], dim).assign(cloud=cloud.variable)

@@ -1,0 +1,87 @@
+"""Dates with a time zone: the clock on which those of several sides are read."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.coords.axes import find_time
+from xassess.coords.calendars import to_ticks
+from xassess.errors import InputError
+from xassess.fields import Array
+
+#: The attribute that marks times in UTC whose days are those of another zone.
+DAYS_IN = "days_in_zone"
+
+
+def _zoned(frame: xr.Dataset) -> dict[Hashable, pd.DatetimeIndex]:
+    return {
+        name: pd.DatetimeIndex(variable.data)
+        for name, variable in frame.variables.items()
+        if isinstance(variable.dtype, pd.DatetimeTZDtype)
+    }
+
+
+def _are_days(index: pd.DatetimeIndex) -> bool:
+    """Whether no day of the zone has more than one stamp."""
+    distinct = index.dropna().unique()
+    return bool(distinct.tz_localize(None).normalize().is_unique)
+
+
+class Clock(NamedTuple):
+    zone: Any
+    #: Whether steps shorter than a day stay in UTC, on their way to the days of the zone. Those
+    #: have 23 or 25 hours when the clocks change.
+    by_days: bool = False
+
+    @classmethod
+    def of(
+        cls, frames: Sequence[xr.Dataset], owners: Sequence[str], *, by_days: bool = False
+    ) -> "Clock | None":
+        """The frames' common zone if no stamp then repeats, else UTC. None if none has a zone.
+
+        `by_days`, it is the zone of a side that is on days already, or else the common one.
+        """
+        zoned = [_zoned(frame) for frame in frames]
+        indexes = [index for found in zoned for index in found.values()]
+        if not indexes:
+            return None
+        local = [i for i in indexes if not i.tz_localize(None).equals(i.tz_convert(None))]
+        for frame, found, owner in zip(frames, zoned, owners, strict=True):
+            if local and not found and find_time(frame):
+                raise InputError(
+                    f"The dates of {owner} have no time zone and the other side's are in "
+                    f"{local[0].tz}. Give them theirs with .tz_localize(zone) on their index, or "
+                    ".dt.tz_localize(zone) on their column; in xarray, that is "
+                    ".assign_coords(time=data.indexes['time'].tz_localize(zone))."
+                )
+        deciding = (by_days and list(filter(_are_days, indexes))) or indexes
+        if len({str(index.tz) for index in deciding}) > 1:
+            return cls("UTC")
+        repeats = any(index.tz_localize(None).nunique() < index.nunique() for index in indexes)
+        return cls("UTC") if repeats and not by_days else cls(deciding[0].tz, by_days)
+
+    def read(self, frame: xr.Dataset) -> xr.Dataset:
+        """The frame with plain dates in place of those that have a time zone."""
+        dates = {}
+        for name, index in _zoned(frame).items():
+            zone, attrs = self.zone, frame[name].attrs
+            if self.by_days and not _are_days(index):
+                zone, attrs = "UTC", attrs | {DAYS_IN: self.zone}
+            dates[name] = frame[name].dims, index.tz_convert(zone).tz_localize(None).values, attrs
+        return frame.assign_coords(dates) if dates else frame
+
+
+def to_local(ticks: Array, zone: Any) -> Array:
+    """Ticks in UTC as the dates that the zone's clocks show."""
+    instants = pd.DatetimeIndex(ticks.astype("datetime64[us]"), tz="UTC")
+    return instants.tz_convert(zone).tz_localize(None).to_numpy()
+
+
+def from_local(ticks: Array, zone: Any) -> Array:
+    """The ticks in UTC at which the zone's clocks first reach these."""
+    clocks, is_first = pd.DatetimeIndex(ticks.astype("datetime64[us]")), np.ones(len(ticks), bool)
+    instants = clocks.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
+    return to_ticks(instants.tz_convert(None).to_numpy())
