@@ -248,3 +248,9 @@ def test_ids_of_an_unknown_name_are_not_passed_over():
         xa.assess(pred, obs=obs)
     pred, obs = (table.rename(columns={"comid": "id"}) for table in (pred, obs))
     assert xa.assess(pred, obs=obs).mae().ph == 0
+
+
+def test_headers_may_be_padded():
+    table = long_table()
+    obs = shuffled(table).rename(columns=" {} ".format)
+    assert xa.assess(table.assign(t=table.t + 1), obs=obs).mae()[" t "] == pytest.approx(1)

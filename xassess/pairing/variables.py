@@ -171,7 +171,7 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
             # Variables that lie alike share their frame.
             key = id(item), array.dims, *(str(stated_name(array, attr)) for attr in _PLACING_ATTRS)
             if key not in frames:
-                frames[key] = frame_of(array, item, names)
+                frames[key] = frame_of(array, item, _without_positions(item, names))
             return Side.of(array, role, item, frames[key])
         if not isinstance(item, xr.DataArray):
             item = _as_array(item, role, ds[other] if is_name(other) and ds is not None else other)
@@ -201,12 +201,19 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     return Variables(sides, as_datasets, left_out)
 
 
+def _without_positions(ds: xr.Dataset, names: list[Hashable]) -> list[Hashable]:
+    """A mesh has longitudes and latitudes for its nodes, and more for its faces."""
+    roles = {name: role_of(name, ds.variables.get(name)) for name in names}
+    return [name for name in names if roles[name] not in ("longitude", "latitude")]
+
+
 def _with_keys(table: xr.Dataset, keys: list[Hashable]) -> xr.Dataset:
     return table.assign_coords({key: as_key(table.variables[key]) for key in keys if key in table})
 
 
 def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:
-    alike = [other for other in ds.data_vars if str(other).lower() == str(name).lower()]
+    wanted = str(name).strip().lower()
+    alike = [other for other in ds.data_vars if str(other).strip().lower() == wanted]
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
