@@ -424,6 +424,7 @@ def test_bands_meet_by_name_and_keep_their_own_scales():
     )
     pred = obs.copy(data=[[66], [7.0]]).assign_attrs(long_name=("soc", "ph"))
     np.testing.assert_allclose(xa.assess(pred, obs=obs).bias("x"), [0.5, 1])
+    assert xa.assess(obs.sel(band=[2, 1]), obs=obs).mae() == 0
     with pytest.raises(xa.InputError, match="a scale or an offset for each band"):
         xa.assess(pred.assign_attrs(scales=(0.1, 0.01)), obs=obs)
 
@@ -434,6 +435,8 @@ def test_bands_meet_by_name_and_keep_their_own_scales():
         (200, "0.1 degC", 293.15, "K"),
         (68, "degF", 200, "0.1 degC"),
         (1, "ºC", 274.15, "K"),
+        (50, "Mm-1", 0.05, "km-1"),
+        (1, "kgm-2s-1", 86400, "mmd-1"),
         (1, "ms-1", 100, "cm/s"),
         (1, "ton/ha", 1000, "kg/ha"),
         (1, "g/100g", 10, "g/kg"),
@@ -479,3 +482,8 @@ def test_the_advised_event_keeps_the_gaps_of_classes():
         xa.assess(pred, obs=obs).event("==", 1).brier()
     event = (obs == 1).where(obs.notnull()).drop_attrs()
     assert xa.assess(pred, obs=event).brier() == pytest.approx(0.02)
+
+
+def test_bands_as_variables_keep_their_fill_value(geotiff):
+    pred, obs = (geotiff(np.float32([1, 2, 3, last]), -9999) for last in (-9999, 4))
+    assert xa.assess(pred.to_dataset("band"), obs=obs.to_dataset("band")).count()[1] == 3

@@ -254,3 +254,58 @@ def test_headers_may_be_padded():
     table = long_table()
     obs = shuffled(table).rename(columns=" {} ".format)
     assert xa.assess(table.assign(t=table.t + 1), obs=obs).mae()[" t "] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_baseline_meets_each_rows_own_layer(name):
+    table = layered(name)[1][["station", "date", name, "v"]]
+    pred, baseline = (shuffled(table.assign(v=table.v + error), error) for error in (1, 2))
+    cube = pred.set_index(["station", "date", name]).v.to_xarray()
+    for a in (xa.assess(cube, obs=table), xa.assess(pred, obs=table)):
+        for held in (baseline, cube + 1, (cube + 1).isel({name: 1})):
+            skill = a.skill("mse", baseline=held)
+            assert getattr(skill, "v", skill) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("options", [{}, {"time": "2D"}])
+def test_a_table_of_one_layer_meets_only_that_layer(name, options):
+    table = layered(name)[1][["station", "date", name, "v"]]
+    pred, is_second = table.assign(v=table.v + 1), table[name] == LAYERS[name][1]
+    for sides in [(pred[is_second], table), (pred, table[is_second])]:
+        assert xa.assess(sides[0], obs=sides[1], **options).mae().v == pytest.approx(1)
+
+
+def test_the_baselines_of_a_long_table_are_those_of_each_station():
+    days = pd.to_datetime(["2020-01-01", "2021-01-01", "2022-01-01"] * 2)
+    table = pd.DataFrame({"station": list("aaabbb"), "date": days, "v": [1.0, 2, 3, 101, 102, 103]})
+    np.testing.assert_allclose(xa.climatology(table).v, [2.5, 2, 1.5, 102.5, 102, 101.5])
+    np.testing.assert_allclose(xa.persistence(table).v, [np.nan, 1, 2, np.nan, 101, 102])
+
+
+def test_soil_horizons_pair_by_profile_and_depth():
+    obs = pd.DataFrame({"profile_id": [7, 7, 9, 9], "top": [0, 30] * 2, "soc": [40.0, 9, 20, 5]})
+    pred = shuffled(obs.assign(soc=obs.soc + 1), seed=1)
+    assert xa.assess(pred, obs=obs).mae().soc == 1
+
+
+def test_whole_measurements_beside_replicates_are_no_key():
+    pred = pd.DataFrame({"station": list("ab"), "count": [1, 2], "mass": [5.0, 7]})
+    obs = pd.DataFrame({"station": list("aabb"), "count": [1, 2, 1, 2], "mass": [4.0, 4, 4, 4]})
+    scores = xa.assess(pred, obs=obs).bias()
+    assert (scores["count"], scores.mass) == (0, 2)
+
+
+def test_a_table_of_members_meets_a_table():
+    obs = long_table()[["station", "date", "t"]]
+    pred = pd.concat([obs.assign(member=i, t=obs.t + i) for i in range(3)], ignore_index=True)
+    np.testing.assert_allclose(xa.assess(pred, obs=obs).bias().t, [0, 1, 2], atol=1e-12)
+
+
+def test_a_column_of_pressures():
+    obs = pd.DataFrame({"station": list("aabb"), "pressure": [850.0, 500] * 2, "v": 0.0})
+    a = xa.assess(obs.assign(v=[1.0, 5] * 2), obs=obs)
+    assert a.weighted(xr.DataArray([1, 3], {"pressure": [500, 850]})).bias().v == 2
+    at_850 = long_table().assign(pressure=850)
+    with pytest.raises(xa.InputError, match="other labels of 'pressure'"):
+        xa.assess(grid().assign_coords(pressure=500), obs=at_850, interp="linear")

@@ -7,15 +7,17 @@ from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xassess.chunks import whole_along
 from xassess.coords import calendars
 from xassess.coords.directions import mean_direction
 from xassess.coords.inputs import as_labelled
-from xassess.coords.labels import match_labels, require_distinct
+from xassess.coords.labels import factorize, match_labels, require_distinct
 from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
+from xassess.coords.tables import repeated_rows
 from xassess.coords.times import as_valid_time, times_along
 from xassess.engine.anomalies import BY_MONTH
 from xassess.engine.groups import by_labels, each_of, joint_codes
@@ -24,11 +26,13 @@ from xassess.fields import Array, in_memory, with_room_for_gaps
 from xassess.folds import Folds
 from xassess.folds.folds import rows_of
 from xassess.folds.samples import numbers_within
+from xassess.pairing.columns import with_columns
 from xassess.pairing.forecasts import as_series
 from xassess.pairing.options import Options
 from xassess.pairing.pair import Pair
 from xassess.pairing.pairer import start_pair
 from xassess.pairing.side import Side
+from xassess.pairing.tables import dated_rows
 from xassess.pairing.variables import scored_names
 
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
@@ -46,6 +50,23 @@ def _with_itself(obs: Any, purpose: str, source: xr.Dataset | None) -> tuple[Pai
             f"{purpose} needs a dim of time, and {side.label} has {tuple(side.sizes)}."
         )
     return pair, times
+
+
+def _series_of_rows(pair: Pair, times: xr.Variable) -> Array | None:
+    """In a long table, the station and layer of each row, which each have their own baseline."""
+    rows = dated_rows(with_columns(pair.given.obs))
+    return None if rows is None or times.dims != (rows.dim,) else rows.series_codes()
+
+
+def _in_own_series(series: Array, steps: Array, earlier: Array, owner: str) -> Array:
+    """For each row the one of its series at each of the `earlier` steps, or -1."""
+    n_steps = steps.max() + 1
+    rows = pd.Index(np.where(series < 0, -2 - np.arange(len(series)), series * n_steps + steps))
+    if rows.has_duplicates:
+        raise repeated_rows(owner, ["station", "date"])
+    is_known = (earlier >= 0) & (series >= 0)[:, None]
+    wanted = np.where(is_known, series[:, None] * n_steps + earlier, -1)
+    return rows.get_indexer(pd.Index(wanted.ravel())).reshape(wanted.shape)
 
 
 def _has_steps(side: Side) -> bool:
@@ -108,7 +129,9 @@ def _earlier(times: Array, step: Any, unit: calendars.Step | None) -> Array:
 def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArray:
     pair, times = _with_itself(obs, "persistence", source)
     dim = times.dims[0]
-    require_distinct(times.values, pair.obs.label, dim)
+    if (series := _series_of_rows(pair, times)) is None:
+        require_distinct(times.values, pair.obs.label, dim)
+    step_of_row, dates = factorize(times.values)
     if not isinstance(steps, xr.DataArray):
         steps = xr.DataArray(steps, dims=("lead",) * np.ndim(steps))
     leads, name = steps.variable.to_base_variable(), steps.dims[0] if steps.ndim else steps.name
@@ -125,10 +148,13 @@ def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArra
     if are_counted_on_dates and (lengths := lead_lengths(name, leads)):
         counts, are_months = lengths
         unit = calendars.Step(months=1) if are_months else calendars.Step(ticks=1)
-    positions = np.stack([_earlier(times.values, count, unit) for count in counts.flat], -1)
+    positions = np.stack([_earlier(dates, count, unit) for count in counts.flat], -1)
     if PERIOD in leads.attrs:  # the period that begins at the start was not yet known then
-        before = np.append(_earlier(times.values, leads.attrs[PERIOD], None), -1)
+        before = np.append(_earlier(dates, leads.attrs[PERIOD], None), -1)
         positions = before[positions]
+    positions = np.where(step_of_row[:, None] >= 0, positions[step_of_row], -1)
+    series = np.where(step_of_row < 0, -1, 0 if series is None else series)
+    positions = _in_own_series(series, step_of_row, positions, pair.obs.label)
     earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))
     # With gaps or without, in memory or in chunks, it has one dtype.
     gathered = pair.obs.gather(dim, earlier)
@@ -242,6 +268,9 @@ def _climatology(
     groups = xr.Variable(times.dims, np.zeros(times.shape, int)) + joint_codes(
         [by_labels(pair, item) for item in each_of(by)]
     )
+    if (series := _series_of_rows(pair, times)) is not None:
+        rows = xr.Variable(times.dims, series)
+        groups = (groups * (series.max() + 1) + rows).where((groups >= 0) & (rows >= 0), -1)
     if pair.times.is_forecast and (lead := pair.times.lead_dim) not in (None, *groups.dims):
         n = pair.sizes[lead]  # each lead has means of its own, from its own valid times
         groups = (groups * n + xr.Variable((lead,), np.arange(n))).where(groups >= 0, -1)

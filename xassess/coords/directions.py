@@ -18,7 +18,7 @@ def one_turn(attrs: Mapping[Hashable, Any]) -> float:
 def point_opposite_ways(first: Mapping[Hashable, Any], second: Mapping[Hashable, Any]) -> bool:
     """Whether one says where a flow comes from, and the other where it goes."""
     names = f"{first.get('standard_name')} {second.get('standard_name')}"
-    return "_from_direction" in names and "_to_direction" in names
+    return "_from_direction" in names and bool(re.search("_to_direction|direction_of_", names))
 
 
 def period_of(attrs: Mapping[Hashable, Any]) -> float | None:

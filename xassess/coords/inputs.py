@@ -24,6 +24,8 @@ from xassess.coords.places import find_horizontal
 from xassess.coords.tables import is_id
 from xassess.errors import InputError
 
+_OF_BANDS = {"_FillValue", "scale_factor", "add_offset"}
+
 
 def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
     if frame.columns.has_duplicates:
@@ -134,8 +136,17 @@ def _with_plain_indexes(obj: Labelled) -> Any:
     return obj
 
 
+def _with_attrs_of_bands(ds: xr.Dataset) -> xr.Dataset:
+    """`raster.to_dataset("band")` leaves the fill value and the packing with the Dataset."""
+    stated = {key: ds.attrs[key] for key in ds.attrs.keys() & _OF_BANDS}
+    bands = [name for name, band in ds.data_vars.items() if band.ndim > 1 and not band.attrs]
+    return ds.assign({name: ds[name].assign_attrs(stated) for name in bands})
+
+
 def as_labelled(data: Any) -> Any:
     """A table as a Dataset, a Series as a DataArray, and anything else as it is."""
+    if isinstance(data, xr.Dataset) and data.attrs.keys() & _OF_BANDS:
+        data = _with_attrs_of_bands(data)
     if isinstance(data, xr.DataArray | xr.Dataset):
         return _with_plain_indexes(data)
     if isinstance(data, pd.DataFrame):

@@ -22,11 +22,12 @@ from xassess.fields import Array
 
 _SITES = (
     "station|stn|site|location|basin|catchment|watershed|gauge|gage|well|plot|point|sample|sensor"
-    "|buoy|platform|city"
+    "|buoy|platform|city|profile|pedon|borehole|cast"
 )
 _ID_NAME = re.compile(
     rf"(?i)(n?({_SITES})s?([ _.-]?(id|code|no|nr|num|number|name)s?)?|id|name|staid|wmo|icao)$"
 )
+_LAYER_NAME = re.compile(r"(?i)(depth|layer|horizon|top|bottom|upper|lower|hzdep\w*)([ _.(\[].*)?$")
 # The attribute that marks a column which the other side of a pair shows to be a key.
 _KEY = "labels_rows"
 Pairs = list[tuple[Hashable, Hashable]]
@@ -71,7 +72,8 @@ def may_label_rows(name: Hashable, variable: xr.Variable) -> bool:
     if variable.ndim != 1:
         return False
     is_code = variable.dtype.kind in "iu" and (str(name).lower().endswith("_id") or is_member(name))
-    is_level = variable.chunks is None and level_kind(name, variable) is not None
+    is_layer = bool(_LAYER_NAME.match(str(name).strip()))
+    is_level = variable.chunks is None and (is_layer or level_kind(name, variable) is not None)
     return is_id(name, variable) or is_key(variable) or is_code or is_level or _is_text(variable)
 
 
@@ -204,6 +206,26 @@ class Rows:
             return self.ids[:1]
         return [] if self.are_distinct(list(self.times.values())) else self.positions
 
+    @cached_property
+    def main_keys(self) -> list[Hashable]:
+        """The columns that say where and when each row holds."""
+        return [*(self.ids[:1] or self.positions), *self.times.values()]
+
+    def tells_apart(self, name: Hashable) -> bool:
+        """Whether a column tells apart rows of one place and time, as a depth or pollutant does."""
+        keys = self.main_keys
+        return bool(keys) and self.repeats([*keys, name]) < self.repeats(keys)
+
+    def series_codes(self) -> Array | None:
+        """Each row's series, if this is a long table of several stations, depths or the like."""
+        keys = [*(self.ids[:1] or self.positions), *filter(self.tells_apart, self.others)]
+        if not keys or not self.times:
+            return None
+        codes = self.codes(keys)
+        codes = np.where(codes < 0, -1, pd.factorize(codes)[0])
+        # Places that were each sampled once have no series.
+        return codes if 0 < codes.max() < len(codes) / 2 else None
+
     def is_fixed(self, name: Hashable, keys: list[Hashable] | None = None) -> bool:
         """Whether a column has one label within each series, which `keys` may tell apart."""
         keys = self.series_keys() if keys is None else keys
@@ -216,9 +238,11 @@ class Rows:
 def repeated_rows(owner: str, keys: list[Hashable]) -> InputError:
     named = [str(name) for name in keys]
     return InputError(
-        f"{owner} has several rows with the same {examples(named, 8)}. Keep one of each with "
-        f".drop_duplicates({named}), on a DataFrame that has these as columns. If they are of "
-        "several series, give each table a column 'station' of their ids."
+        f"{owner} has several rows with the same {examples(named, 8)}. If they are of several "
+        "series, give each table a column 'station' of their ids; if another column tells them "
+        "apart, make it part of each table's index with .set_index. If they are replicates, "
+        f"average them with .groupby({named}).mean(); if they are copies, keep one with "
+        f".drop_duplicates({named}). Both take a DataFrame that has these as columns."
     )
 
 
@@ -260,7 +284,8 @@ def _require_no_shuffled_ids(first: Rows, second: Rows, names: list[Hashable]) -
 def numeric_keys(first: xr.Dataset, second: xr.Dataset, names: list[Hashable]) -> list[Hashable]:
     """Those of two tables' columns of numbers that tell apart the rows of one station and date.
 
-    Such a column, as of depths, has the same few labels in both.
+    Such a column, as of depths, has the same labels in both. Unless its name tells, it also has
+    each equally often, which no measured column has.
     """
     if len(first.dims) != 1 or len(second.dims) != 1:
         return []
@@ -270,19 +295,25 @@ def numeric_keys(first: xr.Dataset, second: xr.Dataset, names: list[Hashable]) -
     is_indexed = theirs.has_labels and theirs.index is not None and theirs.index.is_unique
     if len(names) < 2 or is_indexed:
         return []
-    keys = [*(theirs.ids[:1] or theirs.positions), *theirs.times.values()]
-    if not keys and not theirs.texts:
+    if not theirs.main_keys and not theirs.texts and not theirs.others:
         _require_no_shuffled_ids(ours, theirs, names)
-    n_rows = second.sizes[theirs.dim]
-    if not keys or 4 * theirs.repeats(keys) < n_rows:
+    if not any(rows.repeats(rows.main_keys) for rows in (ours, theirs)):
         return []
-    return [
-        name
-        for name in names
-        if 1 < len(theirs.factorized(name)[1]) <= n_rows / 2
-        if _are_nested(ours.columns[name], theirs.columns[name])
-        if theirs.repeats([*keys, *theirs.others, name]) == 0 < theirs.repeats(keys + theirs.others)
-    ]
+
+    def is_shared_key(name: Hashable) -> bool:
+        columns = ours.columns[name], theirs.columns[name]
+        if may_label_rows(name, columns[1]):
+            is_needed = any(rows.tells_apart(name) or not rows.main_keys for rows in (ours, theirs))
+            return is_needed and _are_nested(*columns)
+        if not np.array_equal(np.sort(columns[0].values), np.sort(columns[1].values)):
+            return False
+        known = [*theirs.main_keys, *theirs.others]
+        is_few = 2 * len(theirs.factorized(name)[1]) <= columns[1].size
+        if not known or not is_few:
+            return False
+        return theirs.repeats([*known, name]) == 0 < theirs.repeats(known)
+
+    return [name for name in names if is_shared_key(name)]
 
 
 def _firsts(first: list[Hashable], second: list[Hashable]) -> Pairs:
@@ -319,6 +350,9 @@ class _KeySearch:
         texts = _same_names(source.texts, target.texts) or _firsts(source.texts, target.texts)
         if ids := [pair for pair in texts if not self.repeats([pair]) and self.overlap(pair)]:
             return ids[:1]
+        shared = list(filter(self.overlap, _same_names(source.others, target.others)))
+        if len(shared) > 1 and not self.repeats(shared):  # such as a soil profile and its horizon
+            return shared
         # Beside positions, a height is that of a station, on which two sides need not agree.
         if (source.positions and target.positions) or not (source.levels or target.levels):
             return []

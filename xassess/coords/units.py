@@ -22,7 +22,10 @@ _CAPITALS = {symbol.upper(): symbol for symbol in _SYMBOLS.split()}
 _CAPITALS |= {"SEC": "s", "KT": "knot", "KTS": "knot", "KNOTS": "knot", "DEG": "degree"}
 _CF_SPELLINGS = [
     ("º", "°"),
-    (r"^(m|W|kg|g|J)(s|m)(-[123])$", r"\1 \2\3"),
+    (r"^(mm?)(?=[sdh]-1$)|^(W|kg|g|J)(?=m-[23])", r"\1\2 "),
+    (r"(m-?[23])(?=[sdh]-1$)", r"\1 "),
+    (r"^Mm\^?3\b", "1e6 m3"),  # a million cubic metres, to hydrologists
+    (r"(?i)^acre[ _-]f(?:t|eet|oot)$", "acre*foot"),
     (r"(?i)\b(?:tons?|mt)(?= ?/ ?ha| ha)", "tonne"),
     (r"^Mg(?=/[lL]$)", "mg"),
     (r"\b([mkuµMTP]?g) ?C\b", r"\1 carbon"),
@@ -41,7 +44,7 @@ _CF_SPELLINGS = [
     (r"/m2s$", "/m2/s"),
     (r"/ ?(\d+) ?(h|hr|d|min|g)$", r"/(\1 \2)"),
     (
-        r"(?i)\b(?:days?|hours?|months?|years?|met(?:er|re)s?|percent|pp[bm]v?)\b|\bMM\b",
+        r"(?i)\b(?:days?|hours?|months?|years?|met(?:er|re)s?|percent|pp[bm]v?)\b|(?-i:\bMM\b)",
         lambda match: match[0].lower(),
     ),
     (r"^(?:-|\(0 ?- ?1\)|fraction|unitless|none)$", "1"),

@@ -8,6 +8,7 @@ import xarray as xr
 
 from xassess.coords.axes import role_of
 from xassess.coords.labels import factorize
+from xassess.coords.levels import level_kind
 from xassess.coords.matching import Coordinate, label_factors, match_coordinates
 from xassess.coords.tables import Rows, as_key, is_id, is_id_name, is_key, may_label_rows
 from xassess.errors import InputError, some
@@ -24,22 +25,26 @@ def column_called(table: xr.Dataset, name: Hashable, dims: Iterable[Hashable]) -
     return None
 
 
-def with_key_columns(side: Side, other: Side, named: tuple[Hashable, ...]) -> Side:
-    """With those columns of its Dataset that could tell rows apart, and any that are `named`.
+def with_columns(side: Side, named: tuple[Hashable, ...] = ()) -> Side:
+    """With those columns of its Dataset that could tell rows apart, and any that are `named`."""
+    if side.source is None:
+        return side
+    found = {
+        name: variable
+        for name, variable in side.source.data_vars.variables.items()
+        if name != side.name and name not in side.frame.variables
+        if set(variable.dims) <= side.sizes.keys()
+        if name in named or may_label_rows(name, variable)
+    }
+    return side.with_coords(found) if found else side
 
-    A column that is called like one of the other side's labels is such a key, and takes its name.
-    """
-    found = {}
-    if side.source is not None:
-        found = {
-            name: variable
-            for name, variable in side.source.data_vars.variables.items()
-            if name != side.name and name not in side.frame.variables
-            if set(variable.dims) <= side.sizes.keys()
-            if name in named or may_label_rows(name, variable)
-        }
+
+def with_key_columns(side: Side, other: Side, named: tuple[Hashable, ...] = ()) -> Side:
+    """As `with_columns`. One that is called like a label of the other side is marked as a key."""
+    side, found = with_columns(side, named), {}
     for name, labels in other.frame.variables.items():
-        if name in side.sizes or labels.dims not in ((), (name,)) or role_of(name, labels):
+        is_label = labels.dims in ((), (name,)) or is_key(labels)
+        if name in side.sizes or not is_label or role_of(name, labels):
             continue
         table = side.frame
         if (column := column_called(table, name, side.sizes)) is None and side.source is not None:
@@ -47,10 +52,30 @@ def with_key_columns(side: Side, other: Side, named: tuple[Hashable, ...]) -> Si
             column = None if name == side.name else column_called(table, name, side.sizes)
         if column is None or is_id(column, table.variables[column]):
             continue
-        if table.variables[column].dims[0] not in other.sizes or not labels.ndim:
-            found.pop(column, None)
+        if table.variables[column].dims[0] not in other.sizes or labels.dims != (name,):
             found[name] = as_key(table.variables[column])
+            side = side if column == name else side.without([column])
     return side.with_coords(found) if found else side
+
+
+def _with_needed_keys(side: Side, other: Side) -> Side:
+    """With a mark on the columns that both have, and without which the side's rows repeat."""
+    if len(side.sizes) != 1:
+        return side
+    rows = Rows(side.frame, next(iter(side.sizes)))
+    shared = [name for name in rows.others if column_called(other.frame, name, other.sizes)]
+    needed = [name for name in shared if rows.tells_apart(name)]
+    marked = {name: as_key(rows.columns[name]) for name in needed}
+    return side.with_coords(marked) if marked else side
+
+
+def with_keys(pred: Side, obs: Side, named: tuple[Hashable, ...]) -> tuple[Side, Side]:
+    """Both sides with their key columns. What one table needs as a key is one in the other too."""
+    pred, obs = with_key_columns(pred, obs, named), with_key_columns(obs, pred, named)
+    marked = _with_needed_keys(pred, obs), _with_needed_keys(obs, pred)
+    if marked[0] is pred and marked[1] is obs:
+        return pred, obs
+    return with_key_columns(marked[0], marked[1]), with_key_columns(marked[1], marked[0])
 
 
 def with_single_labels_as_dims(side: Side, table: Side) -> Side:
@@ -63,8 +88,8 @@ def with_single_labels_as_dims(side: Side, table: Side) -> Side:
         if label.ndim or column is None or not is_key(column):
             continue
         rows = Rows(table.frame, column.dims[0])
-        keys = [*(rows.ids[:1] or rows.positions), *rows.times.values()]
-        if keys and rows.repeats([*keys, name]) < rows.repeats(keys):
+        is_one_pressure = level_kind(name, label) == "pressure" and rows.is_fixed(name, [])
+        if is_one_pressure or rows.tells_apart(name):
             side = side.expanded(name)
     return side
 
@@ -106,15 +131,23 @@ def at_columns(side: Side, table: Side) -> Side:
     return side
 
 
-def with_bands_like(pred: Side, obs: Side) -> Side:
-    """rioxarray numbers the bands of a raster, and lists what they hold in `long_name`."""
-    ours, theirs = pred.attrs.get("long_name"), obs.attrs.get("long_name")
-    if not isinstance(ours, tuple) or not isinstance(theirs, tuple):
-        return pred
-    is_whole = pred.sizes.get("band") == len(ours) and obs.sizes.get("band") == len(theirs)
-    if not is_whole or not set(ours) & set(theirs) or len(set(ours)) < len(ours):
-        return pred
+def _band_names(side: Side) -> list[str] | None:
+    """rioxarray numbers the bands from 1, and lists what all of them hold in `long_name`."""
+    names, bands = side.attrs.get("long_name"), side.frame.variables.get("band")
+    names = (names,) if isinstance(names, str) else names
+    if not isinstance(names, tuple) or bands is None or bands.dims != ("band",):
+        return None
+    if len(set(names)) < len(names) or not np.isin(bands.values, range(1, len(names) + 1)).all():
+        return None
+    return [names[int(band) - 1] for band in bands.values]
+
+
+def with_bands_like(side: Side, obs: Side) -> Side:
+    """A raster with the numbers that its bands have in the observations, going by their names."""
+    ours, theirs = _band_names(side), _band_names(obs)
+    if ours is None or theirs is None or not set(ours) & set(theirs):
+        return side
     shared = [band for band, name in enumerate(theirs) if name in ours]
-    pred = pred.take("band", np.array([ours.index(theirs[band]) for band in shared]))
-    pred = replace(pred, attrs={**pred.attrs, "long_name": theirs})
-    return pred.with_coords({"band": obs.frame.variables["band"][shared]})
+    side = side.take("band", np.array([ours.index(theirs[band]) for band in shared]))
+    side = replace(side, attrs={**side.attrs, "long_name": obs.attrs["long_name"]})
+    return side.with_coords({"band": obs.frame.variables["band"][shared]})

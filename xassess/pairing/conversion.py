@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from xassess.coords.calendars import DAY, month_numbers, month_starts
+from xassess.coords.directions import point_opposite_ways
 from xassess.coords.units import (
     are_one_salinity,
     conversion,
@@ -41,6 +42,12 @@ def _calendar_lengths(side: Side, have: int, want: int) -> Stored | None:
 
 def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | None]:
     """The side as `units=` would have it, and a note if that changed anything."""
+    if side.period is not None and point_opposite_ways(side.attrs, obs.attrs):
+        raise InputError(
+            f"One of {side.label} and {obs.label} is the direction that a flow comes from, and the "
+            "other the one that it goes to. Add half a turn to one, and give it the other's "
+            "attrs['standard_name']."
+        )
     have, want = side.units, obs.units
     if have is None or want is None or have == want or are_one_salinity(side.attrs, obs.attrs):
         return side, None

@@ -250,6 +250,10 @@ def _options_by_model(preds: dict[Hashable, Side], options: Options) -> dict[Has
     return {label: options if has_lead[label] else of_series for label in preds}
 
 
+def _is_grid(side: Side) -> bool:
+    return side.horizontal is not None and side.horizontal.is_grid
+
+
 def _pair_all(
     sides: Sides, options: Options, baseline: tuple[Side, Options] | None = None
 ) -> tuple[Pair, Pair | None]:
@@ -258,6 +262,9 @@ def _pair_all(
     if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
     by_model = _options_by_model(sides.preds, options)
+    if options.interp and any(map(_is_grid, sides.preds.values())):
+        at_points = [label for label, pred in sides.preds.items() if not _is_grid(pred)]
+        by_model |= {label: replace(by_model[label], interp=None) for label in at_points}
     started = {label: start_pair(pred, obs, by_model[label]) for label, pred in sides.preds.items()}
     if any(pair.obs.cube is not None for pair in started.values()):
         for label in [label for label, pair in started.items() if pair.obs.cube is None]:

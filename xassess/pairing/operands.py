@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xassess.coords.axes import role_of
+from xassess.coords.axes import labels_its_source, role_of
 from xassess.coords.inputs import as_labelled
+from xassess.coords.levels import level_kind
 from xassess.coords.tables import id_names, is_id_name
 from xassess.coords.times import Times, as_start, as_valid_time
 from xassess.coords.zones import Clock
@@ -16,7 +17,13 @@ from xassess.errors import InputError, did_you_mean, examples, some
 from xassess.fields import Derived, in_memory
 from xassess.pairing import tables
 from xassess.pairing.align import align
-from xassess.pairing.columns import at_column, column_called
+from xassess.pairing.columns import (
+    at_column,
+    column_called,
+    with_bands_like,
+    with_key_columns,
+    with_single_labels_as_dims,
+)
 from xassess.pairing.names import common_names
 from xassess.pairing.operand_times import (
     at_parts_of_dates,
@@ -127,7 +134,11 @@ def as_side(pair: Pair, given: Any, role: str) -> Side:
 
 
 def _on_cubes(pair: Pair, side: Side) -> Side:
-    """A column of a long table, laid out as that table was."""
+    """A column of a long table, laid out as that table was. Another table goes by its own keys."""
+    is_own = side.source is not None and any(side.source is s.source for s in (pair.obs, pair.pred))
+    rows = None if is_own or pair.obs.time not in pair.sizes else tables.dated_rows(side)
+    if rows is not None and rows.dim not in pair.sizes and (rows.ids or rows.positions):
+        return tables.laid_out(side, rows, pair.obs)
     for table in (pair.obs, pair.pred):
         cube = table.cube
         if cube is not None and cube.rows.dim in side.sizes.keys() - pair.sizes.keys():
@@ -137,6 +148,17 @@ def _on_cubes(pair: Pair, side: Side) -> Side:
                 side = side.gather(dim, xr.Variable((dim,), index.get_indexer(labels)))
             if side.sizes[dim] == len(cube.series):
                 return tables.operand_on_cube(side, cube)
+    return side
+
+
+def _with_labels_of_baseline(pair: Pair, side: Side) -> Side:
+    """With its key columns, and with a single pollutant or level as a dim of that one label."""
+    side = with_key_columns(with_bands_like(side, pair.obs), pair.obs)
+    side = with_single_labels_as_dims(side, pair.obs)
+    for name, label in side.frame.variables.items():
+        is_free = not role_of(name, label) and not labels_its_source(name)
+        if not label.ndim and is_free and pair.obs.sizes.get(name, 1) > 1:
+            side = side.expanded(name)
     return side
 
 
@@ -169,18 +191,19 @@ def conform(
     """
     side = as_side(pair, given, role)
     hidden = {dim: f"__{dim}__" for dim in apart if dim in side.sizes}
+    if role == "baseline":
+        side = _with_labels_of_baseline(pair, side)
     side, rule = on_times_of(pair, _on_cubes(pair, side.rename(hidden)), role)
     both = Derived(np.add, (pair.pred.field, pair.obs.field))
     target = replace(pair.pred, label="the data", field=both)
     parts = parts_of_dates(pair, side)
-    renamed = common_names(side, target)
-    side = side.rename(
-        {
-            old: new
-            for old, new in renamed.items()
-            if old not in parts and old not in hidden.values()
-        }
-    )
+    # A table's column of pressures would make its rows look like levels.
+    own = [dim for dim in side.sizes if dim in side.frame.variables and dim not in target.sizes]
+    levels = [dim for dim in own if level_kind(dim, side.frame.variables[dim])]
+    kept = [*parts, *hidden.values(), *_columns_for(pair, side, levels)]
+    without_levels = side.without(set(levels) & set(kept))
+    renamed = common_names(without_levels, target)
+    side = side.rename({old: new for old, new in renamed.items() if old not in kept})
     extra = [dim for dim in side.sizes if dim not in (*target.sizes, *parts, *hidden.values())]
     columns = _columns_for(pair, side, [dim for dim in extra if dim in side.frame.variables])
     extra = [dim for dim in extra if dim not in columns]

@@ -11,7 +11,6 @@ from xassess.coords import calendars
 from xassess.coords.axes import bounds_name, role_of
 from xassess.coords.calendars import calendar_of, holds_dates
 from xassess.coords.dates import years_as_dates
-from xassess.coords.directions import point_opposite_ways
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
 from xassess.coords.zones import Clock
@@ -60,12 +59,6 @@ class _Pairer:
 
     def share_attrs(self) -> None:
         """A side without units takes the other's, and directions on one side are so on both."""
-        if point_opposite_ways(self.pred.attrs, self.obs.attrs):
-            raise InputError(
-                f"One of {self.pred.label} and {self.obs.label} is the direction that a flow comes "
-                "from, and the other the one that it goes to. Add half a turn to one, and give it "
-                "the other's attrs['standard_name']."
-            )
         for role, other in (("pred", self.obs), ("obs", self.pred)):
             side = getattr(self, role)
             if side.units is None and other.units is not None and side.dtype.kind != "b":
@@ -83,8 +76,7 @@ class _Pairer:
     def lay_out(self) -> None:
         """Bring tables and forecasts into forms that can meet."""
         options, before = self.options, (set(self.pred.sizes), set(self.obs.sizes))
-        pred = columns.with_key_columns(self.pred, self.obs, (options.init, options.lead))
-        obs = columns.with_key_columns(self.obs, self.pred, (options.init, options.lead))
+        pred, obs = columns.with_keys(self.pred, self.obs, (options.init, options.lead))
         pred = columns.with_single_labels_as_dims(columns.with_bands_like(pred, obs), obs)
         obs = columns.with_single_labels_as_dims(obs, pred)
         pred = forecasts.as_declared(pred, options, is_prediction=True)

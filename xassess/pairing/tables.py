@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords import calendars
+from xassess.coords.axes import is_member
 from xassess.coords.calendars import holds_dates
 from xassess.coords.cubes import Cube
 from xassess.coords.periods import TimeAxis
@@ -72,7 +73,7 @@ def operand_on_cube(side: Side, cube: Cube) -> Side:
     return on_cube(side, cube)
 
 
-def _laid_out(side: Side, rows: Rows, other: Side) -> Side:
+def laid_out(side: Side, rows: Rows, other: Side) -> Side:
     cube = Cube.of(rows, side.label, has_series=_has_stations(other))
     return replace(on_cube(side, cube), cube=cube)
 
@@ -132,11 +133,14 @@ def in_common_shape(pred: Side, obs: Side, options: Options) -> tuple[Side, Side
         return pred, obs
     if ours is not None and theirs is not None and options.time is None and not options.as_cubes:
         are_alike = ("lead" in ours.times) == ("lead" in theirs.times)
+        lacking = [name for name in ours.others if name not in theirs.columns]
+        # Members that are a column of the prediction alone need a dim.
+        are_alike = are_alike and not any(map(ours.tells_apart, filter(is_member, lacking)))
         is_laid_out = pred.horizontal is not None and pred.horizontal.dims != (ours.dim,)
         if are_alike and not (is_laid_out and options.interp):
             return pred, obs
     is_obs_denser = options.tolerance is not None and usual_gap(obs) < usual_gap(pred)
-    laid_pred = pred if ours is None else _laid_out(pred, ours, obs)
+    laid_pred = pred if ours is None else laid_out(pred, ours, obs)
     if theirs is None or _stays_rows(laid_pred, theirs, options, is_obs_denser):
         return laid_pred, obs
-    return laid_pred, _laid_out(obs, theirs, pred)
+    return laid_pred, laid_out(obs, theirs, pred)
