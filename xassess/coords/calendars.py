@@ -196,6 +196,8 @@ class Step(NamedTuple):
 def usual_gap(positions: NDArray[np.int64]) -> int:
     """The step of the lattice on which sorted, distinct positions lie, a few odd ones aside."""
     gaps = np.diff(positions)
+    if (gaps == gaps[0]).all():
+        return int(gaps[0])
     middle = int(np.partition(gaps, len(gaps) // 2)[len(gaps) // 2])
     # Dates decoded from floats jitter a little.
     alike = np.abs(gaps - middle) <= middle // 200

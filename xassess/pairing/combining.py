@@ -92,8 +92,10 @@ def _in_memory(field: Field, dims: tuple[Hashable, ...], periods: Periods, combi
             periods.needed[first:last],
         )
 
-    field.read(dims, {dims[0]: slice(0, 1)}, {})  # a file is read once, not by each thread
-    return np.concatenate(list(each(slab, list(pairwise(cuts)), n_threads())))
+    slabs = list(pairwise(cuts))
+    if len(slabs) > 1:  # a file is read once, not by each thread
+        field.read(dims, {dims[0]: slice(0, 1)}, {})
+    return np.concatenate(list(each(slab, slabs, n_threads())))
 
 
 def _lazily(data: Any, periods: Periods, combine: Any) -> Any:

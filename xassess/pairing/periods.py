@@ -1,7 +1,8 @@
 """Which steps of a series or a forecast make up each period of `time=`."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -104,14 +105,30 @@ def _in_calendar_of(side: Side, like: Array) -> Side:
     return side.take(axis.stamps.dims[0], np.flatnonzero(exists))
 
 
-def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bool = False) -> Side:
-    """A series on periods, labelled by their starts.
+@dataclass(frozen=True)
+class SeriesPeriods:
+    """How the steps of a series fall into periods, which is the same for all sides on its dates."""
 
-    Durations count from the first midnight of `origin`, or from `each` of its dates.
-    """
-    period = rule.period
-    side = side if period.months else _in_calendar_of(side, origin)
-    axis = side.axis("time")
+    dim: Hashable
+    step: Step
+    #: The ticks that each step covers.
+    durations: Array
+    periods: Periods
+    #: The start of each period, as the new time coordinate.
+    labels: dict[Hashable, Any]
+
+    def combine(self, side: Side, how: str) -> Side:
+        """The side with one value per period, and no labels there yet."""
+        if how == "sum":
+            side = as_amounts(side, xr.Variable((self.dim,), self.durations), self.step)
+        return combined(side, self.dim, self.periods, how)
+
+
+def periods_of_series(
+    side: Side, rule: Resampling, origin: Array, *, each: bool = False
+) -> SeriesPeriods:
+    """Durations count from the first midnight of `origin`, or from `each` of its dates."""
+    axis, period = side.axis("time"), rule.period
     if axis.stamps.ndim != 1:
         raise InputError(
             f"time= needs one date per step, but {axis.name!r} has {axis.stamps.dims}."
@@ -145,12 +162,17 @@ def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bo
             f"{rule.coverage:.0%} of its steps. Pass min_coverage=0 to use the readings that each "
             "period has, or pair single readings with tolerance= in place of time=."
         )
-    if rule.how == "sum":
-        side = as_amounts(side, xr.Variable((dim,), durations), step)
     kept = ("standard_name", "long_name", DAYS_IN if zone is None else None)
     attrs = {key: value for key, value in axis.stamps.attrs.items() if key in kept}
-    side = combined(side, dim, periods, rule.how)
-    return side.with_coords({axis.name: (dim, from_ticks(labels[used, 0], axis.dates), attrs)})
+    time = dim, from_ticks(labels[used, 0], axis.dates), attrs
+    return SeriesPeriods(dim, step, durations, periods, {axis.name: time})
+
+
+def series_over_periods(side: Side, rule: Resampling, origin: Array, *, each: bool = False) -> Side:
+    """A series on the periods that `periods_of_series` finds, labelled by their starts."""
+    side = side if rule.period.months else _in_calendar_of(side, origin)
+    found = periods_of_series(side, rule, origin, each=each)
+    return found.combine(side, rule.how).with_coords(found.labels)
 
 
 def _lead_windows(

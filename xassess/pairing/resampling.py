@@ -1,6 +1,7 @@
 """What `time=` asks for: which periods, by which method, and in how many steps."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Resampling:
     #: The step that the sides had before they were paired, which a short overlap does not show.
     given_step: Step | None = None
 
-    @property
+    @cached_property
     def period(self) -> Step:
         return Step.named(self.time, "time")
 

@@ -34,18 +34,24 @@ def _with_gaps_of(field: Field, other: Field) -> Field:
     return Derived(blank, (field, present))
 
 
-def _resampled(side: Side, rule: Resampling) -> Side:
-    axis = side.axis("time")
-    if not side.times.is_forecast:
-        return periods.series_over_periods(side, rule, axis.starts)
-    return periods.forecast_over_periods(side, rule, from_midnight=resampling.is_in_days(side))
+def _resampled(pred: Side, obs: Side, rule: Resampling) -> tuple[Side, Side]:
+    """Paired sides on periods. Series have the same dates, so their periods are found once."""
+    if obs.times.is_forecast:
+        obs, pred = (
+            periods.forecast_over_periods(side, rule, from_midnight=resampling.is_in_days(side))
+            for side in (obs, pred)
+        )
+        return pred, obs
+    found = periods.periods_of_series(obs, rule, obs.axis("time").starts)
+    obs = found.combine(obs, rule.how).with_coords(found.labels)
+    return found.combine(pred, rule.how).with_frame(obs.frame), obs
 
 
 def _next_step(pair: Pair, observed: Field) -> Pair:
     """The pair after its next resampling, on the steps that these observations have."""
     rule, *pending = pair.pending
-    obs = _resampled(replace(pair.obs, field=observed), rule)
-    pred = _resampled(replace(pair.pred, field=_with_gaps_of(pair.pred.field, observed)), rule)
+    pred = replace(pair.pred, field=_with_gaps_of(pair.pred.field, observed))
+    pred, obs = _resampled(pred, replace(pair.obs, field=observed), rule)
     report = pair.report
     if not pending:
         pred, note = in_units_of(pred, obs, pair.options.units)
