@@ -66,8 +66,6 @@ def _cf_criteria() -> list[tuple[str, Any, Role]]:
 
 
 def _stated_role(attrs: Mapping[Any, Any]) -> Role | None:
-    if not attrs:
-        return None
     if role := _ROLE_OF_STANDARD_NAME.get(str(attrs.get("standard_name"))):
         return role
     for attr, accepted, role in _cf_criteria():
@@ -79,7 +77,7 @@ def _stated_role(attrs: Mapping[Any, Any]) -> Role | None:
 def role_of(name: Hashable, variable: xr.Variable | None = None) -> Role | None:
     """The axis that a variable, or a dim without labels, stands for."""
     named = _ROLE_OF_NAME.get(str(name).strip().lower())
-    if variable is None:
+    if variable is None or not variable.attrs:
         return named
     stated = _stated_role(variable.attrs)
     # Attrs outlive a rename, so a name that says which kind of date this is has the last word.

@@ -134,15 +134,15 @@ def clock_values(variable: xr.Variable) -> Array:
     """The values in NumPy, with dates as the clocks of their time zone show them."""
     is_zoned = isinstance(variable.dtype, pd.DatetimeTZDtype)
     values = variable.data if is_zoned else variable.values
-    if is_zoned or (values.ndim == 1 and pd.api.types.infer_dtype(values) in ("date", "datetime")):
+    are_objects = values.dtype.kind == "O" and values.ndim == 1
+    if is_zoned or (are_objects and pd.api.types.infer_dtype(values) in ("date", "datetime")):
         return pd.DatetimeIndex(values).tz_localize(None).to_numpy()
     return values
 
 
 def years_as_dates(years: xr.Variable) -> xr.Variable | None:
     """Whole numbers that could be years, as the first day of each."""
-    values = years.values
-    if years.dtype.kind not in "iuf" or (values % 1).any():
+    if years.dtype.kind not in "iuf" or ((values := years.values) % 1).any():
         return None
     if not ((values > 500) & (values < 3000)).all():
         return None

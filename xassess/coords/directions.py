@@ -23,7 +23,8 @@ def point_opposite_ways(first: Mapping[Hashable, Any], second: Mapping[Hashable,
 
 def period_of(attrs: Mapping[Hashable, Any]) -> float | None:
     """One turn in the values' units, if their CF standard name says that they are directions."""
-    if not re.search(r"_direction(_at_\w+)?$|^direction_of_", str(attrs.get("standard_name"))):
+    name = attrs.get("standard_name")
+    if name is None or not re.search(r"_direction(_at_\w+)?$|^direction_of_", str(name)):
         return None
     return one_turn(attrs)
 

@@ -145,6 +145,8 @@ def _with_attrs_of_bands(ds: xr.Dataset) -> xr.Dataset:
 
 def as_labelled(data: Any) -> Any:
     """A table as a Dataset, a Series as a DataArray, and anything else as it is."""
+    if data is None or isinstance(data, str):  # nothing, or the name of a variable
+        return data
     if isinstance(data, xr.Dataset) and data.attrs.keys() & _OF_BANDS:
         data = _with_attrs_of_bands(data)
     if isinstance(data, xr.DataArray | xr.Dataset):

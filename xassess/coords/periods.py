@@ -234,7 +234,9 @@ class TimeAxis:
             may_have_bounds = self.stored_bounds is not None or STAMP in stamps.attrs
             if may_have_bounds and self.bounds is not None and self.step is not None:
                 return xr.Variable(stamps.dims, self.middles)
-        return read_as_dates(xr.Variable(stamps.dims, clock_values(stamps)))
+        dates = clock_values(stamps)
+        # Without `fastpath`, xarray sends NumPy's dates through pandas once more.
+        return read_as_dates(xr.Variable(stamps.dims, dates, fastpath=dates.dtype.kind == "M"))
 
     def with_ticks(self, ticks: Array, bounds: Array | None, like: Array) -> xr.Dataset:
         """The frame with other stamps and bounds, in the calendar of `like`."""

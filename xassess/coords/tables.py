@@ -73,7 +73,7 @@ def may_label_rows(name: Hashable, variable: xr.Variable) -> bool:
         return False
     is_code = variable.dtype.kind in "iu" and (str(name).lower().endswith("_id") or is_member(name))
     is_layer = bool(_LAYER_NAME.match(str(name).strip()))
-    is_level = variable.chunks is None and (is_layer or level_kind(name, variable) is not None)
+    is_level = (is_layer or level_kind(name, variable) is not None) and variable.chunks is None
     return is_id(name, variable) or is_key(variable) or is_code or is_level or _is_text(variable)
 
 
@@ -166,6 +166,8 @@ class Rows:
     @cached_property
     def others(self) -> list[Hashable]:
         """Further columns that may tell rows apart."""
+        if not self.columns:
+            return []
         known = {*self.ids, *self.times.values(), *self.positions}
         return [n for n, v in self.columns.items() if n not in known and may_label_rows(n, v)]
 
@@ -287,7 +289,7 @@ def numeric_keys(first: xr.Dataset, second: xr.Dataset, names: list[Hashable]) -
     Such a column, as of depths, has the same labels in both. Unless its name tells, it also has
     each equally often, which no measured column has.
     """
-    if len(first.dims) != 1 or len(second.dims) != 1:
+    if len(names) < 2 or len(first.dims) != 1 or len(second.dims) != 1:
         return []
     ours, theirs = (Rows(table, next(iter(table.dims))) for table in (first, second))
     names = [name for name in names if name in ours.columns and name in theirs.columns]

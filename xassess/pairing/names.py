@@ -222,7 +222,7 @@ def _said_by_obs(pred: Side, obs: Side, frame: xr.Dataset) -> Iterator[Hashable]
 def joint_frame(pred: Side, obs: Side) -> xr.Dataset:
     """The observations' coordinates, and those that only the prediction has."""
     frame, theirs = _with_joint_attrs(pred, obs), pred.frame
-    if theirs.variables.keys() <= frame.variables.keys() and pred.sizes.keys() <= obs.sizes.keys():
+    if set(theirs.variables).issubset(frame.variables) and pred.sizes.keys() <= obs.sizes.keys():
         return frame
     added = [dim for dim in pred.sizes if dim not in obs.sizes]
     if pred.times.lead_dim in added and obs.time in obs.sizes:

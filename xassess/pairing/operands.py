@@ -136,7 +136,8 @@ def as_side(pair: Pair, given: Any, role: str) -> Side:
 def _on_cubes(pair: Pair, side: Side) -> Side:
     """A column of a long table, laid out as that table was. Another table goes by its own keys."""
     is_own = side.source is not None and any(side.source is s.source for s in (pair.obs, pair.pred))
-    rows = None if is_own or pair.obs.time not in pair.sizes else tables.dated_rows(side)
+    is_other_dated = not is_own and side.time is not None and pair.obs.time in pair.sizes
+    rows = tables.dated_rows(side) if is_other_dated else None
     if rows is not None and rows.dim not in pair.sizes and (rows.ids or rows.positions):
         return tables.laid_out(side, rows, pair.obs)
     for table in (pair.obs, pair.pred):

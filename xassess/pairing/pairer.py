@@ -130,12 +130,13 @@ class _Pairer:
         options = self.options
         self.pred = resampling.as_series_if_needed(self.pred, options)
         axes = [side.axis("time") for side in self.sides]
-        require_comparable_days(axes[0], axes[1], calendars.Step.named(options.time, "time"))
+        period = calendars.Step.named(options.time, "time")
+        require_comparable_days(axes[0], axes[1], period)
         steps = [resampling.step_of(side) for side in self.sides]
         for side in self.sides:
             resampling.require_known_stamps(side, options)
         for side, step in zip(self.sides, steps, strict=True):
-            if resampling.is_shorter(step, calendars.Step.named(options.time, "time")):
+            if resampling.is_shorter(step, period):
                 self.finer = side
         first, self.pending = resampling.plan_resampling(self.pred, self.obs, options)
         if first is not None:
@@ -314,8 +315,14 @@ def _have_same_attrs(first: xr.Variable, second: xr.Variable) -> bool:
 def _are_paired_already(pred: Side, obs: Side, options: Options) -> bool:
     """Whether both have the same distinct labels and nothing else, as most small inputs do."""
     ours, theirs = pred.frame.variables, obs.frame.variables
-    is_alike = pred.sizes == obs.sizes and ours.keys() == theirs.keys() <= obs.sizes.keys()
-    if not is_alike or pred.frame.attrs or obs.frame.attrs or pred.source or obs.source:
+    is_alike = pred.sizes == obs.sizes and set(ours) == set(theirs) <= set(obs.sizes)
+    if not is_alike or pred.frame.attrs or obs.frame.attrs:
+        return False
+    # In Datasets, further columns may tell rows apart, and a forecast's axes have to be marked.
+    of_datasets = [side for side in (pred, obs) if side.source is not None]
+    if of_datasets and not obs.times.is_plain:
+        return False
+    if any(columns.with_columns(side) is not side for side in of_datasets):
         return False
     is_from_grib = "GRIB_stepType" in pred.attrs or "GRIB_stepType" in obs.attrs
     if options.interp or options.tolerance or is_from_grib or "band" in obs.sizes:

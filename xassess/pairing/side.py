@@ -58,8 +58,10 @@ def frame_of(
     if (crs := grid_mapping(frame if source is None else source, of=array)) is not None:
         others = [name for name in grid_mapping_names(frame) if frame.variables[name] is not crs]
         frame = frame.drop_vars(others) if others else frame
-    if source is not None:
-        extra = describing_coordinates(source, array, {array.name, *data_names})
+    data = {array.name, *data_names}
+    # Many Datasets hold nothing but the data and the coordinates that the array has brought along.
+    if source is not None and not data.union(frame.variables).issuperset(source.variables):
+        extra = describing_coordinates(source, array, data)
         extra = {name: v for name, v in extra.items() if name not in frame.variables}
         frame = with_coordinates(frame, extra)
     return with_fixed_places(with_dates(frame))
@@ -92,14 +94,15 @@ class Side:
         frame: xr.Dataset | None = None,
     ) -> "Side":
         label = role if array.name is None else f"{role} {array.name!r}"
-        if len(set(array.dims)) < array.ndim:
+        dims, shape = array.dims, array.shape
+        if len(set(dims)) < len(dims):
             raise InputError(
-                f"{label} has one dim twice, {array.dims}. Build it anew with a name for each, as "
+                f"{label} has one dim twice, {dims}. Build it anew with a name for each, as "
                 "in xr.DataArray(data.values, dims=[...])."
             )
-        if 0 in array.shape:
+        if 0 in shape:
             raise InputError(
-                f"{label} is empty along {array.dims[array.shape.index(0)]!r}. Check the "
+                f"{label} is empty along {dims[shape.index(0)]!r}. Check the "
                 "selection: a slice must run in the direction of its labels, and within their "
                 "range."
             )
@@ -108,8 +111,11 @@ class Side:
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
         stored = Stored.of(variable)
         field: Field = stored
-        is_small = array.size <= _MAX_SCREENED_AT_ONCE
-        if screens and is_small and isinstance(stored.values, np.ndarray):
+        if (
+            screens
+            and array.size <= _MAX_SCREENED_AT_ONCE
+            and isinstance(stored.values, np.ndarray)
+        ):
             field = Stored(screened(screens, stored.values), stored.axes)
         elif screens:
             field = Derived(partial(_screened_tile, screens), (stored,))

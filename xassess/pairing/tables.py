@@ -27,7 +27,9 @@ def dated_rows(side: Side) -> Rows | None:
     rows = Rows(side.frame, time.dims[0])
     if side.time != rows.dim:
         return rows
-    is_long = rows.columns and (rows.ids or rows.positions) and not time.to_index().is_unique
+    if not rows.columns:  # a plain series
+        return None
+    is_long = (rows.ids or rows.positions) and not time.to_index().is_unique
     return rows if is_long or (rows.positions and all(map(rows.is_fixed, rows.positions))) else None
 
 

@@ -29,6 +29,7 @@ _NAMES = {
         "simulated",
     },
 }
+_BETWEEN_WORDS = re.compile(r"[\s_.-]+")
 _PLACING_ATTRS = ("crs", "grid_mapping", "cell_measures")
 _LABELLED = xr.Dataset | xr.DataArray | pd.Series | pd.DataFrame
 
@@ -42,15 +43,16 @@ class Variables(NamedTuple):
     left_out: dict[Hashable, str]
 
 
-def _readings(ds: xr.Dataset, role: str) -> list[tuple[Hashable, str]]:
-    """The variables that could be this side, with what else their names say."""
-    readings = []
+def _readings(ds: xr.Dataset) -> dict[str, list[tuple[Hashable, str]]]:
+    """For each side the variables that could be it, with what else their names say."""
+    readings: dict[str, list[tuple[Hashable, str]]] = {"pred": [], "obs": []}
     for name in ds.data_vars:
-        parts = re.split(r"[\s_.-]+", str(name).strip().lower())
-        if parts[0] in _NAMES[role]:
-            readings.append((name, "_".join(parts[1:])))
-        elif parts[-1] in _NAMES[role]:
-            readings.append((name, "_".join(parts[:-1])))
+        parts = _BETWEEN_WORDS.split(str(name).strip().lower())
+        for role, words in _NAMES.items():
+            if parts[0] in words:
+                readings[role].append((name, "_".join(parts[1:])))
+            elif parts[-1] in words:
+                readings[role].append((name, "_".join(parts[:-1])))
     return readings
 
 
@@ -58,14 +60,15 @@ def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
     """Fill in the sides that were not given."""
     given = [name for side in (pred, obs) for name in (side if isinstance(side, list) else [side])]
     given = [name for name in given if isinstance(name, str)]
+    readings = _readings(ds)
     preds, observed = (
-        [(name, rest) for name, rest in _readings(ds, role) if name not in given]
+        [(name, rest) for name, rest in readings[role] if name not in given]
         for role in ("pred", "obs")
     )
     if pred is None and obs is None:
         pairs = [(p, o, rest) for p, rest in preds for o, other in observed if rest == other]
     else:
-        rests = {rest for role in _NAMES for name, rest in _readings(ds, role) if name in given}
+        rests = {rest for role in _NAMES for name, rest in readings[role] if name in given}
         rests |= {"", *(name.lower() for name in given)}
         found = [
             (name, rest) for name, rest in (preds if pred is None else observed) if rest in rests
@@ -144,7 +147,7 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
         ds is not None
         and pred is None
         and isinstance(obs, xr.DataArray)
-        and not _readings(ds, "pred")
+        and not _readings(ds)["pred"]
     ):
         pred = data
     elif ds is not None and (pred is None or obs is None):
@@ -169,7 +172,8 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
         if isinstance(item, xr.Dataset):
             array = item[_counterpart(item, name, role)]
             # Variables that lie alike share their frame.
-            key = id(item), array.dims, *(str(stated_name(array, attr)) for attr in _PLACING_ATTRS)
+            placing = (str(stated_name(array.variable, attr)) for attr in _PLACING_ATTRS)
+            key = id(item), array.dims, *placing
             if key not in frames:
                 frames[key] = frame_of(array, item, _without_positions(item, names))
             return Side.of(array, role, item, frames[key])
@@ -212,9 +216,11 @@ def _with_keys(table: xr.Dataset, keys: list[Hashable]) -> xr.Dataset:
 
 
 def _same_name(ds: xr.Dataset, name: Hashable) -> Hashable:
+    if name in ds.data_vars:
+        return name
     wanted = str(name).strip().lower()
     alike = [other for other in ds.data_vars if str(other).strip().lower() == wanted]
-    return name if name in alike else alike[0] if len(alike) == 1 else None
+    return alike[0] if len(alike) == 1 else None
 
 
 def _counterpart(ds: xr.Dataset, name: Hashable, role: str) -> Hashable:
@@ -239,7 +245,7 @@ def _common_names(obs: xr.Dataset, preds: list[xr.Dataset]) -> list[Hashable]:
         )
     # A table's depths or members may only tell its rows apart.
     names = [name for name in names if not is_key_column(obs, name)] or names
-    numbers = [name for name in names if obs[name].dtype.kind in "biuf"]
+    numbers = [name for name in names if obs.variables[name].dtype.kind in "biuf"]
     return numbers or names
 
 
@@ -248,7 +254,7 @@ def _left_out(
 ) -> dict[Hashable, str]:
     """Why each variable that a side has is not scored."""
     reasons: dict[Hashable, str] = {}
-    with_others = [ds for ds in (obs, *preds.values()) if ds.data_vars.keys() - set(scored)]
+    with_others = [ds for ds in (obs, *preds.values()) if set(ds.data_vars) - set(scored)]
     for name in (name for ds in with_others for name in scored_names(ds)):
         lacking = [label for label, pred in preds.items() if _same_name(pred, name) is None]
         if _same_name(obs, name) is None:
