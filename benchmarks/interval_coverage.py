@@ -45,6 +45,12 @@ def measured(result, truth):
     return 100 * np.mean((lower <= truth) & (truth <= upper)), width
 
 
+def as_cell(coverages):
+    return ", ".join(
+        f"{metric} {share:.1f} ({width:.2f})" for metric, (share, width) in coverages.items()
+    )
+
+
 def sizes(a, dim="time", names=("bias", "rmse"), select=lambda result: result, rmse=1):
     truths = {"bias": 0, "mae": np.sqrt(2 / np.pi), "rmse": rmse}
     results = select(a.bootstrap().metrics(names, dim))
@@ -177,27 +183,10 @@ def cases(rng, n_series):
     yield "memory as long as the series: AR(1) 0.99, n 120", lambda: plain(0.99, 120)
 
 
-def verdicts(rng, n_series, ratio):
-    """The shares of small p-values and of verdicts, for errors `ratio` times the baseline's."""
-    ds = of_errors(ratio * autoregressive(rng, 0.7, (480, n_series)))
-    baseline = ds.obs + autoregressive(rng, 0.7, (480, n_series))
-    result = ds.assess.compare("rmse", baseline, "time")
-    return float((result.p_value < 0.05).mean()), float((result.verdict != 0).mean())
-
-
 if __name__ == "__main__":
     words = [word for word in sys.argv[1:] if not word.endswith(".csv")]
     rng = np.random.default_rng(0)
     print("| Case | Coverage in % (width) |\n|---|---|")
     for name, case in cases(rng, 4000):
         if not words or any(word in name for word in words):
-            cells = (
-                f"{metric} {share:.1f} ({width:.2f})" for metric, (share, width) in case().items()
-            )
-            print(f"| {name} | {', '.join(cells)} |")
-    for name, ratio in [("equal models", 1), ("30% smaller errors", 0.7)]:
-        print(
-            "{}: p < 0.05 in {:.1%} of cells, a verdict in {:.1%}".format(
-                name, *verdicts(rng, 4000, ratio)
-            )
-        )
+            print(f"| {name} | {as_cell(case())} |")

@@ -409,8 +409,13 @@ def test_a_baseline_for_an_event_is_given_members():
     a = ENSEMBLE.event(">", 10)
     with refused("Give it members"):
         a.skill("brier", xa.climatology(OBS))
-    usual = (other_years() > 10).mean("member")
-    expected = 1 - (rms(CHANCE - HAPPENED) / rms(usual - HAPPENED)) ** 2
+
+    def fair_brier(members):
+        chance = members.mean("member")
+        noise = chance * (1 - chance) / (members.sizes["member"] - 1)
+        return float(((chance - HAPPENED) ** 2 - noise).mean())
+
+    expected = 1 - fair_brier(MEMBERS > 10) / fair_brier(other_years() > 10)
     assert_allclose(a.skill("brier", xa.climatology(OBS, member="member")), expected)
 
 

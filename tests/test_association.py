@@ -30,15 +30,38 @@ def test_independent_pairs_give_the_textbook_values():
     assert f.p_value == pytest.approx(stats.f.sf(r2 / 3 / ((1 - r2) / 46), 3, 46))
 
 
-def test_n_shrinks_by_the_lag_correlations_whatever_the_order_gaps_or_chunks():
+def test_n_follows_the_interval_of_r_whatever_the_order_gaps_or_chunks():
     ds = unrelated(0.8, 200).squeeze()
     ds["obs"][50:60] = np.nan
-    table = ds.to_dataframe()[["obs", "pred"]].where(lambda t: t.obs.notna(), axis=0)
-    product = table.obs.autocorr() * table.pred.autocorr()
+    r, _, _, se = ds.assess.bootstrap().pearson_r().values
+    n = 3 + ((1 - r**2) / se) ** 2
+    assert n < 100
     for given in (ds, ds.dropna("time").isel(time=slice(None, None, -1)).chunk(time=33)):
-        assert given.assess.correlation_test().effective_n == pytest.approx(
-            190 * (1 - product) / (1 + product)
-        )
+        result = given.assess.correlation_test().compute()
+        assert result.effective_n == pytest.approx(n)
+        assert result.statistic == pytest.approx(r * np.sqrt((n - 2) / (1 - r**2)))
+        assert result.p_value >= 2 * stats.t.sf(abs(result.statistic), n - 2)
+
+
+def test_unrelated_maps_are_rarely_significant_and_related_ones_are():
+    from scipy.ndimage import gaussian_filter
+
+    noise = np.random.default_rng(0).normal(size=(2, 400, 30, 30))
+    obs, other = (
+        xr.DataArray(own, {"y": np.arange(30.0), "x": np.arange(30.0)}, ("map", "y", "x"))
+        for own in gaussian_filter(noise, (0, 0, 1.5, 1.5))
+    )
+    a = xa.assess(other, obs=obs)
+    assert (a.correlation_test(["y", "x"], independent=True).p_value < 0.05).mean() > 0.5
+    for result in (a.correlation_test(["y", "x"]), a.f_test(["y", "x"])):
+        assert (result.p_value < 0.05).mean() < 0.11
+    related = xa.assess(obs + other, obs=obs).correlation_test(["y", "x"])
+    assert (related.p_value < 0.05).mean() > 0.95
+
+
+def test_a_perfect_correlation_is_significant():
+    obs = unrelated(0.5, 60).obs
+    assert xa.assess(2 * obs + 1, obs=obs).correlation_test().p_value < 1e-100
 
 
 def test_unrelated_persistent_series_are_rarely_significant():

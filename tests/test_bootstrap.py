@@ -51,17 +51,32 @@ def by_the_book(influence, n_resamples, seed, n_estimates=0):
     return np.sqrt(variance), np.quantile(pivots, [0.975, 0.025], method="weibull")
 
 
+def by_deleting_blocks(statistic, n):
+    """The jackknife's limits for a function of the steps that are kept."""
+    m = min(n, 144)
+    run, length = np.arange(n) * m // n, int(np.sqrt(m))
+    d = np.array([statistic((run - first) % m >= length) for first in range(m)])
+    dof = np.clip(2 * (m // length) / (stats.kurtosis(d) + 2), 2, m // length - 1)
+    se = np.sqrt((m - length) / length * d.var())
+    return stats.t(dof, statistic(run >= 0), se).ppf([0.025, 0.975])
+
+
+def envelope(first, second):
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
 @pytest.mark.parametrize("n", [40, 144, 1000])
 def test_intervals_equal_resampling_by_index(n):
     e = autoregressive(np.random.default_rng(n), 0.6, n) + 0.5
     result = errors_as_pair(e).assess.bootstrap(500, seed=3).metrics(["bias", "rmse"])
     se, pivots = by_the_book(e, 500, 3)
-    np.testing.assert_allclose(result.bias, [e.mean(), *(e.mean() - se * pivots), se])
+    limits = envelope(e.mean() - se * pivots, by_deleting_blocks(lambda kept: e[kept].mean(), n))
+    np.testing.assert_allclose(result.bias, [e.mean(), *limits, se])
     se, pivots = by_the_book(e**2, 500, 3)
     mse = np.mean(e**2)
-    np.testing.assert_allclose(
-        result.rmse, [*np.sqrt([mse, *(mse - se * pivots)]), se / 2 / np.sqrt(mse)]
-    )
+    logs = by_deleting_blocks(lambda kept: np.log(np.mean(e[kept] ** 2)), n)
+    limits = envelope(mse - se * pivots, np.exp(logs))
+    np.testing.assert_allclose(result.rmse, [*np.sqrt([mse, *limits]), se / 2 / np.sqrt(mse)])
 
 
 def test_a_correlation_is_studentized_on_fishers_scale():
@@ -69,9 +84,9 @@ def test_a_correlation_is_studentized_on_fishers_scale():
     ds = errors_as_pair(o + noise).assign(obs=("time", o))
     r, x, y = np.corrcoef(o, o + noise)[0, 1], stats.zscore(o), stats.zscore(o + noise)
     se, pivots = by_the_book((x * y - r * (x**2 + y**2) / 2) / (1 - r**2), 1000, 0, n_estimates=5)
-    np.testing.assert_allclose(
-        ds.assess.bootstrap().pearson_r()[1:3], np.tanh(np.arctanh(r) - se * pivots)
-    )
+    deleted = by_deleting_blocks(lambda kept: np.arctanh(np.corrcoef(x[kept], y[kept])[0, 1]), 300)
+    limits = envelope(np.arctanh(r) - se * pivots, deleted)
+    np.testing.assert_allclose(ds.assess.bootstrap().pearson_r()[1:3], np.tanh(limits))
 
 
 def test_short_series_take_students_t_and_very_short_ones_nan():

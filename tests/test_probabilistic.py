@@ -286,7 +286,7 @@ def test_tercile_skill_is_against_equal_thirds_and_each_ensemble_keeps_its_terci
     for member in (None, "member"):
         assert_same(
             terciles(pred).skill("rps", xa.climatology(obs, member=member)),
-            1 - terciles(pred).rps() * 9 / 4,
+            1 - terciles(pred).rps(fair=True) * 9 / 4,
         )
     np.testing.assert_allclose(
         terciles({"all": pred, "five": pred[:5]}).rps(),

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 import xarray as xr
 
 from xassess.engine import groups
-from xassess.engine.anomalies import BY_MONTH, find_anomalies
+from xassess.engine.anomalies import find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
+from xassess.engine.climate import BY_MONTH
 from xassess.engine.plan import Plan
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
@@ -33,6 +34,14 @@ from xassess.summaries import recommended
 
 if TYPE_CHECKING:
     from xassess.plots.figures import Figures
+
+
+# By these names, model and baseline are scored in the form that is fair to ensembles of any size.
+FAIR_SCORES = ("crps", "rps", "brier")
+
+
+def _grouping(plan: Plan, by: Any) -> groups.Grouping:
+    return groups.by_labels(plan.pair, labels_for(by, plan.pair) if isinstance(by, Folds) else by)
 
 
 class Assessment(AllScores[Result]):
@@ -102,8 +111,7 @@ class Assessment(AllScores[Result]):
 
         def grouped(plan: Plan) -> Plan:
             for item in each:
-                labels = labels_for(item, plan.pair) if isinstance(item, Folds) else item
-                plan = plan.grouped(groups.by_labels(plan.pair, labels))
+                plan = plan.grouped(_grouping(plan, item))
             for name, grouper in groupers.items():
                 plan = plan.grouped(groups.by_grouper(plan.pair, name, grouper))
             return plan
@@ -183,7 +191,11 @@ class Assessment(AllScores[Result]):
             "auto" is "studentized". "percentile" and "bca" make no allowance for persistence.
         """
         settings = Bootstrap(n_resamples, over, block, strata, method, confidence, seed)
-        return Assessment(replace(self._request, bootstrap=settings))
+
+        def with_strata(plan: Plan) -> Plan:
+            return replace(plan, strata=None if strata is None else _grouping(plan, strata))
+
+        return Assessment(replace(self._request.with_plans(with_strata), bootstrap=settings))
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
         if metric.parts:
@@ -258,8 +270,11 @@ class Assessment(AllScores[Result]):
         )
 
     def _against(self, metric: str | Metric, baseline: Any) -> tuple[Request, Metric]:
-        # Ensembles of other sizes compare only by the fair form.
-        found = catalogue.crps(fair=True) if str(metric).lower() == "crps" else find_metric(metric)
+        found = find_metric(metric)
+        is_ensemble = any(plan.member is not None for plan in self._request.plans.values())
+        is_named = isinstance(metric, str) and found.name in FAIR_SCORES
+        if is_named and (is_ensemble or found.name == "crps"):
+            found = getattr(catalogue, found.name)(fair=True)
         return self._request.with_plans(
             lambda plan: comparison.against(plan, found, baseline)
         ), found
@@ -274,8 +289,9 @@ class Assessment(AllScores[Result]):
     ) -> Result:
         """1 − |score − best| / |baseline's score − best|, both pooled over their common pairs.
 
-        The baseline is a `model` label, a variable's name or a DataArray. "crps" is the fair form,
-        and needs an ensemble as baseline, or `single_valued=True`.
+        The baseline is a `model` label, a variable's name or a DataArray. Of ensembles, "crps",
+        "rps" and "brier" are the fair forms. The CRPS needs an ensemble as baseline, or
+        `single_valued=True`.
         """
         request, found = self._against(metric, baseline)
         for plan in request.plans.values():

@@ -19,7 +19,7 @@ from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
 from xassess.coords.tables import repeated_rows
 from xassess.coords.times import as_valid_time, times_along
-from xassess.engine.anomalies import BY_MONTH
+from xassess.engine.climate import BY_MONTH, years_of
 from xassess.engine.groups import by_labels, each_of, joint_codes
 from xassess.errors import InputError
 from xassess.fields import Array, in_memory, with_room_for_gaps
@@ -178,16 +178,6 @@ def persistence(obs: Data, steps: Any = 1) -> Data:
     return _of_each(obs, partial(_persistence, steps=steps))
 
 
-def _years(pair: Pair, times: xr.Variable) -> xr.Variable:
-    """The year in which each value holds. Where times are numbers, each is a year of its own."""
-    if calendars.holds_dates(times):
-        years = pair.times.named("time.year")
-    else:
-        years = pair.times.valid_times if pair.times.is_forecast else times
-    assert years is not None
-    return years
-
-
 def _sources(
     pair: Pair, times: xr.Variable, groups: xr.Variable, folds: Folds | None, in_sample: bool
 ) -> list[tuple[Any, Any, Array]]:
@@ -203,7 +193,7 @@ def _sources(
 
     group, n = groups.values.ravel(), int(groups.max()) + 1
     if folds is None:
-        years = np.zeros(len(group)) if in_sample else spread(_years(pair, times))
+        years = np.zeros(len(group)) if in_sample else spread(years_of(pair, times))
         distinct, year = np.unique(years, return_inverse=True)
         bins = np.where(group >= 0, year * n + group, -1)
         others = csr_array(np.ones((1, 1)) if in_sample else 1 - np.eye(len(distinct)))

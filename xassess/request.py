@@ -10,8 +10,10 @@ from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.engine.results import score
 from xassess.errors import InputError, examples
+from xassess.inference.association import score_tests
 from xassess.inference.bootstrap import score_with_intervals
 from xassess.inference.settings import Bootstrap
+from xassess.inference.statements import with_cautions
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.models import pair_models
 from xassess.pairing.options import Options, PairingOptions
@@ -33,6 +35,11 @@ class InNode(NamedTuple):
 
 def _merged(results: Iterable[xr.Dataset]) -> xr.Dataset:
     return xr.merge(results, compat="override", join="outer", combine_attrs="override")
+
+
+def _kind_of(metric: Metric) -> tuple[str | None, bool]:
+    """Metrics of one kind are scored together: the dim that they span, and whether they test r."""
+    return metric.spans, metric.of_correlation is not None
 
 
 def _nodes(given: Any) -> dict[str, xr.Dataset]:
@@ -137,14 +144,13 @@ class Request:
 
         def work(reduction: Reduction) -> xr.Dataset:
             own, results = metrics(reduction.plan), []
-            for spans in dict.fromkeys(metric.spans for metric in own):
-                part = [metric for metric in own if metric.spans == spans]
+            for spans, are_tests in dict.fromkeys(map(_kind_of, own)):
+                part = [metric for metric in own if _kind_of(metric) == (spans, are_tests)]
                 over = reduction.spanning(spans)
-                results.append(
-                    score(over, part)
-                    if self.bootstrap is None
-                    else score_with_intervals(over, part, self.bootstrap)
-                )
+                if self.bootstrap is not None:
+                    results.append(score_with_intervals(over, part, self.bootstrap))
+                else:
+                    results.append((score_tests if are_tests else score)(over, part))
             return (
                 results[0]
                 if len(results) == 1
@@ -182,6 +188,7 @@ class Request:
             if _is_read_from_files(reduction.plan.pair.given):
                 # Dask only reads such files piece by piece; their results are in memory.
                 results[name] = results[name].compute(scheduler="threads")
+            results[name] = with_cautions(results[name])
         return results
 
     def _joined(

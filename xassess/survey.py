@@ -11,6 +11,7 @@ from xassess.coords.areas import find_areas
 from xassess.coords.decoding import decoded
 from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import as_label, factorize
+from xassess.engine.weights import STRATUM
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
 
@@ -156,8 +157,9 @@ def stratified_sample(
         .compute()
     )
     weights = drawn.stratum.map(census.area / pd.Series(counts)).to_numpy(float)
-    return sample.assign(
-        stratum=("sample", np.array(drawn.stratum.tolist()), labels.attrs),
+    stratum = np.array(drawn.stratum.tolist())
+    return sample.assign_coords({STRATUM: ("sample", stratum)}).assign(
+        stratum=("sample", stratum, labels.attrs),
         weight=(
             "sample",
             weights,
@@ -171,7 +173,8 @@ def stratified_weights(
 ) -> xr.DataArray:
     """For each sample its stratum's area over the number of samples in that stratum.
 
-    With ``.weighted`` and ``.bootstrap(strata=labels)``, they give scores of the whole map.
+    With ``.weighted`` and ``.bootstrap(strata=labels)``, they give scores of the whole map. They
+    carry the strata as a coordinate, so each keeps its weight where reference labels are missing.
     """
     labels = as_labelled(labels)
     labels = labels if isinstance(labels, xr.DataArray) else xr.DataArray(labels)
@@ -191,4 +194,5 @@ def stratified_weights(
         )
     weights = np.array([area_of[name] for name in names]) / np.bincount(codes[codes >= 0])
     weights = np.append(weights, np.nan)[codes].reshape(labels.shape)
-    return xr.DataArray(weights, labels.coords, labels.dims, "stratified_weights")
+    coords = labels.coords.assign({STRATUM: (labels.dims, values.reshape(labels.shape))})
+    return xr.DataArray(weights, coords, labels.dims, "stratified_weights")

@@ -1,18 +1,16 @@
 """Taking a climatology from both sides: each one's own, or one that is given."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from xassess.coords.calendars import holds_dates
+from xassess.engine.climate import Climate
 from xassess.engine.formulas import Formulas
-from xassess.engine.groups import Grouping, by_labels, each_of, joint_codes
-from xassess.engine.job import Codes, Job
+from xassess.engine.job import Job
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
@@ -22,9 +20,8 @@ from xassess.pairing.models import on_common_pairs
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.side import Side
-from xassess.states.moments import COMOMENTS
+from xassess.states.moments import COMOMENTS, ComomentSums
 
-BY_MONTH = "time.month"
 _FEWEST_VALUES = 3
 _SIDE = "__side__"
 MEAN_OBS, MEAN_PRED = (
@@ -32,69 +29,30 @@ MEAN_OBS, MEAN_PRED = (
 )
 
 
+def is_left_out_climatology(side: Side) -> bool:
+    return "leave-out" in str(side.attrs.get("baseline"))
+
+
+def _only_reflects_obs(s: ComomentSums) -> Array:
+    """Whether a climatology varies in a group only through the observations that it leaves out.
+
+    It then runs against them, and a seasonal cycle or a forecast added to it does not.
+    """
+    return (s.covariance <= 0) & (s.var_pred <= -s.covariance * (1 + 1e-6))
+
+
+_ONLY_REFLECTS_OBS = Metric("only_reflects_obs", "", _only_reflects_obs, COMOMENTS, 0, None)
+
+
 def _less(values: Array, means: Array) -> Array:
     return np.subtract(values, means, dtype=np.float64)
 
 
-def _lacks_monthly_bounds(pair: Pair) -> bool:
-    axis = None if pair.times.undecided else pair.times.axis
-    return axis is not None and axis.lacks_bounds_of(months=True)
-
-
-@dataclass(frozen=True)
-class Climate:
-    """The dims that a side's own climatology runs along, and the groups that it is taken in."""
-
-    along: tuple[Hashable, ...]
-    groupings: tuple[Grouping, ...]
-
-    @classmethod
-    def of(cls, pair: Pair, by: Any) -> "Climate":
-        times = pair.times_along(pair.observed_dims)
-        is_default = isinstance(by, str) and by == BY_MONTH
-        if is_default and (times is None or not holds_dates(times)):
-            by = None  # years have no months
-        elif is_default and _lacks_monthly_bounds(pair):
-            # Whichever end of a month is stamped, the same values go together.
-            by = xr.DataArray(pair.times.named(BY_MONTH, of_stamps=True), name="month")
-        groupings = tuple(by_labels(pair, item) for item in each_of(by))
-        dims = {dim for grouping in groupings for dim in grouping.codes.field.sizes}
-        if times is not None and (not dims or set(times.dims) & dims):
-            _require_one_series(times, groupings)
-            return cls(times.dims, groupings)
-        if not dims and len(pair.observed_dims) > 1:
-            raise InputError(
-                f"A climatology is taken along time, and none of {pair.observed_dims} is. Rename "
-                "that dim to 'time'."
-            )
-        return cls(tuple(dim for dim in pair.observed_dims if not dims or dim in dims), groupings)
-
-    @property
-    def codes(self) -> tuple[Codes, ...]:
-        return tuple(grouping.codes for grouping in self.groupings)
-
-    def sizes(self, *fields: Field) -> dict[Hashable, int]:
-        return {
-            dim: n
-            for field in (*fields, *(c.field for c in self.codes))
-            for dim, n in field.sizes.items()
-        }
-
-
-def _require_one_series(times: xr.Variable, groupings: Sequence[Grouping]) -> None:
-    """A long table's stations must not share one climatology by accident."""
-    if not holds_dates(times) or len(np.unique(times.values)) == times.size:
-        return
-    groups = (
-        joint_codes([g for g in groupings if tuple(g.codes.field.sizes) == times.dims])
-        .set_dims(times.sizes)
-        .values
-    )
-    if pd.DataFrame({"time": times.values, "group": groups})[groups >= 0].duplicated().any():
-        raise InputError(
-            f"Dates repeat along {times.dims[0]!r}, so the rows hold several series. Add what "
-            "tells them apart to by=, as in by=['station', 'time.month']."
-        )
+def _centre_of_climatology(
+    values: Array, only_reflects_obs: Array, mean: Array, mean_obs: Array, other_years_obs: Array
+) -> Array:
+    """What to take from a climatology, so that it predicts no anomaly beyond its own cycle."""
+    return np.where(only_reflects_obs == 1, values, mean - mean_obs + other_years_obs)
 
 
 @dataclass(frozen=True)
@@ -102,51 +60,93 @@ class Anomalies:
     climate: Climate | None = None
     climatology: Field | None = None
     guards: tuple[Any, ...] = ()
+    #: Whether the own means leave out the year that they are taken from.
+    leaves_out_year: bool = False
 
     def __str__(self) -> str:
         if self.climate is None:
             return "from the given climatology"
-        return "from each side's own mean" + "".join(f" by {g.dim}" for g in self.climate.groupings)
+        groups = "".join(f" by {grouping.dim}" for grouping in self.climate.groupings)
+        years = " in the other years" if self.leaves_out_year else ""
+        return f"from each side's own mean{groups}{years}"
+
+    def beside(self, preds: Sequence[Side]) -> "Anomalies":
+        """Means that hold the scored year would beat a climatology that leaves it out."""
+        if any(map(is_left_out_climatology, preds)):
+            return replace(self, leaves_out_year=True)
+        return self
 
     def of(
-        self, sides: Sequence[Side], singles: Sequence[Side], weight: Field | None
+        self, pair: Pair, sides: Sequence[Side], singles: Sequence[Side], weight: Field | None
     ) -> list[Side]:
         """The anomalies of obs, then of each prediction. Their means are those of `singles`."""
         for side in sides:
             if side.holds_classes:
                 raise InputError(f"{side.label} holds classes, which have no anomalies.")
-        means: Any = (
-            [self.climatology] * len(sides)
-            if self.climate is None
-            else _own_means(self.climate, singles, weight)
-        )
+        means: Any = [self.climatology] * len(sides)
+        if self.climate is not None:
+            if weight is not None and not set(weight.sizes) & set(self.climate.along):
+                weight = None
+            if self.leaves_out_year:
+                means = _means_of_other_years(self.climate, pair, singles, weight)
+            else:
+                means = _own_means(self.climate, singles, weight)
         return [
             replace(side, field=Derived(_less, (side.field, mean)), dtype=np.dtype(float))
             for side, mean in zip(sides, means, strict=True)
         ]
 
 
-def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) -> list[Field]:
+def _of_side(stacked: Field, position: int, side: Side) -> Field:
+    """One side's part. All models share their pairs, and so the means of a side without any."""
+    field = stacked.take(_SIDE, xr.Variable((), position))
+    return field if MODEL in side.sizes else field.take(MODEL, xr.Variable((), 0))
+
+
+def _in_groups(
+    climate: Climate, sides: Sequence[Side], weight: Field | None, *metrics: Metric
+) -> list[Field]:
+    """Each metric of each value's group, for all predictions side by side."""
     obs, *preds = (side.field for side in sides)
     operands = {"pred": stack(preds, _SIDE), "obs": on_common_pairs(obs, *preds)}
-    if weight is not None and set(weight.sizes) & set(climate.along):
+    if weight is not None:
         operands["weight"] = weight
-    formulas = Formulas(
-        (MEAN_OBS, MEAN_PRED), tuple(own.n for own in climate.codes), _FEWEST_VALUES
-    )
+    formulas = Formulas(metrics, tuple(own.n for own in climate.codes), _FEWEST_VALUES)
     job = Job(
-        climate.sizes(*operands.values()),
-        climate.along,
-        operands,
-        climate.codes,
-        formulas.states,
-        formulas,
+        sizes=climate.sizes(*operands.values()),
+        reduced=climate.along,
+        operands=operands,
+        codes=climate.codes,
+        states=formulas.states,
+        finish=formulas,
     )
-    of_obs, of_preds = (per_value(job, means) for means in run_first(job))
-    # All models share their pairs, and so the observed means.
-    of_obs = of_obs.take(_SIDE, xr.Variable((), 0))
-    of_obs = of_obs if MODEL in obs.sizes else of_obs.take(MODEL, xr.Variable((), 0))
-    return [of_obs, *(of_preds.take(_SIDE, xr.Variable((), i)) for i in range(len(preds)))]
+    return [per_value(job, result) for result in run_first(job)]
+
+
+def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) -> list[Field]:
+    obs, *preds = sides
+    of_obs, of_preds = _in_groups(climate, sides, weight, MEAN_OBS, MEAN_PRED)
+    return [
+        _of_side(of_obs, 0, obs),
+        *(_of_side(of_preds, i, pred) for i, pred in enumerate(preds)),
+    ]
+
+
+def _means_of_other_years(
+    climate: Climate, pair: Pair, sides: Sequence[Side], weight: Field | None
+) -> list[Field]:
+    fields = [side.field for side in sides]
+    stacked = climate.other_years(
+        pair, stack(fields, _SIDE), on_common_pairs(*fields), weight, _FEWEST_VALUES
+    ).mean
+    means = [_of_side(stacked, i, side) for i, side in enumerate(sides)]
+    climatologies = [i for i, side in enumerate(sides) if i and is_left_out_climatology(side)]
+    if climatologies:
+        moments = _in_groups(climate, sides, weight, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
+        for i in climatologies:
+            own = [_of_side(field, i - 1, sides[i]) for field in moments]
+            means[i] = Derived(_centre_of_climatology, (fields[i], *own, means[0]))
+    return means
 
 
 def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:
@@ -156,8 +156,7 @@ def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:
                 "Quantiles have no mean of their own to take anomalies from: give climatology=."
             )
         climate = Climate.of(pair, by)
-        return Anomalies(
-            climate, guards=tuple(guard for own in climate.groupings for guard in own.guards)
-        )
+        guards = tuple(guard for own in climate.groupings for guard in own.guards)
+        return Anomalies(climate, guards=guards).beside(pair.models or [pair.pred])
     side, guards = conform(pair, climatology, "climatology", may_lack=True)
     return Anomalies(None, in_units_of(side, pair.obs, pair.options.units)[0].field, guards)

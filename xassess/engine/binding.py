@@ -1,6 +1,6 @@
 """Fitting a metric's declaration to a plan: the states that suit its data, and the axes it adds."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from xassess.coords.axes import role_of
 from xassess.coords.lines import neighbouring_cells
 from xassess.engine.plan import Plan
 from xassess.errors import InputError, examples
-from xassess.metrics.association import LAGS
 from xassess.metrics.metric import Metric
 from xassess.states.base import State
 from xassess.states.bins import Bins, Ranks
@@ -20,6 +19,8 @@ from xassess.states.tables import Classes, Confusion, Events
 from xassess.states.terms import Mean
 
 _MOST_SHARES = 100
+# Up to this many, the whole table is small, and quicker to count than its margins.
+_FEW_CLASSES = 8
 # The recipes that score the probability of one event as they read it.
 _OF_ONE_EVENT = {"brier": "Squares", "log_loss": "LogLoss"}
 
@@ -35,7 +36,8 @@ def _table(plan: Plan, wanted: Confusion) -> State:
         return Events(plan.event is not None and plan.event.below, side=wanted.side)
     if wanted.needs_order:
         plan.class_set.require_order()
-    return Classes(len(plan.class_set.labels), side=wanted.side)
+    n = len(plan.class_set.labels)
+    return Classes(n, by_class=n > _FEW_CLASSES and not wanted.needs_cells, side=wanted.side)
 
 
 def _default_edges(plan: Plan, state: Bins) -> tuple[float, ...]:
@@ -96,7 +98,7 @@ def _bound_state(plan: Plan, state: State) -> State:
     return _fractions(plan, state) if isinstance(state, Fractions) else state
 
 
-def bound(plan: Plan, metric: Metric, reduced: Sequence[Hashable]) -> Metric:
+def bound(plan: Plan, metric: Metric) -> Metric:
     if (plan.event or plan.classes) and any(
         s.inputs[:1] in (("obs",), ("obs_number",)) for s in metric.states
     ):
@@ -115,8 +117,6 @@ def bound(plan: Plan, metric: Metric, reduced: Sequence[Hashable]) -> Metric:
             ".anomalies."
         )
     states = [_bound_state(plan, state) for state in metric.states]
-    if LAGS in states and plan.pair.times_along(reduced) is None:
-        states.remove(LAGS)
     dims = tuple(dim for dim in metric.dims if dim != "label" or plan.kind == "classes")
     return (
         metric

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords.labels import as_label, require_one_spelling
-from xassess.engine.anomalies import Climate
+from xassess.engine.climate import Climate
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import AS_ONE_EVENT, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown

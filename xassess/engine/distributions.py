@@ -13,6 +13,7 @@ from xassess.coords.directions import mean_direction
 from xassess.coords.labels import as_label
 from xassess.engine.classes import EDGE, LABEL, against_edges
 from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.terciles import ClimateShares
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, blank, with_room_for_gaps
@@ -33,10 +34,6 @@ def _arranged(positions: Sequence[int], shares: Array) -> Array:
     return np.concatenate([shares, 0 * shares[:1]])[list(positions)]
 
 
-def _constant(shares: Array, like: Array) -> Array:
-    return shares.reshape(-1, *like.shape)
-
-
 def _no_and_yes(share: Array) -> Array:
     return np.stack([1 - share, share])
 
@@ -48,8 +45,17 @@ def _share_of(chosen: Sequence[int], shares: Array) -> Array:
 class Distribution:
     """One prediction, with its members if it has any, against observations."""
 
-    def __init__(self, plan: Plan, side: Side, obs: Side, sides: Sequence[Side]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        side: Side,
+        obs: Side,
+        sides: Sequence[Side],
+        climate: ClimateShares | None = None,
+    ) -> None:
+        """`climate` is what the side stands for, if it is a climatology cut at quantiles."""
         self.plan, self.side, self.obs, self.sides = plan, side, obs, sides
+        self.climate = climate
         self.event = plan.event or Event()
 
     def _of_members(self, func: Callable[..., Array], *fields: Field) -> Derived:
@@ -97,16 +103,10 @@ class Distribution:
         field = side.field if side.dtype.kind == "f" else with_room_for_gaps(side.field)
         return Derived(partial(cases.require_whole, side.label), (field,), (LABEL,)), labels
 
-    @property
-    def _is_climate(self) -> bool:
-        """Whether it is a climatology against classes whose climatological shares are known."""
-        has_quantiles = self.plan.classes is not None and self.plan.classes.quantiles is not None
-        return has_quantiles and "climatology" in str(self.side.attrs.get("baseline"))
-
     def _counts(self) -> Field | None:
         """The members in each class, or for and against the event."""
         plan = self.plan
-        if plan.member is None or self._is_climate:
+        if plan.member is None or self.climate is not None:
             return None
         is_single = plan.member not in self.side.sizes and self.side.dtype.kind != "b"
         if is_single and plan.baseline is not None and self.side is self.sides[-1]:
@@ -126,10 +126,8 @@ class Distribution:
     def shares(self) -> Field:
         """The probability of each class along a first axis; of an event, no and yes."""
         plan, given = self.plan, self._given_shares()
-        if self._is_climate and plan.classes and plan.classes.quantiles:
-            # Its own values would run against each observation that they leave out.
-            shares = np.diff(np.r_[0, plan.classes.quantiles.levels, 1])
-            return Derived(partial(_constant, shares), (_ANY_CASE,))
+        if self.climate is not None:
+            return self.climate.shares
         if (counts := self._counts()) is not None:
             return Derived(cases.shares_of, (counts,))
         if plan.kind != "classes":
@@ -189,7 +187,11 @@ class Distribution:
             func, shares = getattr(cases, name), self.shares()
         else:
             func, shares = cases.brier_of_event, self.probability()
-        return Derived(func, (outcome, shares, *filter(None, [counts])))
+        scores = Derived(func, (outcome, shares, *filter(None, [counts])))
+        if fair and self.climate is not None:
+            noise = self.climate.sampling_noise(by_class=func is cases.brier)
+            return Derived(np.subtract, (scores, noise))
+        return scores
 
     def _levels(self) -> Array:
         levels = self.side.frame.variables.get(QUANTILE)

@@ -27,6 +27,8 @@ class Plan:
     event: Event | None = None
     classes: ClassRule | None = None
     baseline: Side | None = None
+    #: Those given to `.bootstrap`.
+    strata: Grouping | None = None
     #: The dim of the members, after `.ensemble`.
     member: Hashable = None
     #: Whether the metrics at hand span the dim of quantiles.

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.calendars import as_numbers
 from xassess.engine import binding
 from xassess.engine.anomalies import MEAN_OBS
 from xassess.engine.formulas import Formulas
@@ -17,10 +16,11 @@ from xassess.engine.groups import MOST_GROUPS, Grouping
 from xassess.engine.job import Codes, Finish, Job
 from xassess.engine.plan import Plan
 from xassess.engine.running import per_value, run_first
+from xassess.engine.strata import keeping_strata
 from xassess.engine.values import Values
 from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, did_you_mean, examples
-from xassess.fields import Field, Stored
+from xassess.fields import Field
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
 
@@ -97,14 +97,19 @@ class Reduction:
 
     @cached_property
     def weights(self) -> Weights:
-        return with_areas(self.plan.pair, self.plan.weights, self.reduced)
+        plan = self.plan
+        weights = with_areas(plan.pair, plan.weights, self.reduced)
+        strata = plan.strata or (plan.weights and plan.weights.strata)
+        if not strata:
+            return weights
+        return keeping_strata(weights, strata, self.values, plan.sizes, self.reduced)
 
     @cached_property
     def values(self) -> Values:
         return Values(self.plan)
 
     def formulas(self, metrics: Sequence[Metric]) -> Formulas:
-        bound = [binding.bound(self.plan, metric, self.reduced) for metric in metrics]
+        bound = [binding.bound(self.plan, metric) for metric in metrics]
         # Any other state has the count too, unless it leaves out cases of its own.
         states = [state for metric in bound for state in metric.states]
         if self.plan.member is not None or not states or any(state.whole_dims for state in states):
@@ -127,14 +132,7 @@ class Reduction:
             return per_value(job, run_first(job)[0])
         if name in given:
             return given[name]
-        if name not in ("time", "place"):
-            return self.values[name]
-        times = self.plan.pair.times_along(self.reduced)
-        assert times is not None
-        if name == "time":
-            return Stored(as_numbers(times.values), times.dims)
-        sizes = {dim: self.plan.sizes[dim] for dim in self.reduced if dim not in times.dims}
-        return Stored(np.arange(prod(sizes.values())).reshape(tuple(sizes.values())), tuple(sizes))
+        return self.values[name]
 
     def _time_order(self) -> xr.Variable | None:
         """What puts a series in the order of time, as users' functions expect, if it is not."""

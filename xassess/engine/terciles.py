@@ -6,16 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from xassess.engine.anomalies import Climate
+from xassess.engine.climate import Climate
 from xassess.engine.formulas import Formulas
 from xassess.engine.job import Job
 from xassess.engine.running import per_value, run
-from xassess.fields import Array, Derived, blank
+from xassess.fields import Array, Derived, Field, blank, is_present, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
+from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
 from xassess.states.labels import number_bins
 from xassess.states.series import Evaluate, Series
+
+_EDGE = "__own_edge__"
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,25 @@ class OwnQuantiles:
     climate: Climate
 
 
+def is_climatology(side: Side) -> bool:
+    return "climatology" in str(side.attrs.get("baseline"))
+
+
 def _quantiles(levels: tuple[float, ...], obs: Array, values: Array) -> Evaluate:
     def evaluate(weights: Array) -> Array:
-        """As NumPy's default, which for gaps is slow."""
+        """The edges, as NumPy's default but quicker with gaps, then whether ties hold each."""
         ordered, n = np.sort(blank(values, weights > 0), axis=1), np.count_nonzero(weights, axis=1)
         place = np.multiply.outer(levels, np.maximum(n - 1, 0))
         low, high = (
             ordered[np.arange(len(n)), own(place).astype(int)] for own in (np.floor, np.ceil)
         )
-        return low + place % 1 * (high.astype(np.float64) - low)
+        edges = low + place % 1 * (high.astype(np.float64) - low)
+        # Ties hold an edge in place if they outnumber the ranks that chance would move it by.
+        ties = np.array([np.count_nonzero(ordered == edge[:, None], axis=1) for edge in edges])
+        by_chance = 2 * np.sqrt(np.multiply.outer([p * (1 - p) for p in levels], n))
+        # The least value, such as no rain, stays in the lowest class however often it occurs.
+        edges = np.where(edges == ordered[:, 0], np.nextafter(edges, np.inf), edges)
+        return np.concatenate([edges, ties > np.maximum(by_chance, 2)])
 
     return evaluate
 
@@ -41,32 +54,104 @@ def _binned(values: Array, *edges: Array) -> Array:
     return number_bins(values, np.stack(np.broadcast_arrays(*edges)))
 
 
+def _is_below(edge: int, classes: Array) -> Array:
+    return blank(classes <= edge, classes == classes)
+
+
+def _shares_below(levels: tuple[float, ...], observed: Array, is_tied: Array) -> Array:
+    """Without ties the quantile fixes the share, and other years only mirror the one left out."""
+    shares = np.where(is_tied == 1, observed, np.reshape(levels, (-1,) + (1,) * (is_tied.ndim - 1)))
+    return np.maximum.accumulate(shares, axis=0)
+
+
+def _class_shares(below: Array) -> Array:
+    return np.diff(below, axis=0, prepend=0, append=1)
+
+
+def _likeliest(shares: Array, climatology: Array) -> Array:
+    # Rounding must not decide between equal shares.
+    return blank(np.argmax(shares.round(9), axis=0).astype(np.float32), is_present(climatology))
+
+
+def _sampling_noise(by_class: bool, below: Array, is_tied: Array, count: Array) -> Array:
+    """The summed variances of the shares below each edge, or of the classes' shares."""
+    scale = is_tied / np.maximum(count - 1, 1)
+    variances = (below * (1 - below) * scale).sum(axis=0)
+    if not by_class:
+        return variances
+    covariances = (below[:-1] * (1 - below[1:]) * scale[1:] * is_tied[:-1]).sum(axis=0)
+    return 2 * (variances - covariances)
+
+
+@dataclass(frozen=True)
+class ClimateShares:
+    """What a climatology predicts: the shares of the observed classes in the other years."""
+
+    #: The share below each edge, along a first axis.
+    below: Field
+    is_tied: Field
+    count: Field
+
+    @classmethod
+    def of(
+        cls, own: OwnQuantiles, pair: Pair, classes: Field, is_tied: Sequence[Field]
+    ) -> "ClimateShares":
+        edges = range(len(own.levels))
+        below = stack([Derived(partial(_is_below, k), (classes,)) for k in edges], _EDGE)
+        observed, count = own.climate.other_years(pair, below, where=classes)
+        ties = stack(is_tied, _EDGE)
+        shares = Derived(partial(_shares_below, own.levels), (observed, ties), (_EDGE,))
+        return cls(shares, ties, count)
+
+    @property
+    def shares(self) -> Field:
+        """Of each class, along a first axis."""
+        return Derived(_class_shares, (self.below,))
+
+    def sampling_noise(self, by_class: bool) -> Field:
+        """What the few other years add to the RPS on average, or `by_class` to the Brier score."""
+        fields = self.below, self.is_tied, self.count
+        return Derived(partial(_sampling_noise, by_class), fields, (_EDGE,))
+
+
 def cut_at_own_quantiles(
-    own: OwnQuantiles, sides: Sequence[Side], singles: Sequence[Side], member: Hashable
-) -> list[Side]:
-    """Each side as class numbers. An ensemble's quantiles pool its members."""
+    own: OwnQuantiles, pair: Pair, sides: Sequence[Side], singles: Sequence[Side], member: Hashable
+) -> tuple[list[Side], ClimateShares | None]:
+    """Each side as class numbers, and the shares that a climatology among them stands for.
+
+    An ensemble's quantiles pool its members.
+    """
     climate, n = own.climate, len(own.levels)
+    on_pairs = on_common_pairs(*(side.field for side in singles))
     # Here the members are a dim of the job, while each side's mean still takes them whole.
-    common = on_common_pairs(*(side.field for side in singles)).rename({member: "__members__"})
-    state = Series(partial(_quantiles, own.levels), n_values=n)
-    edges = tuple(
-        Metric(str(i), "", lambda s, i=i: s.values[i], (state,), 1, None) for i in range(n)
+    common = on_pairs.rename({member: "__members__"})
+    state = Series(partial(_quantiles, own.levels), n_values=2 * n)
+    metrics = tuple(
+        Metric(str(i), "", lambda s, i=i: s.values[i], (state,), 1, None) for i in range(2 * n)
     )
-    results = []
-    for side in sides:
+    formulas = Formulas(metrics, tuple(codes.n for codes in climate.codes), n + 1)
+
+    def edges_and_ties(side: Side) -> tuple[list[Field], list[Field]]:
         operands = {"obs": common, "pred": side.field}
-        reduced = (*climate.along, *[member] * (member in side.sizes))
-        formulas = Formulas(edges, tuple(codes.n for codes in climate.codes), n + 1)
+        reduced = (*climate.along, member) if member in side.sizes else climate.along
         job = Job(
             climate.sizes(*operands.values()), reduced, operands, climate.codes, (state,), formulas
         )
-        field = Derived(_binned, (side.field, *(per_value(job, edge) for edge in run(job))))
-        results.append(
-            replace(
-                side,
-                field=field,
-                dtype=np.dtype(np.float32),
-                attrs={**side.attrs, "flag_values": np.arange(n + 1)},
-            )
-        )
-    return results
+        fields = [per_value(job, result) for result in run(job)]
+        return fields[:n], fields[n:]
+
+    edges, is_tied = edges_and_ties(sides[0])
+    fields, shares = [Derived(_binned, (sides[0].field, *edges))], None
+    for side, single in zip(sides[1:], singles[1:], strict=True):
+        if is_climatology(side):
+            # Its own values would run against each observation that they leave out.
+            observed = Derived(_binned, (on_pairs, *edges))
+            shares = shares or ClimateShares.of(own, pair, observed, is_tied)
+            fields.append(Derived(_likeliest, (shares.shares, single.field)))
+        else:
+            fields.append(Derived(_binned, (side.field, *edges_and_ties(side)[0])))
+    flags: dict[Hashable, Array] = {"flag_values": np.arange(n + 1)}
+    return [
+        replace(side, field=field, dtype=np.dtype(np.float32), attrs={**side.attrs, **flags})
+        for side, field in zip(sides, fields, strict=True)
+    ], shares

@@ -11,7 +11,7 @@ import numpy as np
 from xassess.coords.directions import nearest_turn
 from xassess.engine.distributions import Distribution
 from xassess.engine.plan import QUANTILE, Plan
-from xassess.engine.terciles import cut_at_own_quantiles
+from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, stack
@@ -58,9 +58,13 @@ class Values:
             *(Distribution(self.plan, side, sides[0], sides).single() for side in sides[1:]),
         ]
 
-    @cached_property
+    @property
     def whole(self) -> list[Side]:
         """The sides after anomalies and cuts at their own quantiles, with all their members."""
+        return self._modified[0]
+
+    @cached_property
+    def _modified(self) -> tuple[list[Side], ClimateShares | None]:
         plan, sides = self.plan, list(self.plan.sides)
         plan.require_meaning()
         if plan.anomalies is not None:
@@ -69,13 +73,13 @@ class Values:
                     "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
                 )
             sides = plan.anomalies.of(
-                sides, self._singles(sides), plan.weights.field if plan.weights else None
+                plan.pair, sides, self._singles(sides), plan.weights.field if plan.weights else None
             )
         if plan.classes is not None and plan.classes.quantiles is not None:
-            sides = cut_at_own_quantiles(
-                plan.classes.quantiles, sides, self._singles(sides), plan.member
+            return cut_at_own_quantiles(
+                plan.classes.quantiles, plan.pair, sides, self._singles(sides), plan.member
             )
-        return sides
+        return sides, None
 
     @cached_property
     def sides(self) -> list[Side]:
@@ -113,10 +117,9 @@ class Values:
         return Derived(_negated, (side.field,)) if self.event.below else side.field
 
     def _of_prediction(self, form: str, i: int) -> Field:
-        own, (name, _, level) = (
-            Distribution(self.plan, self.whole[i], self.whole[0], self.whole),
-            form.partition(" "),
-        )
+        climate = self._modified[1] if is_climatology(self.whole[i]) else None
+        own = Distribution(self.plan, self.whole[i], self.whole[0], self.whole, climate)
+        name, _, level = form.partition(" ")
         is_fair, name = name.startswith("fair_"), name.removeprefix("fair_")
         match name:
             case "crps":
@@ -142,6 +145,15 @@ class Values:
         is_spanned = QUANTILE in self.plan.consumed and QUANTILE in side.sizes
         return Derived(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
 
+    def where_predicted(self, field: Field) -> Field:
+        """The field, missing where any of several predictions is. States see to a single one."""
+        return on_common_pairs(field, *map(self._present, self.sides[1:]))
+
+    @property
+    def first_prediction(self) -> Field:
+        """One value per case, which is missing where the case has no prediction."""
+        return self._present(self.sides[1])
+
     def __getitem__(self, name: str) -> Field:
         if name not in self._operands:
             owner, _, form = name.partition("_")
@@ -156,6 +168,6 @@ class Values:
                 field = self._of_side(form, self.whole[0])
                 field = self.event.where_known(field) if form == "level" else field
                 if form != "cut":
-                    field = on_common_pairs(field, *map(self._present, self.sides[1:]))
+                    field = self.where_predicted(field)
             self._operands[name] = field
         return self._operands[name]

@@ -9,12 +9,15 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.areas import is_stated_mask, required_areas
-from xassess.errors import InputError
+from xassess.engine.groups import Grouping, by_labels
+from xassess.errors import InputError, examples
 from xassess.fields import Array, Derived, Field, Stored, as_array
 from xassess.pairing.guards import checked
-from xassess.pairing.operands import conform
+from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import Pair
 
+#: The coordinate by which the weights of a survey tell each sample's stratum.
+STRATUM = "sampled_stratum"
 # cos(90°) in float32 is -4e-8: a weight this far below 0, as a share of the largest, is 0.
 _ROUNDING = 1e-6
 
@@ -29,6 +32,8 @@ class Weights:
     area: bool | None = None
     #: Whether the dtype or the attrs say that this is a mask.
     is_mask: bool = False
+    #: Of a survey, whose strata keep their weight where observations are missing.
+    strata: Grouping | None = None
 
 
 def _require_usable(label: str, least: float, most: float) -> None:
@@ -37,6 +42,29 @@ def _require_usable(label: str, least: float, most: float) -> None:
             f"The {label} run from {least:g} to {most:g}, but must be finite and not negative. "
             "Give cells to leave out a weight of 0 or NaN."
         )
+
+
+def unlabelled_strata(labels: Any) -> InputError:
+    return InputError(
+        f"No sample of the strata {examples(labels)} has an observation, so the map's score is not "
+        "known. Merge them with other strata, or drop their samples to score the rest."
+    )
+
+
+def _for_paired_samples(pair: Pair, weights: xr.DataArray) -> xr.DataArray:
+    """A survey's weights, with those of samples that the observations lack given to the others."""
+    dim = weights.dims[0]
+    predicted, paired = pair.given_pred.index(dim), pair.pred.index(dim)
+    if predicted is None or paired is None or len(predicted) == len(paired):
+        return weights
+    by_sample, strata = weights.to_series(), weights[STRATUM].values
+    whole, rest = (
+        by_sample.where(by_sample.index.isin(samples), 0).groupby(strata).transform("sum").values
+        for samples in (predicted, paired)
+    )
+    if (is_lost := (whole > 0) & (rest == 0)).any():
+        raise unlabelled_strata(np.unique(strata[is_lost]))
+    return weights.copy(data=weights.values * whole / np.where(rest > 0, rest, np.inf))
 
 
 def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
@@ -48,6 +76,11 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
         required_areas(pair.frame)
     if given is None:
         return Weights(None, "none", area=bool(area))
+    strata = None
+    if STRATUM in (stated := as_side(pair, given, "weights")).frame.variables:
+        strata = by_labels(pair, stated.frame[STRATUM])
+        if isinstance(given, xr.DataArray) and given.ndim == 1:
+            given = _for_paired_samples(pair, given)
     side, guards = conform(pair, given, "weights")
     if side.dtype.kind not in "biuf":
         raise InputError(f"The {side.label} must be numbers, not {side.dtype}.")
@@ -57,7 +90,7 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
     guards += checked(partial(_require_usable, side.label), least, most)
     description = "given weights" if side.name is None else str(side.name)
     is_mask = side.dtype.kind == "b" or is_stated_mask(side.attrs)
-    return Weights(side.field, description, guards, area, is_mask)
+    return Weights(side.field, description, guards, area, is_mask, strata)
 
 
 def _reduced(func: np.ufunc, block: Any, axis: Any, keepdims: bool) -> Any:

@@ -1,8 +1,8 @@
 """Running a reduction through the bootstrap, and labelling what comes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,32 @@ from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
+from xassess.fields import Array, Field, with_room_for_gaps
+from xassess.inference import statements
 from xassess.inference.draws import Draws
-from xassess.inference.intervals import STATS, Intervals, Replicates, is_symmetric
+from xassess.inference.intervals import Intervals, Replicates, is_symmetric
+from xassess.inference.limits import Limits, final, in_quadrature, without_shrinkage
 from xassess.inference.resampled import MOST_HALVES, Resampled
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, MOST_UNITS, STUDENT_T, Bootstrap
-from xassess.inference.units import Units, find_units
-from xassess.metrics.metric import Metric
-from xassess.states.series import Series
-from xassess.states.terms import Extremes
+from xassess.inference.settings import (
+    FEWEST_FOR_BLOCKS,
+    LEAST_OF_A_YEAR,
+    MOST_SUMS,
+    MOST_UNITS,
+    STUDENT_T,
+    Bootstrap,
+)
+from xassess.inference.units import Units, find_ways
+from xassess.metrics.metric import POSITIVE, Metric
+from xassess.states.base import State
+from xassess.states.series import Evaluate, Series
+from xassess.states.terms import Extremes, Mean
+
+STATS = ("estimate", "lower", "upper", "se")
+#: The dim of the fields of `Limits`.
+ROW = "__row__"
+_FEWEST_BUNDLES = 32
+# In a longer record, a cell that has only one year of it gets too few runs to fit a cycle to.
+_MOST_YEARS_AROUND_ONE = 4
 
 
 def _resampled(metric: Metric, n_runs: int, draws: Draws | None) -> Metric:
@@ -29,94 +47,230 @@ def _resampled(metric: Metric, n_runs: int, draws: Draws | None) -> Metric:
     return replace(metric, states=tuple(own))
 
 
+def _no_value(obs: Array, same: Array) -> Evaluate:
+    return lambda weights: np.zeros(len(weights))
+
+
+def _weighted_values(obs: Array, same: Array) -> Evaluate:
+    return lambda weights: weights * np.nan_to_num(obs)
+
+
+def _observed_state(units: Units, of_series: bool) -> State | None:
+    """What sums the observations by run, where one year of errors may follow the seasons."""
+    seasons = units.runs.seasons
+    if seasons is None:
+        return None
+    years = np.where(seasons.any(axis=2), seasons[..., -1], np.nan)
+    spans = np.fmax.reduce(years, axis=1) - np.fmin.reduce(years, axis=1)
+    if not ((spans > 0.9 * LEAST_OF_A_YEAR) & (spans < _MOST_YEARS_AROUND_ONE)).any():
+        return None
+    if of_series:
+        return Resampled(_no_value, ("observed",) * 2, 1, _weighted_values, units.runs.n)
+    return Mean("observed", "observed")
+
+
+def _observed_field(reduction: Reduction) -> Field:
+    """The observations as they came, since numbers show a cycle best; else their classes."""
+    obs = reduction.plan.pair.obs
+    is_numeric = obs.holds_numbers and not obs.holds_classes
+    field = obs.field if is_numeric else reduction.values["obs_outcome"]
+    return field if is_numeric and obs.dtype.kind == "f" else with_room_for_gaps(field)
+
+
+def _most_units(formulas: Formulas) -> int:
+    """As many as the sums of each, such as the cells of a large table, leave room for."""
+    if any(isinstance(state, Series) and state.influence is None for state in formulas.states):
+        return MOST_HALVES - 1
+    n_fields = sum(state.n_fields for state in formulas.states)
+    if n_fields > MOST_SUMS // _FEWEST_BUNDLES * 4:
+        raise InputError(
+            f"These scores need {n_fields:,} sums for each resampled block, too many for an "
+            "interval. Ask for the confusion table, or for curves of so many cuts, without "
+            ".bootstrap."
+        )
+    return int(np.clip(MOST_SUMS // n_fields, _FEWEST_BUNDLES, MOST_UNITS))
+
+
+def scores_of(reduction: Reduction, metric: Metric) -> xr.Variable:
+    """A metric without an interval, on the dims that one would have."""
+    formulas = reduction.formulas([metric])
+    (values,) = run(reduction.job(formulas.states, formulas))
+    return Labeller(reduction).variable(values, {}, formulas.metrics[0].dims)
+
+
+def _joined(metric: Metric, confidence: float, dof: int, left_out: Array, *ways: Array) -> Array:
+    """The `Limits` of all ways as one, each along the last axis."""
+    each = [Limits(*np.moveaxis(way, -1, 0)) for way in ways]
+    with np.errstate(all="ignore"):
+        limits = each[0] if len(each) == 1 else in_quadrature(each, confidence, dof)
+        if metric.counts == "pairs":
+            count = limits.estimate
+            return np.stack([count, count, count, *np.zeros((3, *count.shape))], axis=-1)
+        return np.stack(final(without_shrinkage(limits, left_out), metric.bounds), axis=-1)
+
+
 class Bootstrapped:
-    """One reduction's units and draw, for any finish."""
+    """One reduction's units and draws, for any finish."""
 
     def __init__(
-        self, reduction: Reduction, metrics: Sequence[Metric], settings: Bootstrap, repeats: int = 1
+        self,
+        reduction: Reduction,
+        metrics: Sequence[Metric],
+        settings: Bootstrap,
+        repeats: int = 1,
+        student_t: bool = False,
     ) -> None:
-        series = [
-            state for metric in metrics for state in metric.states if isinstance(state, Series)
-        ]
-        if any(
-            metric.scale is None and not isinstance(metric.states[0], Extremes)
-            for metric in metrics
-        ):
+        """`repeats` is the size of a first grouping to average over, or 1."""
+        if any(m.scale is None and not isinstance(m.states[0], Extremes) for m in metrics):
             raise InputError(
                 "Tests and chosen cuts have no interval: ask for them without .bootstrap."
             )
-        most = MOST_HALVES - 1 if any(state.influence is None for state in series) else MOST_UNITS
-        self.units: Units = find_units(reduction, settings, most)
-        self.reduction, self.settings, self.repeats = self.units.runs.reduction, settings, repeats
-        self.formulas = self.reduction.formulas(metrics)
-        self.draws = Draws(
-            settings.n_resamples, settings.seed, self.units.is_serial, self.units.strata
-        )
+        self.reduction, self.settings = reduction, settings
+        self.repeats, self.student_t = repeats, student_t
+        self.declared, self.formulas = metrics, reduction.formulas(metrics)
+        self.ways = find_ways(reduction, settings, _most_units(self.formulas))
+
+    @cached_property
+    def statements(self) -> dict[str, str]:
+        """The attrs that say whom the intervals speak for, and whether the blocks suffice."""
+        resampled = {way.noun: way.dims for way in self.ways}
+        return {
+            statements.POPULATION: statements.population(self.reduction.plan.pair, resampled),
+            **statements.of_few_units(min(way.runs.n for way in self.ways)),
+        }
 
     def attrs(self, metric: Metric, of_limits: bool = True) -> dict[str, Any]:
-        settings, n_runs = self.settings, self.units.runs.n
+        settings, n_runs = self.settings, min(way.runs.n for way in self.ways)
         method = "studentized" if settings.is_studentized else settings.method
-        takes_t = n_runs < FEWEST_FOR_BLOCKS or is_symmetric(metric)
+        takes_t = max(way.runs.n for way in self.ways) < FEWEST_FOR_BLOCKS or is_symmetric(metric)
+        if of_limits and settings.is_studentized and takes_t:
+            method = STUDENT_T
         return {
-            "bootstrap_method": STUDENT_T
-            if of_limits and settings.is_studentized and takes_t
-            else method,
-            "bootstrap_blocks": self.units.description,
+            "bootstrap_method": method,
+            "bootstrap_blocks": ", and apart from those ".join(w.description for w in self.ways),
             "bootstrap_runs": n_runs,
+            **self.statements,
+            **({"comment": statements.READING} if of_limits and settings.is_studentized else {}),
             "n_resamples": settings.n_resamples,
             "confidence": settings.confidence,
             "seed": settings.seed,
         }
 
-    def _run(self, finish_of: Callable[..., Any], with_replicates: bool) -> list[Any]:
-        """Metrics on sums share one job, whose slots are runs; those on whole series another."""
-        runs, metrics = self.units.runs, self.formulas.metrics
-        results: dict[str, Any] = {}
+    def _run(self, way: int, dim: str, null: float | None = None) -> list[xr.Variable]:
+        """Each metric's `Limits` along `ROW`, or its replicates along another dim.
+
+        Metrics on sums share one job, whose slots are runs, and those on whole series another.
+        """
+        units, settings, metrics = self.ways[way], self.settings, self.formulas.metrics
+        runs, reduction = units.runs, units.runs.reduction
+        draws = Draws(settings.n_resamples, settings.seed + way, units.is_serial, units.strata)
+        needs_pivots = dim == ROW and settings.is_studentized
         on_series = [any(state.needs_series for state in metric.states) for metric in metrics]
-        if not any(
-            metric.states for metric, flag in zip(metrics, on_series, strict=True) if not flag
-        ):
+        if not any(m.states for m, flag in zip(metrics, on_series, strict=True) if not flag):
             on_series = [True] * len(metrics)
+        labeller = Labeller(replace(reduction, groupings=reduction.groupings[self.repeats > 1 :]))
+        results = {}
         for whole in set(on_series):
             own = [metric for metric, flag in zip(metrics, on_series, strict=True) if flag == whole]
             if whole:
-                own = [_resampled(m, runs.n, self.draws if with_replicates else None) for m in own]
-            formulas: Formulas = replace(self.formulas, metrics=tuple(own))
-            finish = finish_of(formulas, self.draws, runs.n, runs.seasons, self.repeats)
-            job = self.reduction.job(
-                formulas.states, finish, None if whole else runs.codes, run=runs.numbers
+                own = [_resampled(m, runs.n, None if needs_pivots else draws) for m in own]
+            formulas = replace(self.formulas, metrics=tuple(own), groups=reduction.group_shape)
+            states, given = formulas.states, {"run": runs.numbers}
+            observed = _observed_state(units, whole) if needs_pivots else None
+            if observed is not None:
+                states = (*states, observed)
+                given |= dict.fromkeys(["observed", "pred_observed"], _observed_field(reduction))
+            finish: Replicates | Intervals = Replicates(
+                formulas, draws, runs.n, runs.seasons, self.repeats
             )
-            results.update(zip((metric.name for metric in own), run(job), strict=True))
+            if dim == ROW:
+                finish = Intervals(
+                    **vars(finish),
+                    method=settings.method,
+                    confidence=settings.confidence,
+                    null=null,
+                    along_time=units.along_time,
+                    student_t=self.student_t,
+                    observed=observed,
+                )
+            job = reduction.job(states, finish, None if whole else runs.codes, **given)
+            for metric, values in zip(own, run(job), strict=True):
+                variable = labeller.variable(values, {}, (dim, *metric.dims))
+                results[metric.name] = variable.transpose(..., dim)
         return [results[metric.name] for metric in metrics]
 
-    def intervals(self, null: float | None = None) -> list[Any]:
-        settings = self.settings
-        finish = partial(
-            Intervals, method=settings.method, confidence=settings.confidence, null=null
-        )
-        return self._run(finish, not settings.is_studentized)
+    def _with_years_left_out(self, metric: Metric) -> xr.Variable:
+        """The size of the errors of anomalies from other years' means; NaN for anything else."""
+        plan = self.reduction.plan
+        is_shrunk = plan.anomalies and plan.anomalies.climate and not plan.anomalies.leaves_out_year
+        is_size = metric.bounds == POSITIVE and metric.best is not None and not plan.event
+        if plan.anomalies is None or not is_shrunk or not is_size or metric.scale is None:
+            return xr.Variable((), np.nan)
+        plan = replace(plan, anomalies=replace(plan.anomalies, leaves_out_year=True))
+        return scores_of(replace(self.reduction, plan=plan), metric)
 
-    def replicates(self) -> list[Any]:
-        return self._run(Replicates, True)
-
-    def dataset(self, results: Sequence[Any], dim: str, labels: Any) -> xr.Dataset:
-        labeller, metrics = Labeller(self.reduction), self.formulas.metrics
-        variables = {
-            metric.name: labeller.variable(
-                values,
-                labeller.attrs(metric) | self.attrs(metric, dim == "stat"),
-                (dim, *metric.dims),
+    def limits(self, null: float | None = None) -> list[xr.Variable]:
+        """Each metric's `Limits` along `ROW`, with p-values against `null`."""
+        by_way = [self._run(way, ROW, null) for way in range(len(self.ways))]
+        dof = min(way.dof for way in self.ways)
+        return [
+            xr.apply_ufunc(
+                partial(_joined, metric, self.settings.confidence, dof),
+                self._with_years_left_out(metric),
+                *ways,
+                input_core_dims=[[], *([ROW] for _ in ways)],
+                output_core_dims=[[ROW]],
+                dask="parallelized",
+                output_dtypes=[float],
             )
-            for metric, values in zip(metrics, results, strict=True)
-        }
+            for metric, *ways in zip(self.declared, *by_way, strict=True)
+        ]
+
+    def replicates(self) -> list[xr.Variable]:
+        """Several ways each add their own departures from the estimate."""
+        totals = self._run(0, "replicate")
+        for way in range(1, len(self.ways)):
+            totals = [
+                (total + own - scores_of(self.reduction, metric)).clip(*metric.bounds)
+                for total, own, metric in zip(
+                    totals, self._run(way, "replicate"), self.declared, strict=True
+                )
+            ]
+        return totals
+
+    def dataset(self, results: Sequence[xr.Variable], dim: str, labels: Any) -> xr.Dataset:
+        labeller, metrics = Labeller(self.reduction), self.formulas.metrics
+        for metric, variable in zip(metrics, results, strict=True):
+            variable.attrs = labeller.attrs(metric) | self.attrs(metric, dim == "stat")
+        variables = {metric.name: own for metric, own in zip(metrics, results, strict=True)}
         return labeller.dataset(variables, labeller.labels(metrics) | {dim: labels})
+
+
+def _stats(dtype: type, rows: Array) -> Array:
+    limits = Limits(*np.moveaxis(rows, -1, 0))
+    se = np.where(limits.is_short == 1, np.nan, limits.se)
+    return np.stack([limits.estimate, limits.lower, limits.upper, se], axis=-1).astype(dtype)
 
 
 def score_with_intervals(
     reduction: Reduction, metrics: list[Metric], settings: Bootstrap
 ) -> xr.Dataset:
-    bootstrapped = Bootstrapped(reduction, metrics, settings)
-    return bootstrapped.dataset(bootstrapped.intervals(), "stat", list(STATS))
+    bootstrapped, results = Bootstrapped(reduction, metrics, settings), []
+    for metric, rows in zip(metrics, bootstrapped.limits(), strict=True):
+        if "stat" in rows.dims:
+            raise InputError("The result needs the dim 'stat' for itself: rename the data's.")
+        dtype = np.int64 if metric.counts == "pairs" else np.float64
+        stats = xr.apply_ufunc(
+            partial(_stats, dtype),
+            rows,
+            input_core_dims=[[ROW]],
+            output_core_dims=[["stat"]],
+            dask="parallelized",
+            output_dtypes=[dtype],
+            dask_gufunc_kwargs={"output_sizes": {"stat": len(STATS)}},
+        )
+        results.append(stats)
+    return bootstrapped.dataset(results, "stat", list(STATS))
 
 
 def score_replicates(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.engine.anomalies import is_left_out_climatology
 from xassess.engine.formulas import Formulas
 from xassess.engine.groups import Grouping
 from xassess.engine.job import Codes, Output
@@ -18,6 +19,7 @@ from xassess.errors import InputError
 from xassess.fields import Array, Stored
 from xassess.inference.bootstrap import Bootstrapped
 from xassess.inference.influence import RunSums
+from xassess.inference.limits import Limits
 from xassess.inference.runs import cut_runs
 from xassess.inference.series import find_series
 from xassess.inference.settings import FEWEST_UNITS, Bootstrap
@@ -33,12 +35,13 @@ _CORRELATIONS = ("pearson_r", "pearson_r2", "spearman_r")
 
 def against(plan: Plan, metric: Metric, baseline: Any) -> Plan:
     pair, side = with_baseline(plan.pair, baseline, plan.member)
-    if metric.name in _CORRELATIONS and "leave-out" in str(side.attrs.get("baseline")):
+    if metric.name in _CORRELATIONS and is_left_out_climatology(side):
         raise InputError(
             "A climatology that leaves out the value that it predicts correlates negatively with "
             "it by construction. Test the correlation with correlation_test, or compare the MSE."
         )
-    return replace(plan, pair=pair, baseline=side)
+    anomalies = plan.anomalies and plan.anomalies.beside([side])
+    return replace(plan, pair=pair, baseline=side, anomalies=anomalies)
 
 
 def _q_values(p_values: Array) -> Array:
@@ -62,23 +65,23 @@ def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dat
     if repeats > 1:
         reduction = _with_repeats_as_groups(reduction)
     bootstrapped = Bootstrapped(reduction, [relative.difference(metric)], settings, repeats)
-    (difference,), (values,) = bootstrapped.formulas.metrics, bootstrapped.intervals(null=0)
-    reduction = bootstrapped.reduction
+    (difference,), (rows,) = bootstrapped.formulas.metrics, bootstrapped.limits(null=0)
+    limits = Limits(*(rows.data[..., i] for i in range(len(Limits._fields))))
     labeller = Labeller(replace(reduction, groupings=reduction.groupings[repeats > 1 :]))
-    p_values = values[4]
-    if isinstance(values, np.ndarray):
+    p_values: Any = np.where(limits.is_short == 1, np.nan, limits.p_value)
+    if rows.chunks is None:
         q_values = _q_values(np.asarray(p_values))
     else:
         q_values = p_values.rechunk(-1).map_blocks(_q_values, dtype=float).rechunk(p_values.chunks)
-    sign = np.sign(values[0]) * (1 if relative.higher_is_better(metric) else -1)
+    sign = np.sign(limits.estimate) * (1 if relative.higher_is_better(metric) else -1)
     verdicts = np.where(q_values < 1 - settings.confidence, sign, 0).astype(np.int64)
 
     attrs = labeller.attrs(difference) | bootstrapped.attrs(difference)
     name, plain = attrs["long_name"], attrs | {"units": "1"}
     results = {
-        "difference": (values[0], attrs),
-        "lower": (values[1], attrs | {"long_name": f"lower limit of the {name}"}),
-        "upper": (values[2], attrs | {"long_name": f"upper limit of the {name}"}),
+        "difference": (limits.estimate, attrs),
+        "lower": (limits.lower, attrs | {"long_name": f"lower limit of the {name}"}),
+        "upper": (limits.upper, attrs | {"long_name": f"upper limit of the {name}"}),
         "p_value": (p_values, plain | {"long_name": f"p-value of the {name}"}),
         "q_value": (
             q_values,
@@ -89,7 +92,7 @@ def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dat
             plain | {"long_name": "1 better, -1 worse than the baseline, 0 undecided"},
         ),
     }
-    variables = {key: labeller.variable(*own, difference.dims) for key, own in results.items()}
+    variables = {key: xr.Variable(rows.dims[:-1], *own) for key, own in results.items()}
     return labeller.dataset(variables, labeller.labels([difference]))
 
 

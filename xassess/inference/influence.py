@@ -1,41 +1,74 @@
 """The summaries of some series run by run, and how resampling the runs moves a metric."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xassess.engine.formulas import Formulas
 from xassess.fields import Array
 from xassess.inference.draws import Draws
+from xassess.inference.settings import block_length
 from xassess.metrics.metric import Metric
 from xassess.metrics.scales import LINEAR
+from xassess.states.base import State, kept
 
 # A complex step has no cancellation, so it can be far below any curvature.
 _STEP = 1e-12
 
 
-class RunSums:
-    """A series is a group in a cell. Results are averaged over `repeats`, the first groups.
+class WithoutBlocks(NamedTuple):
+    """For some series with equally many runs, their sums without each block of `length` runs."""
 
-    For each state, `totals` are (field, repeat, series) and `parts` (field, run, repeat, series).
-    """
+    series: Array
+    length: int
+    #: For each state, as (field, block, repeat, series).
+    fields: list[Array]
+
+
+def _circular_sums(parts: Array, length: int) -> Array:
+    """Of `length` runs from each one on, along axis 1."""
+    if length == 1:
+        return parts
+    running = np.concatenate([parts[:, -1:], parts, parts[:, : length - 1]], axis=1)
+    for run in range(1, running.shape[1]):  # far quicker than cumsum along an outer axis
+        running[:, run] += running[:, run - 1]
+    return running[:, length:] - running[:, :-length]
+
+
+def _with_rest(sums: Array, total: Array) -> Array:
+    """Resampled sums, followed by the fields of their total that no resample changes."""
+    rest = total[len(sums) :, None]
+    if not len(rest):
+        return sums
+    return np.concatenate([sums, np.broadcast_to(rest, (len(rest), *sums.shape[1:]))])
+
+
+def by_run(state: State, summary: Array, n_runs: int, repeats: int) -> tuple[Array, Array]:
+    """A state's total as (field, repeat, series), and its parts as (field, run, repeat, series)."""
+    if state.needs_series:
+        fields = summary.reshape(len(summary), repeats, -1)
+        weights, influence = fields[3 : 3 + 2 * n_runs].reshape(2, n_runs, repeats, -1)
+        return fields, np.stack([weights, weights, influence])
+    runs = summary.reshape(len(summary), summary.shape[1] // n_runs, n_runs, -1)
+    return state.pool(runs.swapaxes(1, 2).reshape(len(summary), n_runs, repeats, -1))
+
+
+class RunSums:
+    """A series is a group in a cell. Results are averaged over `repeats`, the first groups."""
 
     def __init__(
-        self, formulas: Formulas, summaries: Sequence[Array], n_runs: int, repeats: int
+        self,
+        formulas: Formulas,
+        summaries: Sequence[Array],
+        n_runs: int,
+        repeats: int,
+        draws: Draws | None = None,
     ) -> None:
-        self.formulas = formulas
+        self.formulas, self.draws = formulas, draws
         self.totals, self.parts = [], []
         for state, summary in zip(formulas.states, summaries, strict=True):
-            if state.needs_series:
-                fields = summary.reshape(len(summary), repeats, -1)
-                weights, influence = fields[3 : 3 + 2 * n_runs].reshape(2, n_runs, repeats, -1)
-                total, parts = fields, np.stack([weights, weights, influence])
-            else:
-                by_run = summary.reshape(len(summary), summary.shape[1] // n_runs, n_runs, -1)
-                total, parts = state.pool(
-                    by_run.swapaxes(1, 2).reshape(len(summary), n_runs, repeats, -1)
-                )
+            total, parts = by_run(state, summary, n_runs, repeats)
             self.totals.append(total)
             self.parts.append(parts)
         self.of_series = formulas.states[0].needs_series
@@ -53,8 +86,39 @@ class RunSums:
         present = self.totals[0][0][:, series] > 0
         return np.where(present, values, 0).sum(axis=-2) / present.sum(axis=0)
 
+    def value(self, metric: Metric, fields: Sequence[Array], series: Any = slice(None)) -> Array:
+        return self._averaged(self._value(metric, fields), series)
+
     def estimate(self, metric: Metric) -> Array:
-        return self._averaged(self._value(metric, self.totals))
+        return self.value(metric, self.totals)
+
+    @kept
+    def without_blocks(self) -> list[WithoutBlocks]:
+        assert self.draws is not None
+        found = []
+        for series, runs in self.draws.records(self.weights):
+            length = block_length(len(runs)) if self.draws.is_serial else 1
+            is_whole = (len(runs), len(series)) == self.weights.shape
+            fields = []
+            for total, parts in zip(self.totals, self.parts, strict=True):
+                if not is_whole:
+                    total = total[..., series]
+                    parts = np.moveaxis(parts[:, runs, :, series], (0, 1), (1, 3))
+                blocks = _circular_sums(parts, length)
+                rest = total[: len(parts), None] - blocks
+                if self.of_series:  # the value moves by the influence that goes with the block
+                    share = blocks[1] / total[1]
+                    rest[2] = total[2] - (blocks[2] - share * parts[2].sum(axis=0)) / (1 - share)
+                fields.append(rest if self.of_series else _with_rest(rest, total))
+            found.append(WithoutBlocks(series, length, fields))
+        return found
+
+    def effective_cases(self, metric: Metric) -> Array:
+        """How many independent cases a share is of, if those within one run count as one."""
+        assert metric.cases is not None
+        source = self.formulas.sources(metric)[0]
+        cases = metric.cases(self.formulas.states[source].read(self.parts[source])).sum(axis=-2)
+        return cases.sum(axis=-2) ** 2 / (cases**2).sum(axis=-2)
 
     def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
         """The metric's change along (field, direction, repeat, series) of one state's sums."""
@@ -105,20 +169,18 @@ class RunSums:
                 np.stack(np.broadcast_arrays(*t[:2, None, :, series], t[first:, :, series]))
                 for t in self.totals
             ]
-            return self._averaged(self._value(metric, fields), series)
-        # As (field, run, repeat * series), beside the fields that no resample changes.
+            return self.value(metric, fields, series)
+        # As (field, run, repeat, series).
         parts = [np.moveaxis(p[:, runs, :, series], (0, 1), (1, 3)) for p in self.parts]
-        fixed = [t[len(p) :, None, :, series] for t, p in zip(self.totals, parts, strict=True)]
+        totals = [total[..., series] for total in self.totals]
         values = []
         for counts in draws.counts(len(runs)):
             counts *= len(runs) / counts[0].sum()  # blocks may not quite fill the series
             fields = []
-            for own, rest in zip(parts, fixed, strict=True):
+            for own, total in zip(parts, totals, strict=True):
                 sums = (counts @ own.reshape(*own.shape[:2], -1)).reshape(
                     len(own), -1, *own.shape[2:]
                 )
-                fields.append(
-                    np.concatenate([sums, np.broadcast_to(rest, (len(rest), *sums.shape[1:]))])
-                )
-            values.append(self._averaged(self._value(metric, fields), series))
+                fields.append(_with_rest(sums, total))
+            values.append(self.value(metric, fields, series))
         return np.concatenate(values, axis=-2)

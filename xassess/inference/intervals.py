@@ -1,7 +1,7 @@
 """Finishing a job with each metric's interval, or with its replicates."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -10,14 +10,17 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.inference.draws import Draws, in_batches
-from xassess.inference.influence import RunSums
+from xassess.inference.influence import RunSums, by_run
+from xassess.inference.jackknife import jackknife
+from xassess.inference.limits import Limits, is_point, of_distances, wilson
 from xassess.inference.percentile import percentile_interval
-from xassess.inference.settings import block_length
-from xassess.inference.studentized import Studentizer, centred
+from xassess.inference.settings import FEWEST_UNITS, block_length
+from xassess.inference.studentized import Blocks, Studentizer, centred
+from xassess.metrics import relative
 from xassess.metrics.metric import Metric
 from xassess.metrics.scales import Scale
+from xassess.states.base import State
 
-STATS = ("estimate", "lower", "upper", "se")
 _REPLICATED_SUMS = 2**22
 
 
@@ -88,41 +91,120 @@ class Replicates(Resampling):
         return results
 
 
+def _within_range(
+    limits: Array, blocks: Blocks, scale: Scale, estimate: Array, slope: Array, null: float | None
+) -> Array:
+    """No further out than the score of any twelfth of the record, which a drift would put them."""
+    if scale.of_shares:  # a share is a mean of its runs only on its own scale
+        least, most = estimate + blocks.ranges.T / slope
+    else:
+        least, most = scale.back(scale.forward(estimate) + blocks.ranges.T)
+    if null is not None:  # so that the limits agree with the p-value
+        least, most = np.minimum(least, null), np.maximum(most, null)
+    return np.stack([np.fmax(limits[0], least), np.fmin(limits[1], most)])
+
+
 @dataclass(frozen=True)
 class Intervals(Resampling):
+    """Gives the fields of `Limits` along a first axis."""
+
     method: str
     confidence: float
-    #: Adds a two-sided p-value against this value to the `STATS`.
-    null: float | None = None
+    #: The value that p-values are against.
+    null: float | None
+    #: Whether the runs follow each other in time, not in space or at random.
+    along_time: bool
+    #: Whether Student's t stands in for the replicates, whatever the metric.
+    student_t: bool
+    #: A last state of the job, whose third field sums the observations, if their cycle matters.
+    observed: State | None
 
     @property
     def outputs(self) -> list[Output]:
-        return self._outputs(len(STATS) + (self.null is not None))
+        return [Output(own.shape, np.float64) for own in self._outputs(len(Limits._fields))]
 
-    def _studentized(self, metric: Metric, scale: Scale, estimate: Array, sums: RunSums) -> Array:
+    def _studentizer(self, sums: RunSums, observed: Sequence[Array]) -> Studentizer:
+        """For any metric, until its own `n_estimates` and `is_symmetric` are set."""
+        from xassess.inference.kernels import shows_cycle
+
         seasons = np.zeros((1, self.n_runs, 0)) if self.seasons is None else self.seasons
         n_series = sums.weights.shape[1]
-        cells = n_series * self.repeats // prod(self.formulas.groups)
-        season_of = np.arange(n_series) // cells % len(seasons)
-        n_estimates = max(state.n_estimates for state in metric.states)
-        studentize = Studentizer(
-            sums.weights, self.draws, seasons, season_of, n_estimates, is_symmetric(metric)
+        n_groups = prod(self.formulas.groups) // self.repeats
+        season_of = np.arange(n_series) // (n_series // n_groups) % len(seasons)
+        is_seasonal = np.zeros(n_series, bool)
+        if self.observed is not None:
+            _, parts = by_run(self.observed, observed[0], self.n_runs, self.repeats)
+            _, weights, values = parts.sum(axis=2)
+            is_seasonal = shows_cycle(values.T.copy(), weights.T.copy(), seasons, season_of)
+        is_labelled = None
+        if self.draws.strata:
+            counts = sums.parts[0][0].sum(axis=1).reshape(self.n_runs, n_groups, -1)
+            is_labelled = np.tile(counts.any(axis=1), n_groups)
+        return Studentizer(sums.weights, self.draws, seasons, season_of, is_seasonal, is_labelled)
+
+    def _smooth(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
+        """The envelope of the studentized interval and the jackknife's."""
+        scale, estimate = metric.scale, sums.estimate(metric)
+        assert scale is not None
+        studentize = replace(
+            studentizer,
+            n_estimates=max(state.n_estimates for state in metric.states),
+            is_symmetric=self.student_t or is_symmetric(metric),
+        )
+        # Counts and shares have no large values, and a survey's limits follow from its design.
+        may_be_skewed = not (
+            is_symmetric(metric.compares or metric) or metric.dims or self.draws.strata
         )
         unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
         centre, influence = scale.forward(estimate), sums.influence(metric)
         slope = np.imag(scale.forward(estimate + 1e-100j)) / 1e-100
-        rows = np.empty((3 + (self.null is not None), *estimate.shape))
+        rows = np.empty((len(Limits._fields) - 1, *estimate.shape))
         for own in np.ndindex(estimate.shape[:-1]):
             distance = None if self.null is None else centre[own] - scale.forward(self.null)
-            se, low, high, *p_value = studentize(
+            se, low, high, p_value, blocks = studentize(
                 influence[own], unseen[own], self.confidence, distance
             )
             limits = scale.back(centre[own] - se * np.stack([high, low]))
-            rows[(slice(None), *own)] = [*limits, se / slope[own], *p_value]
-        return np.where(np.isfinite(centre), rows, np.nan)
+            if blocks is not None and self.along_time:
+                inside = _within_range(limits, blocks, scale, estimate[own], slope[own], self.null)
+                limits = np.where(unseen[own] > 0, limits, inside)
+            lower, upper = limits
+            if may_be_skewed:
+                cycle = blocks.cycles.T if blocks is not None and blocks.cycles.any() else None
+                second = jackknife(metric, sums, cycle, self.confidence, self.null)
+                lower = np.where(second[0] < lower, second[0], lower)
+                upper = np.where(second[1] > upper, second[1], upper)
+                p_value = np.where(second[2] > p_value, second[2], p_value)
+            is_short = np.zeros(len(se)) if blocks is None else blocks.is_short
+            rows[(slice(None), *own)] = [lower, upper, se / slope[own], p_value, is_short]
+        return Limits(estimate, *np.where(np.isfinite(centre), rows, np.nan))
 
-    def _from_replicates(self, metric: Metric, estimate: Array, sums: RunSums) -> Array:
-        rows = np.full((3 + (self.null is not None), *estimate.shape), np.nan)
+    def _studentized(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
+        if metric.compares is None or not relative.has_interior_best(metric.compares):
+            return self._smooth(metric, sums, studentizer)
+        less, plus = (
+            self._smooth(relative.signed_distances(metric, sign), sums, studentizer)
+            for sign in (-1, 1)
+        )
+        if not relative.is_skill(metric):
+            return of_distances(sums.estimate(metric), less, plus, is_skill=False)
+        plain = replace(self, student_t=True)._smooth(metric, sums, studentizer)
+        return of_distances(plain.estimate, less, plus, is_skill=True)._replace(se=plain.se)
+
+    def _with_wilson(self, metric: Metric, limits: Limits, sums: RunSums) -> Limits:
+        """Three hits of three events do not vary from run to run, and yet have an interval."""
+        at_bound = (limits.estimate == 0) | (limits.estimate == 1)
+        has_runs = (sums.weights > 0).sum(axis=0) >= FEWEST_UNITS
+        lacks = (at_bound | is_point(limits)) & has_runs
+        if not lacks.any():
+            return limits
+        lower, upper, se = wilson(limits.estimate, sums.effective_cases(metric), self.confidence)
+        own = Limits(limits.estimate, lower, upper, se, limits.p_value, np.zeros_like(se))
+        return Limits(*np.where(lacks, own, limits))
+
+    def _from_replicates(self, metric: Metric, sums: RunSums) -> Limits:
+        estimate = sums.estimate(metric)
+        rows = np.full((4, *estimate.shape), np.nan)
         influence = sums.influence(metric) if self.method == "bca" else None
         for series, m, replicates in self._replicates(metric, sums):
             freedom = (m // block_length(m) if self.draws.is_serial else m) - 1
@@ -140,23 +222,20 @@ class Intervals(Resampling):
                     self.null,
                     freedom,
                 )
-        return rows
+        lower, upper, se, p_value = rows
+        return Limits(estimate, lower, upper, se, p_value, np.zeros_like(estimate))
 
-    def _interval(self, metric: Metric, sums: RunSums) -> Array:
-        estimate = sums.estimate(metric)
-        if metric.counts == "pairs":
-            return np.stack([estimate, estimate, estimate, np.zeros_like(estimate)])
-        if metric.scale is None:
-            rows = np.full((3 + (self.null is not None), *estimate.shape), np.nan)
-        elif self.method in ("percentile", "bca"):
-            rows = self._from_replicates(metric, estimate, sums)
-        else:
-            rows = self._studentized(metric, metric.scale, estimate, sums)
-        rows[:2] = np.clip(rows[:2], *metric.bounds)
-        # Runs that differ by rounding alone say nothing of the uncertainty.
-        is_known = rows[1] - rows[0] > 1e-12 * np.abs(estimate)
-        return np.concatenate([estimate[None], np.where(is_known, rows, np.nan)])
+    def _interval(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
+        if metric.counts == "pairs" or metric.scale is None:
+            estimate = sums.estimate(metric)
+            return Limits(estimate, *np.full((len(Limits._fields) - 1, *estimate.shape), np.nan))
+        if self.method in ("percentile", "bca"):
+            return self._from_replicates(metric, sums)
+        limits = self._studentized(metric, sums, studentizer)
+        return limits if metric.cases is None else self._with_wilson(metric, limits, sums)
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:
-        sums = RunSums(self.formulas, summaries, self.n_runs, self.repeats)
-        return [self._interval(metric, sums) for metric in self.formulas.metrics]
+        n = len(self.formulas.states)
+        sums = RunSums(self.formulas, summaries[:n], self.n_runs, self.repeats, self.draws)
+        studentizer = self._studentizer(sums, summaries[n:])
+        return [np.stack(self._interval(m, sums, studentizer)) for m in self.formulas.metrics]

@@ -6,11 +6,24 @@ import numpy as np
 
 from xassess.compiled import helper, kernel_using
 from xassess.inference import settings
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS, LEAST_OF_A_YEAR, TWO_YEARS
 
 kernel = kernel_using(settings)
 _MOST_PERSISTENCE = 0.97
 _LANES = 8
+# A single year is judged in this many parts, of whose variance a cycle must explain these shares.
+_PARTS = 24
+_CYCLE_OF_ERRORS, _CYCLE_OF_OBSERVATIONS = 0.85, 0.75
+# Its six terms leave 5 of the blocks' 11 degrees of freedom, at which Student's t is this wider.
+_FEWER_BLOCKS = (2.57 / 2.20) ** 2
+# A record with fewer independent stretches is too short for its memory.
+_FEWEST_STRETCHES = 3.0
+_FEWEST_FOR_RANGE = 60
+
+
+@helper
+def _block_length(m: int) -> int:
+    return int(np.sqrt(m)) if m >= FEWEST_FOR_BLOCKS else 1
 
 
 @helper
@@ -48,7 +61,7 @@ def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
 @helper
 def _variance(u: Any, m: int, sums: Any) -> float:
     """The variance of the sum of u. Leaves the sums of its blocks in `sums`."""
-    length = int(np.sqrt(m)) if m >= FEWEST_FOR_BLOCKS else 1
+    length = _block_length(m)
     factor = _persistence(u, m, length, 1, sums)
     if length > 3:
         factor = max(factor, _persistence(u, m, length, length // 2, sums))
@@ -68,73 +81,178 @@ def _project_out(u: Any, q: Any, m: int) -> float:
 
 
 @helper
-def _variance_without_cycle(u: Any, weight: Any, cycle: Any, m: int, sums: Any, work: Any) -> float:
-    """As `_variance`, without the annual harmonics in `cycle` if they are clearly there."""
-    basis, rest = work[:5], work[5]
+def _is_short(u: Any, m: int, h: int, sums: Any) -> bool:
+    """Whether sums of h runs are clearly persistent, and the record holds few such spells."""
+    _window_sums(u, m, h, sums)
+    # Not round the circle, whose jump from the end to the start would hide a drift.
+    squares = changes = 0.0
+    n = m - 2 * h + 1
+    for j in range(n):
+        squares += sums[j] ** 2 + sums[j + h] ** 2
+        changes += (sums[j + h] - sums[j]) ** 2
+    r, count = 1 - changes / squares, m / h
+    rho = min(r + (1 + 4 * r) / count, 1.0)
+    return r * np.sqrt(count) > 2 and count * (1 - rho) / (1 + rho) < _FEWEST_STRETCHES
+
+
+@helper
+def _fit_cycle(u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any) -> int:
+    """Fill `rest` with u less its regression on the `waves`, and `basis` with those, orthonormal.
+
+    Returns the rows of `basis`, of which the first is the mean.
+    """
     scale = np.sqrt((weight[:m] ** 2).sum())
     for j in range(m):
         basis[0, j], rest[j] = weight[j] / scale, u[j]
-    rank, explained = 1, 0.0
-    for harmonic in range(4):
+    rank = 1
+    for wave in waves:
         q = basis[rank]
         for j in range(m):
-            q[j] = weight[j] / scale * cycle[harmonic, j]
+            q[j] = weight[j] / scale * wave[j]
         for earlier in range(rank):
             _project_out(q, basis[earlier], m)
         size = np.sqrt((q[:m] ** 2).sum())
         if size > 0.05:  # otherwise these runs do not resolve it
             for j in range(m):
                 q[j] /= size
-            explained += _project_out(rest, q, m) ** 2
+            _project_out(rest, q, m)
             rank += 1
+    return rank
+
+
+@helper
+def _share_explained(u: Any, rest: Any, m: int, sums: Any) -> float:
+    length = m // _PARTS
+    return 1 - _window_sums(rest, m, length, sums) / _window_sums(u, m, length, sums)
+
+
+@helper
+def _variance_without_cycle(
+    u: Any, weight: Any, waves: Any, m: int, is_one_year: bool, sums: Any, basis: Any, rest: Any
+) -> float:
+    """As `_variance`, of the `rest` that an annual cycle leaves. NaN if none is clearly there."""
+    rank = _fit_cycle(u, weight, waves[: 6 if is_one_year else 4], m, basis, rest)
     if rank == 1 or m < 3 * rank:
-        return _variance(u, m, sums)
-    length = int(np.sqrt(m)) if m >= FEWEST_FOR_BLOCKS else 1
+        return np.nan
+    if is_one_year and not _share_explained(u, rest, m, sums) > _CYCLE_OF_ERRORS:
+        return np.nan
+    length = _block_length(m)
     # The part of the blocks' variance that the fit takes with it when there is no cycle.
     room, lost = length * (m - length), 0.0
     for k in range(1, rank):
         lost += _window_sums(basis[k], m, length, sums)
     variance = _variance(rest, m, sums) * room / (room - lost)
+    if lost >= 0.7 * room:
+        return np.nan
+    if is_one_year:
+        return variance * _FEWER_BLOCKS
+    explained = 0.0
+    for j in range(m):
+        explained += (u[j] - rest[j]) ** 2
     # Noise alone puts about variance / m into each harmonic.
-    if lost < 0.7 * room and explained > 3.0 * (rank - 1) * variance / m:
-        return variance
-    return _variance(u, m, sums)
+    return variance if explained > 3.0 * (rank - 1) * variance / m else np.nan
+
+
+@helper
+def _gather(values: Any, weights: Any, seasons: Any, u: Any, weight: Any, waves: Any) -> int:
+    """Copy the runs that have weight, with the values centred. Returns their number."""
+    m, total, total_weight = 0, 0.0, 0.0
+    for run in range(len(values)):
+        if weights[run] > 0:
+            u[m], weight[m] = values[run], weights[run]
+            total, total_weight = total + u[m], total_weight + weight[m]
+            for k in range(seasons.shape[1]):
+                waves[k, m] = seasons[run, k]
+            m += 1
+    for j in range(m):
+        u[j] -= total * weight[j] / total_weight
+    return m
+
+
+@helper
+def _years(waves: Any, m: int) -> float:
+    return (waves[6, m - 1] - waves[6, 0]) * m / (m - 1)
+
+
+@helper
+def _is_one_year(waves: Any, m: int) -> bool:
+    return m >= _PARTS and LEAST_OF_A_YEAR < _years(waves, m) <= TWO_YEARS
 
 
 @kernel
-def block_sums(influence: Any, weights: Any, seasons: Any, season_of: Any, n_estimates: int) -> Any:
-    """For each series its standard error, its number of runs, and the sums of its blocks.
+def shows_cycle(values: Any, weights: Any, seasons: Any, season_of: Any) -> Any:
+    """Whether each series of under two years follows the seasons. Sums are (series, run)."""
+    n_series, n_runs = values.shape
+    shown = np.zeros(n_series, np.bool_)
+    u, weight, rest, sums = np.empty(n_runs), np.empty(n_runs), np.empty(n_runs), np.empty(n_runs)
+    waves, basis = np.empty((7, n_runs)), np.empty((7, n_runs))
+    for i in range(n_series):
+        m = _gather(values[i], weights[i], seasons[season_of[i]], u, weight, waves)
+        if _is_one_year(waves, m):
+            _fit_cycle(u, weight, waves[:6], m, basis, rest)
+            shown[i] = _share_explained(u, rest, m, sums) > _CYCLE_OF_OBSERVATIONS
+    return shown
 
-    `influence` and `weights` are (series, run). Runs without weight are dropped.
+
+@helper
+def _range_over_twelfths(u: Any, weight: Any, m: int, sums: Any, weights: Any, out: Any) -> None:
+    """The least and the greatest departure of the score of any twelfth from that of the whole."""
+    _window_sums(u, m, m // 12, sums)
+    _window_sums(weight, m, m // 12, weights)
+    total, least, most = weight[:m].sum(), 0.0, 0.0
+    for j in range(m):
+        departure = sums[j] * total / weights[j]
+        least, most = min(least, departure), max(most, departure)
+    out[0], out[1] = least, most
+
+
+@kernel
+def block_sums(
+    influence: Any, weights: Any, seasons: Any, season_of: Any, is_seasonal: Any, n_estimates: int
+) -> Any:
+    """The fields of `studentized.Blocks`. Runs without weight are dropped.
+
+    `influence` and `weights` are (series, run), and `is_seasonal` is the result of `shows_cycle`.
     """
     n_series, n_runs = influence.shape
     se, counts = np.full(n_series, np.nan), np.zeros(n_series, np.int64)
-    sums = np.zeros((n_series, n_runs))
-    u, weight = np.empty(n_runs), np.empty(n_runs)
-    cycle, work = np.empty((5, n_runs)), np.empty((6, n_runs))
+    sums, cycles = np.zeros((n_series, n_runs)), np.zeros((n_series, n_runs))
+    ranges, is_short = np.full((n_series, 2), np.nan), np.zeros(n_series, np.bool_)
+    u, weight, rest, work = np.empty(n_runs), np.empty(n_runs), np.empty(n_runs), np.empty(n_runs)
+    waves, basis = np.zeros((7, n_runs)), np.empty((7, n_runs))
     for i in range(n_series):
-        m, total, total_weight, size = 0, 0.0, 0.0, 0.0
-        for run in range(n_runs):
-            if weights[i, run] > 0:
-                u[m], weight[m] = influence[i, run], weights[i, run]
-                total, total_weight = total + u[m], total_weight + weight[m]
-                for k in range(seasons.shape[2]):
-                    cycle[k, m] = seasons[season_of[i], run, k]
-                m += 1
-        counts[i] = m
+        counts[i] = m = _gather(influence[i], weights[i], seasons[season_of[i]], u, weight, waves)
+        size = 0.0
         for j in range(m):
-            u[j] -= total * weight[j] / total_weight
             size += u[j] * u[j]
-        if m < FEWEST_UNITS or not 0 < size < np.inf:
+        if m < FEWEST_UNITS or not size < np.inf:
             continue
-        if seasons.shape[2] and (cycle[4, m - 1] - cycle[4, 0]) * m / (m - 1) > 1.98:
-            variance = _variance_without_cycle(u, weight, cycle, m, sums[i], work)
-        else:
+        if size == 0:
+            se[i] = 0
+            continue
+        if m >= _FEWEST_FOR_RANGE:
+            _range_over_twelfths(u, weight, m, work, rest, ranges[i])
+
+        length, variance = _block_length(m), np.nan
+        is_one_year = is_seasonal[i] and _is_one_year(waves, m)
+        if is_one_year or _years(waves, m) > TWO_YEARS:
+            variance = _variance_without_cycle(
+                u, weight, waves, m, is_one_year, sums[i], basis, rest
+            )
+        if np.isnan(variance):
             variance = _variance(u, m, sums[i])
+        else:
+            _window_sums(u, m, length, cycles[i])
+            for j in range(m):
+                cycles[i, j] -= sums[i, j]
+                u[j] = rest[j]
+        is_short[i] = _is_short(u, m, 1, work) or (
+            length > 3 and _is_short(u, m, length // 2, work)
+        )
         # Influences made with estimates from the same data are too small, as residuals are.
         independent_runs = m * size / variance
         se[i] = np.sqrt(variance * (1 + n_estimates / max(independent_runs, n_estimates + 1)))
-    return se, counts, sums
+    return se, counts, sums, cycles, ranges, is_short
 
 
 @kernel

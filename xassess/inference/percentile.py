@@ -39,4 +39,6 @@ def percentile_interval(
         below, above = ordered.tails(np.full(len(estimate), null), freedom)
         z = np.where(below < above, ndtri(below), -ndtri(above)) - bias
         rows.append(2 * ndtr(-abs(z / np.maximum(1 + acceleration * z, 1e-300) - bias)))
+    else:
+        rows.append(np.full(len(estimate), np.nan))
     return np.stack(rows)

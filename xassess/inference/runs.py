@@ -22,7 +22,7 @@ class Runs:
     reduction: Reduction
     codes: tuple[Codes, ...]
     n: int
-    #: For each (group along the series, run) the mean of two annual harmonics, then of the year.
+    #: For each (group along the series, run) the mean of three annual harmonics, then of the year.
     seasons: Array | None
 
     @property
@@ -44,7 +44,7 @@ def _positions(series: Series, group: Array, step: Array, starts: Array) -> Arra
 
 def _seasons(years: Array, slots: Array, n_slots: int) -> Array:
     angle = 2 * np.pi * years
-    terms = [np.cos(angle), np.sin(angle), np.cos(2 * angle), np.sin(2 * angle), years]
+    terms = [*(wave(k * angle) for k in (1, 2, 3) for wave in (np.cos, np.sin)), years]
     sums = np.stack([np.bincount(slots, term, n_slots) for term in terms], axis=1)
     return sums / np.maximum(np.bincount(slots, minlength=n_slots), 1)[:, None]
 

@@ -17,6 +17,12 @@ MOST_UNITS = 2**14
 FEWEST_UNITS = 5
 #: With fewer, there are too few to draw from, and Student's t takes over.
 FEWEST_FOR_BLOCKS = 30
+#: Units are also bundled until they have no more sums than this for one series.
+MOST_SUMS = 2**22
+#: A record shorter than this, in years, shows too little of an annual cycle to fit one.
+LEAST_OF_A_YEAR = 0.75
+#: From this length on, the cycle repeats, and so can be told from slow errors.
+TWO_YEARS = 1.98
 STUDENT_T = "Student's t"
 
 

@@ -15,6 +15,29 @@ from xassess.inference.tails import Sorted
 _PIVOTS_OF_ONE_DRAW = 2**21
 
 
+class Blocks(NamedTuple):
+    """What the circular blocks of each series show. Series come first."""
+
+    se: Array
+    n_runs: Array
+    #: The sums of the blocks, and those of an annual cycle that was taken out of them.
+    sums: Array
+    cycles: Array
+    #: The least and the greatest departure of a twelfth of the record, or NaN.
+    ranges: Array
+    is_short: Array
+
+
+class Pivot(NamedTuple):
+    """For each series its standard error, the limits of its t statistic, and the p-value."""
+
+    se: Array
+    low: Array
+    high: Array
+    p_value: Array
+    blocks: Blocks | None
+
+
 class _Batch(NamedTuple):
     series: Array
     se: Array
@@ -45,30 +68,34 @@ class Studentizer:
     #: The annual harmonics of each group's runs, and each series' group.
     seasons: Array
     season_of: Array
-    n_estimates: int
+    #: Whether each series' observations follow the seasons within a single year.
+    is_seasonal: Array
+    #: As `weights`: whether each unit of a survey has an observation, in any group.
+    is_labelled: Array | None
+    n_estimates: int = 0
     #: For shares. Their scale has taken out the skew, and pivots of a few cases would add one.
-    is_symmetric: bool
+    is_symmetric: bool = False
 
-    def _serial(self, influence: Array) -> Iterator[_Batch]:
+    def _blocks(self, influence: Array) -> Blocks:
         from xassess.inference import kernels
 
-        n = self.draws.n_resamples
-        se, runs, sums = kernels.block_sums(
-            influence.T.copy(),
-            self.weights.T.copy(),
-            self.seasons,
-            self.season_of,
-            self.n_estimates,
-        )
-        for m in np.unique(runs[se > 0]).tolist():
-            series = np.flatnonzero((runs == m) & (se > 0))
+        by_series = influence.T.copy(), self.weights.T.copy()
+        seasons = self.seasons, self.season_of, self.is_seasonal
+        return Blocks(*kernels.block_sums(*by_series, *seasons, self.n_estimates))
+
+    def _serial(self, blocks: Blocks) -> Iterator[_Batch]:
+        from xassess.inference import kernels
+
+        n, se, runs = self.draws.n_resamples, blocks.se, blocks.n_runs
+        for m in np.unique(runs[se >= 0]).tolist():
+            series = np.flatnonzero((runs == m) & (se >= 0))
             freedom = m // block_length(m) - 1
             if m < FEWEST_FOR_BLOCKS or self.is_symmetric:
                 yield _Batch(series, se[series], freedom, None)
                 continue
             for own in in_batches(series, max(AT_ONCE // n, 8)):
                 pivots = np.empty((len(own), n))
-                kernels.pivots(sums, own, self.draws.starts(m), pivots)
+                kernels.pivots(blocks.sums, own, self.draws.starts(m), pivots)
                 yield _Batch(own, se[own], freedom, pivots)
 
     def _independent(self, influence: Array) -> Iterator[_Batch]:
@@ -80,9 +107,13 @@ class Studentizer:
                 np.arange(len(record)), _PIVOTS_OF_ONE_DRAW // draws.n_resamples
             ):
                 u = influence[runs[:, batch % runs.shape[1]], record[batch]]
-                means = np.add.reduceat(u, sizes.cumsum() - sizes) / sizes[:, None]
-                u = u - np.repeat(means, sizes, axis=0)
-                squares, pivots = u * u * np.repeat(sizes / (sizes - 1), sizes)[:, None], None
+                labelled = np.ones((len(u), 1))
+                if self.is_labelled is not None:
+                    labelled = self.is_labelled[:, record[batch]]
+                starts = sizes.cumsum() - sizes
+                n = np.repeat(np.add.reduceat(labelled * 1.0, starts), sizes, axis=0)
+                u = u - labelled * np.repeat(np.add.reduceat(u, starts), sizes, axis=0) / n
+                squares, pivots = u * u * (n / (n - 1)), None
                 if freedom + 1 >= FEWEST_FOR_BLOCKS and not self.is_symmetric:
                     pivots = np.hstack(
                         [_pivots(c, u, squares, sizes).T for c in draws.counts(len(u))]
@@ -91,29 +122,25 @@ class Studentizer:
 
     def __call__(
         self, influence: Array, unseen: Array, confidence: float, distance: Array | None
-    ) -> Array:
-        """The standard error, with an `unseen` variance, and the pivot's lower and upper limit.
-
-        With a `distance` of each estimate from the null, also its two-sided p-value.
-        """
+    ) -> Pivot:
+        """`unseen` is a variance to add, and `distance` that of each estimate from the null."""
         from scipy.special import stdtr, stdtrit
 
         shares = np.array([[1 - confidence], [1 + confidence]]) / 2
-        out = np.full((3 if distance is None else 4, len(unseen)), np.nan)
-        for series, se, freedom, pivots in (
-            self._serial if self.draws.is_serial else self._independent
-        )(influence):
+        out = np.full((4, len(unseen)), np.nan)
+        blocks = self._blocks(influence) if self.draws.is_serial else None
+        batches = self._independent(influence) if blocks is None else self._serial(blocks)
+        for series, se, freedom, pivots in batches:
             ordered = None if pivots is None else Sorted(pivots)
-            out[0, series] = se = np.sqrt(se**2 + unseen[series])
-            out[1:3, series] = (
-                stdtrit(freedom, shares) if ordered is None else ordered.quantiles(shares)
-            )
+            # Where no run differs from the others, a sum of them is certain.
+            out[0, series] = se = np.where(se > 0, np.sqrt(se**2 + unseen[series]), se)
+            limits = stdtrit(freedom, shares) if ordered is None else ordered.quantiles(shares)
+            out[1:3, series] = np.where(se == 0, 0, limits)
             if distance is not None:
                 t = distance[series] / se
-                tail = (
-                    stdtr(freedom, -abs(t))
-                    if ordered is None
-                    else ordered.tails(t, freedom).min(axis=0)
-                )
-                out[3, series] = 2 * tail
-        return out
+                if ordered is None:
+                    tail = stdtr(freedom, -abs(t))
+                else:
+                    tail = ordered.tails(t, freedom).min(axis=0)
+                out[3, series] = np.where(se == 0, distance[series] == 0, 2 * tail)
+        return Pivot(se=out[0], low=out[1], high=out[2], p_value=out[3], blocks=blocks)

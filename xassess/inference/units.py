@@ -1,7 +1,7 @@
 """What is resampled: runs of a series in circular blocks, or independent units."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -11,16 +11,26 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords import calendars
+from xassess.coords.tables import is_id_name
 from xassess.coords.units import conversion
 from xassess.engine.groups import by_labels
-from xassess.engine.reduction import Reduction, find_dims
+from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Stored
 from xassess.folds import Folds, SpaceBlocks
 from xassess.folds.folds import labels_for
 from xassess.inference.runs import Runs, cut_runs, shared_runs
-from xassess.inference.series import Series, as_rows, doubtful_dim, find_series, in_order
+from xassess.inference.series import (
+    Series,
+    as_rows,
+    doubtful_dim,
+    find_places,
+    find_series,
+    in_order,
+    through_space,
+)
 from xassess.inference.settings import MOST_RUNS, Bootstrap, block_length
+from xassess.inference.statements import TIMES, noun_for, plural
 from xassess.pairing.pair import Pair
 
 
@@ -31,6 +41,16 @@ class Units:
     #: How many units each stratum has; they are numbered stratum by stratum.
     strata: tuple[int, ...] | None
     description: str
+    #: What the units are, such as "times" or "stations", and the dims that they lie along.
+    noun: str
+    dims: tuple[Hashable, ...]
+    along_time: bool = False
+
+    @property
+    def dof(self) -> int:
+        """The degrees of freedom of a variance from all blocks."""
+        n = self.runs.n
+        return max((n // block_length(n) if self.is_serial else n) - 1, 1)
 
 
 def resampled_dims(reduction: Reduction, over: Any) -> set[Hashable]:
@@ -132,7 +152,12 @@ def _bundled(units: Array, strata: Array, most: int) -> tuple[Array, Array]:
 
 
 def _independent(
-    reduction: Reduction, blocks: xr.Variable, strata: xr.Variable | None, most: int, what: str
+    reduction: Reduction,
+    blocks: xr.Variable,
+    strata: xr.Variable | None,
+    most: int,
+    what: str,
+    noun: str,
 ) -> Units:
     series = _numbered(blocks)
     steps, n = series.steps, len(series.clock)
@@ -151,24 +176,56 @@ def _independent(
     series = in_order("blocks", steps.dims, np.append(numbers, -1)[steps.values])
     description = f"{n} independent {what}"
     if strata is None:
-        return Units(cut_runs(reduction, series, most), False, None, description)
+        return Units(cut_runs(reduction, series, most), False, None, description, noun, steps.dims)
     sizes = tuple(counts[counts > 0].tolist())
     return Units(
-        shared_runs(reduction, series), False, sizes, f"{description} in {len(sizes)} strata"
+        shared_runs(reduction, series),
+        False,
+        sizes,
+        f"{description} in {len(sizes)} strata",
+        "samples of this design",
+        steps.dims,
     )
 
 
-def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Units:
-    pair, dims = reduction.plan.pair, resampled_dims(reduction, settings.over)
+def _noun(pair: Pair, dims: tuple[Hashable, ...], block: Any = None) -> str:
+    """What is resampled along these dims, in blocks of this kind."""
+    times, name = pair.times_along(dims), getattr(block, "name", block)
+    is_label = isinstance(name, str) and (name is not block or pair.has_variable(name))
+    if times is not None and times.dims == dims:
+        # The rows of a long table share their times, so labels along them may be of anything.
+        is_long = len(np.unique(times.values)) < times.size
+        return plural(name) if is_long and is_label and "." not in name else TIMES
+    return plural(name) if is_label and name != "fold" else noun_for(pair, dims)
+
+
+def _in_blocks(reduction: Reduction, series: Series, noun: str) -> Units:
+    runs = cut_runs(reduction, series, MOST_RUNS)
+    description = (
+        f"circular blocks along {series.kind}, each {block_length(runs.n)}/{runs.n} of the series"
+    )
+    return Units(runs, True, None, description, noun, series.steps.dims, series.kind != "space")
+
+
+def _find_units(
+    reduction: Reduction, dims: set[Hashable], settings: Bootstrap, most_units: int
+) -> Units:
+    pair = reduction.plan.pair
     strata = None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
     if not isinstance(settings.block, str) or settings.block != "auto":
         blocks, what = _blocks(pair, dims, settings.block)
         if dims and not np.ptp(blocks.values):
             raise InputError(f"block= leaves a single block of the data ({what}): make it smaller.")
-        return _independent(reduction, blocks, strata, most_units, what)
+        noun = _noun(pair, blocks.dims, settings.block)
+        return _independent(reduction, blocks, strata, most_units, what, noun)
     if strata is not None:
         return _independent(
-            reduction, as_rows(pair, dims & set(strata.dims)).steps, strata, most_units, "rows"
+            reduction,
+            as_rows(pair, dims & set(strata.dims)).steps,
+            strata,
+            most_units,
+            "rows",
+            "rows",
         )
     series = find_series(pair, dims)
     if series.kind == "rows" and (dim := doubtful_dim(pair, series.steps.dims)) is not None:
@@ -179,10 +236,50 @@ def find_units(reduction: Reduction, settings: Bootstrap, most_units: int) -> Un
                 "a series."
             )
         series = as_rows(pair, [dim])._replace(kind=str(dim))
-    if series.kind == "rows":
-        return _independent(reduction, series.steps, None, most_units, "rows")
-    runs = cut_runs(reduction, series, MOST_RUNS)
-    description = (
-        f"circular blocks along {series.kind}, each {block_length(runs.n)}/{runs.n} of the series"
+    noun = (
+        _noun(pair, series.steps.dims)
+        if series.kind != "space"
+        else noun_for(pair, series.steps.dims)
     )
-    return Units(runs, True, None, description)
+    if series.kind == "rows":
+        return _independent(reduction, series.steps, None, most_units, "rows", noun)
+    return _in_blocks(reduction, series, noun)
+
+
+def _of_column(reduction: Reduction, name: str, settings: Bootstrap, most_units: int) -> Units:
+    """The units that a column of a long table names: its dates, or its stations and the like."""
+    pair = reduction.plan.pair
+    dims = resampled_dims(reduction, None)
+    if name == pair.obs.time or pair.times.means_valid_time(name):
+        return _find_units(reduction, dims, settings, most_units)
+    labels = _labels(pair, name, dims, "over")
+    if is_id_name(name) and (places := find_places(pair, set(labels.dims))) is not None:
+        return _in_blocks(reduction, through_space(*places), plural(name))
+    return _independent(reduction, labels, None, most_units, plural(name), plural(name))
+
+
+def find_ways(reduction: Reduction, settings: Bootstrap, most_units: int) -> list[Units]:
+    """The units of each way of resampling. Only `over=` asks for several, as times and stations."""
+    plan, pair = reduction.plan, reduction.plan.pair
+    if settings.over is None or settings.over is ...:
+        return [
+            _find_units(reduction, resampled_dims(reduction, settings.over), settings, most_units)
+        ]
+    names = as_names(settings.over)
+    columns = [
+        name
+        for name in names
+        if isinstance(name, str)
+        and plan.dim_called(name) not in plan.sizes
+        and pair.has_variable(name)
+    ]
+    dims = resampled_dims(reduction, [name for name in names if name not in columns])
+    ways = [_of_column(reduction, name, settings, most_units) for name in columns]
+    if not ways and not dims:
+        return [_find_units(reduction, dims, settings, most_units)]
+    while dims:
+        ways.append(_find_units(reduction, dims, settings, most_units))
+        # A forecast's leads go with its starts, and `block=` and `strata=` serve the first way.
+        dims -= {*ways[-1].dims, *([pair.times.lead_dim] if ways[-1].noun == TIMES else [])}
+        settings = replace(settings, block="auto", strata=None)
+    return list({way.noun: way for way in ways}.values())

@@ -17,7 +17,7 @@ from xassess.metrics.metric import (
     ratio,
     renamed,
 )
-from xassess.metrics.scales import FISHER, LOG, SHORTFALL
+from xassess.metrics.scales import DISTANCE, FISHER, LOG, SHORTFALL
 from xassess.states.moments import (
     COMOMENTS,
     MOMENTS,
@@ -82,7 +82,7 @@ class AgreementScores(Family[Result]):
         """
 
         def formula(s: ComomentSums, around: AgreementSums) -> Array:
-            return 1 - ratio(s.mse, around.potential_error(s))
+            return 1 - ratio(s.mse, around.potential_error)
 
         metric = Metric(
             "willmott_d",
@@ -108,7 +108,7 @@ class AgreementScores(Family[Result]):
         """
 
         def formula(s: MomentSums, around: AgreementSums) -> Array:
-            a, b = s.mae, 2 * around.mean_deviation(s)
+            a, b = s.mae, 2 * around.mean_deviation
             return np.where(a.real <= b.real, 1 - a / b, b / a - 1)
 
         name = "refined index of agreement"
@@ -142,7 +142,7 @@ class AgreementScores(Family[Result]):
             0,
             1,
             UP_TO_ONE,
-            SHORTFALL,
+            DISTANCE,
             variant=str(version),
             divides_by_mean=True,
         )

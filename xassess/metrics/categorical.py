@@ -4,6 +4,7 @@ On classes, a score of one event is given for each class against the rest, along
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from xassess.metrics.metric import (
     Family,
     Metric,
     Result,
+    all_cases,
     one_of,
     ratio,
     renamed,
@@ -25,7 +27,12 @@ from xassess.states.tables import Confusion, Table
 from xassess.states.tile import Array
 
 Average = Literal["macro", "weighted", None]
-TABLE, ORDERED_TABLE = (Confusion(),), (Confusion(needs_order=True),)
+TABLE, WHOLE_TABLE = (Confusion(),), (Confusion(needs_cells=True),)
+ORDERED_TABLE = (Confusion(needs_order=True, needs_cells=True),)
+
+
+def _cases_in(cells: str, table: Table) -> Array:
+    return np.sum([getattr(table.counts, cell) for cell in cells], axis=0)
 
 
 def _per_class(
@@ -36,7 +43,9 @@ def _per_class(
     best: float = 1,
     bounds: tuple[float, float] = SHARE,
     scale: Scale = LOGIT,
+    share_of: str = "",
 ) -> Metric:
+    """`share_of` names the cells that the score is a share of, such as "ac"."""
     one_of(average, (None, "macro", "weighted"), "average")
 
     def formula(table: Table) -> Array:
@@ -50,7 +59,17 @@ def _per_class(
     long_name = f"{average} average of the {long_name}" if average else long_name
     dims = () if average else ("label",)
     return Metric(
-        name, long_name, formula, TABLE, 0, best, bounds, scale, dims=dims, variant=average or ""
+        name,
+        long_name,
+        formula,
+        TABLE,
+        0,
+        best,
+        bounds,
+        scale,
+        dims=dims,
+        variant=average or "",
+        cases=partial(_cases_in, share_of) if share_of and average is None else None,
     )
 
 
@@ -85,7 +104,7 @@ class CategoricalScores(Family[Result]):
             "confusion",
             "confusion table",
             formula,
-            TABLE,
+            WHOLE_TABLE,
             0,
             None,
             POSITIVE,
@@ -106,7 +125,8 @@ class CategoricalScores(Family[Result]):
             a, _, c, _ = table.by_class
             return ratio(a.sum(axis=0), (a + c).sum(axis=0))
 
-        return self._score(Metric("accuracy", "accuracy", formula, TABLE, 0, 1, SHARE, LOGIT), dim)
+        metric = Metric("accuracy", "accuracy", formula, TABLE, 0, 1, SHARE, LOGIT, cases=all_cases)
+        return self._score(metric, dim)
 
     def pss(self, dim: Dims = None) -> Result:
         """(ad − bc) / ((a + c)(b + d)); for classes (accuracy − Σfg) / (1 − Σg²).
@@ -202,7 +222,10 @@ class CategoricalScores(Family[Result]):
         Also called: POD, recall, sensitivity, TPR, producer's accuracy.
         """
         return self._score(
-            _per_class("hit_rate", "hit rate", lambda a, b, c, d: ratio(a, a + c), average), dim
+            _per_class(
+                "hit_rate", "hit rate", lambda a, b, c, d: ratio(a, a + c), average, share_of="ac"
+            ),
+            dim,
         )
 
     def false_alarm_rate(self, dim: Dims = None, *, average: Average = None) -> Result:
@@ -212,7 +235,12 @@ class CategoricalScores(Family[Result]):
         Also called: POFD, FPR.
         """
         metric = _per_class(
-            "false_alarm_rate", "false alarm rate", lambda a, b, c, d: ratio(b, b + d), average, 0
+            "false_alarm_rate",
+            "false alarm rate",
+            lambda a, b, c, d: ratio(b, b + d),
+            average,
+            0,
+            share_of="bd",
         )
         return self._score(metric, dim)
 
@@ -223,7 +251,13 @@ class CategoricalScores(Family[Result]):
         Also called: TNR.
         """
         return self._score(
-            _per_class("specificity", "specificity", lambda a, b, c, d: ratio(d, b + d), average),
+            _per_class(
+                "specificity",
+                "specificity",
+                lambda a, b, c, d: ratio(d, b + d),
+                average,
+                share_of="bd",
+            ),
             dim,
         )
 
@@ -234,7 +268,12 @@ class CategoricalScores(Family[Result]):
         Also called: false discovery rate, commission error.
         """
         metric = _per_class(
-            "false_alarm_ratio", "false alarm ratio", lambda a, b, c, d: ratio(b, a + b), average, 0
+            "false_alarm_ratio",
+            "false alarm ratio",
+            lambda a, b, c, d: ratio(b, a + b),
+            average,
+            0,
+            share_of="ab",
         )
         return self._score(metric, dim)
 
@@ -245,7 +284,10 @@ class CategoricalScores(Family[Result]):
         Also called: user's accuracy, success ratio, PPV.
         """
         return self._score(
-            _per_class("precision", "precision", lambda a, b, c, d: ratio(a, a + b), average), dim
+            _per_class(
+                "precision", "precision", lambda a, b, c, d: ratio(a, a + b), average, share_of="ab"
+            ),
+            dim,
         )
 
     def bias_ratio(self, dim: Dims = None, *, average: Average = None) -> Result:
@@ -272,7 +314,13 @@ class CategoricalScores(Family[Result]):
         Also called: Dice coefficient.
         """
         return self._score(
-            _per_class("f1", "F1 score", lambda a, b, c, d: ratio(2 * a, 2 * a + b + c), average),
+            _per_class(
+                "f1",
+                "F1 score",
+                lambda a, b, c, d: ratio(2 * a, 2 * a + b + c),
+                average,
+                share_of="abc",
+            ),
             dim,
         )
 
@@ -283,7 +331,11 @@ class CategoricalScores(Family[Result]):
         Also called: threat score, Jaccard index, IoU.
         """
         metric = _per_class(
-            "csi", "critical success index", lambda a, b, c, d: ratio(a, a + b + c), average
+            "csi",
+            "critical success index",
+            lambda a, b, c, d: ratio(a, a + b + c),
+            average,
+            share_of="abc",
         )
         return self._score(metric, dim)
 

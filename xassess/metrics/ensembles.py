@@ -3,7 +3,7 @@
 import numpy as np
 
 from xassess.errors import InputError
-from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, ratio
+from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, all_cases, ratio
 from xassess.metrics.scales import LOG, LOGIT, SQUARE
 from xassess.states.base import Sums
 from xassess.states.bins import Ranks
@@ -132,6 +132,7 @@ class EnsembleScores(Family[Result]):
             level,
             SHARE,
             LOGIT,
+            cases=all_cases,
             variant=_level(level),
             spans="quantile",
         )

@@ -4,7 +4,17 @@ from typing import Literal
 
 import numpy as np
 
-from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
+from xassess.metrics.metric import (
+    POSITIVE,
+    SHARE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+    all_cases,
+    one_of,
+    ratio,
+)
 from xassess.metrics.scales import LOGIT, SQUARE
 from xassess.states.moments import COMOMENTS, ERRORS, MOMENTS, SQUARES, ComomentSums, MomentSums
 from xassess.states.terms import Extremes, ExtremeValues, Ratios
@@ -283,5 +293,7 @@ class ErrorScores(Family[Result]):
         From 0 to 1, the best. A pair of zeros is within. Source: Chang and Hanna 2004.
         """
         name = "share within a factor of two"
-        metric = Metric("fac2", name, lambda s: s.within_factor_two, RATIOS, 0, 1, SHARE, LOGIT)
+        metric = Metric(
+            "fac2", name, lambda s: s.within_factor_two, RATIOS, 0, 1, SHARE, LOGIT, cases=all_cases
+        )
         return self._score(metric, dim)

@@ -11,7 +11,7 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.metrics import own
 from xassess.metrics.scales import LINEAR, Scale
-from xassess.states.base import State
+from xassess.states.base import State, Sums
 from xassess.states.series import Series
 from xassess.states.terms import Term
 from xassess.states.tile import Array
@@ -26,6 +26,10 @@ POSITIVE, SHARE, UP_TO_ONE, SIGNED_SHARE = (0, np.inf), (0, 1), (-np.inf, 1), (-
 def ratio(top: Array, bottom: Array) -> Array:
     """A quotient that is undefined, not infinite, where the divisor is 0."""
     return top / np.where(np.real(bottom) == 0, np.nan, bottom)
+
+
+def all_cases(sums: Sums) -> Array:
+    return sums.weight
 
 
 def one_of(value: Any, choices: tuple[Any, ...], argument: str) -> None:
@@ -65,6 +69,12 @@ class Metric:
     of_errors: bool = False
     #: Makes the result a Dataset of these, instead of the formula's value.
     parts: tuple["Metric", ...] = ()
+    #: Of a share, the weight of the cases that it is a share of, from the first view.
+    cases: Callable[[Any], Array] | None = None
+    #: Of a difference or a skill, the metric that model and baseline are scored by.
+    compares: "Metric | None" = None
+    #: Of a test that allows for dependence: its value from r, an effective n and a least p-value.
+    of_correlation: Callable[[Array, Array, Array], Array] | None = None
 
     def __repr__(self) -> str:
         return f"<xassess.Metric {self.name}: {self.long_name}>"

@@ -1,6 +1,7 @@
 """Scores of probabilities p of events and classes, where o is 1 for what happened and else 0."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ def _dataset(
             bounds,
             LOGIT if bounds == SHARE else LINEAR,
             dims=dims,
+            cases=attrgetter("weights") if part == "frequency" else None,
         )
         for part, (long_name, formula, bounds) in parts.items()
     )

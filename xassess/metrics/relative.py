@@ -11,6 +11,8 @@ from xassess.metrics.metric import UP_TO_ONE, Metric, ratio
 from xassess.metrics.scales import LINEAR, SHORTFALL
 from xassess.states.tile import Array
 
+_ANY_VALUE = (-np.inf, np.inf)
+
 
 def _best(metric: Metric, purpose: str) -> float:
     if metric.best is None:
@@ -25,37 +27,87 @@ def _distance(score: Array, best: float) -> Array:
     return (score - best) * np.sign(np.real(score) - best)
 
 
-def _of_both(metric: Metric, combine: Callable[[Array, Array], Array], **changes: Any) -> Metric:
+def _rounding(metric: Metric, view: Any) -> Array | float:
+    """The distance from the best value that rounding alone may give the score."""
+    if metric.units in (0, "%"):
+        return 1e-10 if metric.units == "%" else 1e-12
+    if has_interior_best(metric) and isinstance(metric.units, int) and hasattr(view, "mse"):
+        # Errors that cancel leave a remainder in proportion to their size, in float32 too.
+        return 1e-6 * np.sqrt(view.mse.real) ** metric.units
+    return 0.0
+
+
+def _of_both(
+    metric: Metric, combine: Callable[[Array, Array, Array, Array], Array], **changes: Any
+) -> Metric:
+    """`combine` takes both scores, then whether each is the best value but for rounding."""
     n = len(metric.states)
 
     def formula(*views: Any) -> Array:
-        return combine(metric.formula(*views[:n]), metric.formula(*views[n:]))
+        sides = views[:n], views[n:]
+        scores = [metric.formula(*own) for own in sides]
+        is_noise = [
+            abs(score.real - metric.best) < _rounding(metric, own[0])
+            for score, own in zip(scores, sides, strict=True)
+        ]
+        return combine(*scores, *is_noise)
 
     states = (*metric.states, *(replace(state, side="baseline") for state in metric.states))
-    return replace(metric, formula=formula, states=states, **changes)
+    return replace(metric, formula=formula, states=states, compares=metric, cases=None, **changes)
 
 
 def higher_is_better(metric: Metric) -> bool:
     return metric.best == metric.bounds[1]
 
 
+def has_interior_best(metric: Metric) -> bool:
+    return metric.best not in metric.bounds
+
+
+def is_skill(relative: Metric) -> bool:
+    """Whether this result of `skill` or `difference` is the former."""
+    return relative.best is not None
+
+
+def sides(relative: Metric) -> tuple[Metric, Metric]:
+    """The model's and the baseline's score in a difference or a skill, on its states."""
+    assert relative.compares is not None
+    n = len(relative.states) // 2
+    return (
+        replace(relative.compares, states=relative.states[:n]),
+        replace(relative.compares, states=relative.states[n:]),
+    )
+
+
+def signed_distances(relative: Metric, sign: int) -> Metric:
+    """The model's signed distance from the best value, plus `sign` times the baseline's."""
+    model, baseline = sides(relative)
+    n = len(model.states)
+
+    def formula(*views: Any) -> Array:
+        u, v = model.formula(*views[:n]) - model.best, baseline.formula(*views[n:]) - model.best
+        return u + sign * v
+
+    return replace(relative, formula=formula, compares=None, bounds=_ANY_VALUE, scale=LINEAR)
+
+
 def difference(metric: Metric) -> Metric:
     """Model less baseline; in distance from the best value, where that lies inside the range."""
     best = _best(metric, "compare")
-    is_interior = best not in metric.bounds
+    is_interior = has_interior_best(metric)
 
-    def combine(model: Array, baseline: Array) -> Array:
+    def combine(model: Array, baseline: Array, *is_noise: Array) -> Array:
         gap = (
             _distance(model, best) - _distance(baseline, best) if is_interior else model - baseline
         )
         # Scores that differ by rounding alone, as after rescaling a prediction, are equal.
-        return np.where(abs(gap.real) < 1e-11 * abs(baseline.real), gap - gap.real, gap)
+        gap = np.where(abs(gap.real) < 1e-11 * abs(baseline.real), gap - gap.real, gap)
+        return np.where(is_noise[0] & is_noise[1], np.nan, gap) if is_interior else gap
 
-    name = f"difference in {f'distance from {best:g} of the ' * is_interior}{metric.long_name}"
+    distance = f"distance from {best:g} of the " if is_interior else ""
+    name = f"difference in {distance}{metric.long_name}"
     scale = metric.scale and LINEAR
-    return _of_both(
-        metric, combine, long_name=name, best=None, bounds=(-np.inf, np.inf), scale=scale
-    )
+    return _of_both(metric, combine, long_name=name, best=None, bounds=_ANY_VALUE, scale=scale)
 
 
 def skill(metric: Metric) -> Metric:
@@ -65,10 +117,11 @@ def skill(metric: Metric) -> Metric:
             f"{metric.name} has no finite best value, so it has no skill score. Use compare."
         )
 
-    def combine(model: Array, baseline: Array) -> Array:
-        return 1 - ratio(_distance(model, best), _distance(baseline, best))
+    def combine(model: Array, baseline: Array, *is_noise: Array) -> Array:
+        score = 1 - ratio(_distance(model, best), _distance(baseline, best))
+        return np.where(is_noise[1], np.nan, score)
 
     # A distance from an interior value can be 0, where a root has no slope.
-    scale = metric.scale and (SHORTFALL if best in metric.bounds else LINEAR)
+    scale = metric.scale and (LINEAR if has_interior_best(metric) else SHORTFALL)
     names = {"name": f"{metric.name}_skill", "long_name": f"skill in {metric.long_name}"}
     return _of_both(metric, combine, units=0, best=1, bounds=UP_TO_ONE, scale=scale, **names)

@@ -14,7 +14,7 @@ from xassess.coords.axes import is_member
 from xassess.engine.reduction import Reduction
 from xassess.errors import InputError
 from xassess.inference.settings import MOST_UNITS, Bootstrap
-from xassess.inference.units import find_units
+from xassess.inference.units import find_ways
 from xassess.plots import events, maps, pairs, series, tables, taylor
 from xassess.plots.canvas import Picture, labelled
 from xassess.plots.subject import Subject
@@ -36,7 +36,7 @@ class Contents:
         doubt, request = None, subject.request
         if request.bootstrap is None:
             try:
-                find_units(Reduction.of(subject.plan, None), Bootstrap(), MOST_UNITS)
+                find_ways(Reduction.of(subject.plan, None), Bootstrap(), MOST_UNITS)
                 subject = Subject(replace(request, bootstrap=Bootstrap()))
             except InputError as error:
                 if baseline is not None:

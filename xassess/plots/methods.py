@@ -8,6 +8,7 @@ import xarray as xr
 from xassess import __version__
 from xassess.errors import some
 from xassess.inference.settings import STUDENT_T
+from xassess.inference.statements import POPULATION
 from xassess.plots.contents import Contents
 
 
@@ -95,6 +96,7 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
     if "confidence" in attrs:
         level = 100 * attrs["confidence"]
         text += _intervals(level, {m.long_name: scores[m.name].attrs for m in metrics})
+        text += [f"They speak for {attrs[POPULATION]}."]
         if contents.baseline is not None:
             text += [
                 f"Differences from {contents.baseline_name} were tested in the same way on "

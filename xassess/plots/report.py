@@ -1,7 +1,7 @@
 """The report: gather all its parts, compute them together, and write the page."""
 
 import shutil
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 from tqdm.dask import TqdmCallback
 
 from xassess.errors import InputError, shown
+from xassess.inference.statements import POPULATION, TOO_SHORT, of_few_units, too_short
 from xassess.plots import methods, page, tables
 from xassess.plots.canvas import Picture, labelled, others, slices
 from xassess.plots.contents import Contents, Recipe, thinned
@@ -28,7 +29,7 @@ from xassess.request import Request
 
 _MOST_ROWS = 500
 _QUIET_SECONDS = 2
-_FEW_RUNS = 15
+_SHORT_MARK = " †"
 
 
 def _table(
@@ -55,7 +56,9 @@ def _score_cells(row: xr.Dataset) -> list[str]:
         values = score.values.ravel()  # with intervals: estimate, lower, upper, se
         if name == "n":
             return f"{values[0]:,.0f}"
-        return _interval(values[:3]) if score.ndim else number(values[0])
+        if not score.ndim:
+            return number(values[0])
+        return _interval(values[:3]) + (_SHORT_MARK if too_short(row, name) else "")
 
     return [cell(*item) for item in row.items()]
 
@@ -65,7 +68,22 @@ def _comparison_cells(row: xr.Dataset) -> list[str]:
     chances = (
         "< 0.001" if x < 0.001 else number(x) for x in (row.p_value.item(), row.q_value.item())
     )
-    return [_interval(limits, "+"), *chances, tables.VERDICTS[row.verdict.item() + 1]]
+    mark = _SHORT_MARK if too_short(row, "verdict") else ""
+    return [_interval(limits, "+") + mark, *chances, tables.VERDICTS[row.verdict.item() + 1]]
+
+
+def _footnote(results: xr.Dataset) -> Iterator[str]:
+    if any(too_short(results, name).any() for name in results):
+        yield page.tag("p", f"{_SHORT_MARK.strip()} The {TOO_SHORT}")
+
+
+def _about_intervals(attrs: Mapping[Hashable, Any]) -> str:
+    sentences = [
+        f"In brackets: {100 * attrs['confidence']:g}% confidence intervals; – where the data give "
+        f"none. They speak for {attrs[POPULATION]}.",
+        *of_few_units(attrs["bootstrap_runs"]).values(),
+    ]
+    return " ".join(sentences)
 
 
 def _image(picture: Picture, caption: str) -> str:
@@ -126,11 +144,7 @@ class _Chapter:
     def _scores(self) -> Iterator[str]:
         scores = self.data["scores"]
         yield page.tag("h3", "Scores")
-        level = 100 * scores.n.attrs.get("confidence", 0)
-        intervals = f"In brackets: {level:g}% confidence intervals; – where the data give none."
-        if (n_runs := scores.n.attrs.get("bootstrap_runs", _FEW_RUNS)) < _FEW_RUNS:
-            intervals += f" They rest on only {n_runs} steps or blocks, so their widths are rough."
-        yield page.tag("p", self.contents.doubt or intervals)
+        yield page.tag("p", self.contents.doubt or _about_intervals(scores.n.attrs))
         if (dim := self.contents.loose_members) is not None:
             hint = f"Each member is scored alone. For the ensemble, add .ensemble({dim!r})."
             yield page.tag("p", hint)
@@ -138,12 +152,14 @@ class _Chapter:
         for names in filter(None, [[name for name in scores if name not in by_class], by_class]):
             head = [with_units(short(name), scores[name].attrs.get("units")) for name in names]
             yield from _table(scores[names], head, _score_cells)
+        yield from _footnote(scores)
 
     def _comparison(self) -> Iterator[str]:
         results, name = self.data["comparison"], self.contents.baseline_name
         yield page.tag("h3", f"Comparison with {name}")
         yield _image(tables.card(results), f"Differences from {name}, and their verdicts")
         yield from _table(results, ["difference", "p", "q", "verdict"], _comparison_cells)
+        yield from _footnote(results)
 
     def html(self, advance: Callable[[], Any]) -> Iterator[str]:
         yield page.tag("h2", self.contents.subject.quantity("").strip())

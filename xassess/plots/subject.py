@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from xassess.assessment import Assessment
+from xassess.assessment import FAIR_SCORES, Assessment
 from xassess.engine.formulas import Formulas
 from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction
@@ -96,8 +96,10 @@ class Subject:
         return [m for m in self.recommended if m.best is not None and not self.has_classes(m)]
 
     def compared(self, metric: Metric, baseline: Any, dim: Dims) -> xr.Dataset:
-        # By name, `compare` takes the CRPS in the form that is fair to ensembles of any size.
-        return self.scores.compare("crps" if metric.name == "crps" else metric, baseline, dim)
+        # By name, `compare` takes a score in the form that is fair to ensembles of any size.
+        return self.scores.compare(
+            metric.name if metric.name in FAIR_SCORES else metric, baseline, dim
+        )
 
     def changed(self, assessment: Assessment[xr.DataArray]) -> "Subject":
         return Subject(assessment._request)

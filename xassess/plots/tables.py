@@ -70,16 +70,17 @@ def comparisons(
         )
     results = [subject.compared(metric, baseline, dim) for metric in metrics]
     names = [
-        with_units(prefix + _compared(metric), result.difference.attrs.get("units"))
+        with_units(prefix + _compared(metric, result), result.difference.attrs.get("units"))
         for metric, result in zip(metrics, results, strict=True)
     ]
     joined = xr.concat(results, "score", coords="minimal", compat="override", join="exact")
     return joined.assign_coords(score=names)
 
 
-def _compared(metric: Metric) -> str:
-    """What `compare` takes the difference of."""
-    name = "fair CRPS" if metric.name == "crps" else short(metric.name)
+def _compared(metric: Metric, result: xr.Dataset) -> str:
+    """What `compare` took the difference of."""
+    is_fair = result.difference.long_name.startswith("difference in fair ")
+    name = f"fair {short(metric.name)}" if is_fair else short(metric.name)
     if metric.best in metric.bounds:
         return name
     return f"|{name} − {metric.best:g}|" if metric.best else f"|{name}|"

@@ -254,16 +254,26 @@ def sum_scattered(recipe: Any, arrays: Any, cells: Any, rows: Any, lines: Any, o
 
 
 @inlined
-def _count(classes: int, row: Any, j: int, results: Any, first: int, per_field: int) -> bool:
+def _count(table: Any, row: Any, j: int, results: Any, first: int, per_field: int) -> bool:
+    classes, by_class = table
     o, p, w, valid, used = _pair(0.0, row, j)
-    if used:
-        results[first + (2 + np.int64(p) * classes + np.int64(o)) * per_field] += w
+    observed, predicted = np.int64(o), np.int64(p)
+    if used and not by_class:
+        results[first + (2 + predicted * classes + observed) * per_field] += w
+    elif used and observed == predicted:
+        results[first + (2 + observed) * per_field] += w
+    elif used:
+        results[first + (2 + classes + predicted) * per_field] += w
+        results[first + (2 + 2 * classes + observed) * per_field] += w
     return valid
 
 
 @kernel
-def tally(classes: int, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
-    """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`."""
+def tally(table: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
+    """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`.
+
+    `table` is the number of classes, and whether to count only their hits, false alarms and misses.
+    """
     operands, results = memories(arrays), address(out)
     _, n_slots, n_cells, length = out.shape
     per_field = n_slots * n_cells * length
@@ -275,9 +285,9 @@ def tally(classes: int, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any
                 start, stop = spans[span, 0], spans[span, 1]
                 if length > 1:
                     for j in range(start, stop):
-                        results[first + j] += _count(classes, row, j, results, first + j, per_field)
+                        results[first + j] += _count(table, row, j, results, first + j, per_field)
                 else:
                     count = 0
                     for j in range(start, stop):
-                        count += _count(classes, row, j, results, first, per_field)
+                        count += _count(table, row, j, results, first, per_field)
                     results[first] += count

@@ -208,16 +208,18 @@ SQUARES, ERRORS, COMOMENTS, MOMENTS = (Squares(),), (Errors(),), (Comoments(),),
 class AgreementSums(Sums):
     """Means around the observed mean c.
 
-    Each has a term that is zero at the estimate and carries its dependence on c to the bootstrap.
+    Each has a term that is zero at the estimate, and follows c where a resample moves it.
     """
 
-    def potential_error(self, moments: ComomentSums) -> Array:
+    @property
+    def potential_error(self) -> Array:
         """The mean of (|pred - c| + |obs - c|)²."""
-        return self.mean(2) - 2 * self.mean(3) * (moments.mean_obs - moments.mean_obs.real)
+        return self.mean(2) - 2 * self.mean(3) * self.mean(6)
 
-    def mean_deviation(self, moments: ComomentSums) -> Array:
+    @property
+    def mean_deviation(self) -> Array:
         """The mean of |obs - c|."""
-        return self.mean(4) - self.mean(5) * (moments.mean_obs - moments.mean_obs.real)
+        return self.mean(4) - self.mean(5) * self.mean(6)
 
 
 @dataclass(frozen=True)
@@ -230,7 +232,7 @@ class Agreement(KernelState):
 
     @property
     def n_fields(self) -> int:
-        return 6
+        return 7
 
     def read(self, fields: Array) -> AgreementSums:
         return AgreementSums(fields)

@@ -107,22 +107,6 @@ def quantile(series: Any, weights: Any, shares: Any) -> Any:
 
 
 @kernel
-def lag_correlation(series: Any, weights: Any, before: Any, after: Any) -> Any:
-    """The correlation of the steps `before` with the steps `after`, where both have weight."""
-    out = np.empty(len(series))
-    for cell in range(len(series)):
-        v, w = series[cell], weights[cell]
-        n = x = y = xx = yy = xy = shift = 0.0
-        for k in range(len(before)):
-            if w[before[k]] > 0 and w[after[k]] > 0:
-                shift = shift if n else np.float64(v[before[k]])
-                a, b = v[before[k]] - shift, v[after[k]] - shift
-                n, x, y, xx, yy, xy = n + 1, x + a, y + b, xx + a * a, yy + b * b, xy + a * b
-        out[cell] = (n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y))
-    return out
-
-
-@kernel
 def mass_below(values: Any, order: Any, masses: Any) -> Any:
     """For each value the mass of the lower ones, and half that of the equal ones."""
     out = np.empty(values.shape)

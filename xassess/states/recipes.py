@@ -69,13 +69,14 @@ def _sign(x: Any) -> Any:
 
 
 class Agreement(NamedTuple):
-    starts: tuple[float, ...] = (0.0,) * 6
+    starts: tuple[float, ...] = (0.0,) * 7
 
     @staticmethod
     def terms(o: Any, p: Any, w: Any, x: Any, y: Any, used: Any) -> Any:
         a, b = where(used, o - x, 0), where(used, p - x, 0)
         reach = abs(a) + abs(b)
-        return w * reach * reach, w * reach * (_sign(a) + _sign(b)), w * abs(a), w * _sign(a)
+        slope = reach * (_sign(a) + _sign(b))
+        return w * reach * reach, w * slope, w * abs(a), w * _sign(a), w * a
 
 
 class Ratios(NamedTuple):

@@ -1,6 +1,6 @@
 """States of events and classes: weighted counts of each predicted and observed class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +55,27 @@ class Table(Sums):
         return Counts(*(self.cells[quarter].sum(axis=(0, 1)) for quarter in quarters))
 
 
+class ClassCounts(Sums):
+    """What a `Table` tells of each class against the rest, without its cells."""
+
+    @kept
+    def by_class(self) -> Counts:
+        hits, false_alarms, misses = self.fields[2:].reshape(3, -1, *self.fields.shape[1:])
+        observed = hits + misses
+        return Counts(hits, false_alarms, misses, observed.sum(axis=0) - observed - false_alarms)
+
+    @property
+    def counts(self) -> Counts:
+        return self.by_class
+
+
 @dataclass(frozen=True)
 class Confusion(State):
     """Stands for the table that suits the data: `Events` or `Classes`."""
 
     needs_order: bool = False
+    #: Whether it matters which class is taken for which.
+    needs_cells: bool = False
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -90,6 +106,8 @@ class Events(KernelState):
 @dataclass(frozen=True)
 class Classes(State):
     n: int
+    #: Whether it holds three counts for each class, in place of n² cells.
+    by_class: bool = False
     is_table = True
     n_estimates = 2
 
@@ -99,16 +117,23 @@ class Classes(State):
 
     @property
     def n_fields(self) -> int:
-        return 2 + self.n**2
+        return 2 + (3 * self.n if self.by_class else self.n**2)
+
+    def covers(self, other: State) -> bool:
+        return other in (self, replace(self, by_class=True))
 
     def summarise(self, tile: Tile) -> Array:
         from xassess.states import kernels
 
         rows = Rows(tile, *self.operands(tile))
         out = np.zeros(rows.out_shape(self.n_fields))
-        kernels.tally(self.n, rows.operands, rows.cells, *rows.with_spans(*rows.with_lines()), out)
-        out[1] = out[2:].sum(axis=0)
+        spans = rows.with_spans(*rows.with_lines())
+        kernels.tally((self.n, self.by_class), rows.operands, rows.cells, *spans, out)
+        # A wrong pair is both a false alarm and a miss.
+        out[1] = out[2 : 2 + 2 * self.n if self.by_class else None].sum(axis=0)
         return rows.as_summary(out)
 
-    def read(self, fields: Array) -> Table:
+    def read(self, fields: Array) -> Table | ClassCounts:
+        if self.by_class:
+            return ClassCounts(fields)
         return Table(fields, fields[2:].reshape(self.n, self.n, *fields.shape[1:]), of_events=False)

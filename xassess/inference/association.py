@@ -1,0 +1,54 @@
+"""Tests of a correlation between sides whose values depend on their neighbours."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from xassess.engine.reduction import Reduction
+from xassess.engine.results import Labeller, score
+from xassess.fields import Array
+from xassess.inference.bootstrap import ROW, Bootstrapped, scores_of
+from xassess.inference.limits import Limits
+from xassess.inference.series import find_series
+from xassess.inference.settings import Bootstrap
+from xassess.inference.units import resampled_dims
+from xassess.metrics.association import PAIRS
+from xassess.metrics.catalogue import catalogue
+from xassess.metrics.metric import Metric
+
+
+def _tested(func: Callable[[Array, Array, Array], Array], rows: Array, pairs: Array) -> Array:
+    limits = Limits(*np.moveaxis(rows, -1, 0))
+    r = limits.estimate
+    with np.errstate(all="ignore"):
+        # From n independent pairs, atanh r has the variance 1 / (n − 3).
+        n = np.minimum(pairs, 3 + ((1 - r * r) / limits.se) ** 2)
+        least_p = np.where(limits.is_short == 1, np.nan, limits.p_value)
+        is_perfect = abs(r) > 1 - 1e-12
+        return func(r, np.where(is_perfect, pairs, n), np.where(is_perfect, 0, least_p))
+
+
+def score_tests(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:
+    """The parts of tests, with as many independent pairs as the interval of r shows."""
+    if find_series(reduction.plan.pair, resampled_dims(reduction, None)).kind == "rows":
+        return score(reduction, metrics)
+    correlation = catalogue.pearson_r()
+    bootstrapped = Bootstrapped(reduction, [correlation], Bootstrap(), student_t=True)
+    (rows,) = bootstrapped.limits(null=0)
+    pairs = scores_of(reduction, PAIRS)
+    labeller, variables = Labeller(reduction), {}
+    for metric in metrics:
+        assert metric.of_correlation is not None
+        variable = xr.apply_ufunc(
+            partial(_tested, metric.of_correlation),
+            rows,
+            pairs,
+            input_core_dims=[[ROW], []],
+            dask="parallelized",
+            output_dtypes=[float],
+        )
+        variable.attrs = labeller.attrs(metric) | bootstrapped.statements
+        variables[metric.name] = variable
+    return labeller.dataset(variables, {})

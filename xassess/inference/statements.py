@@ -1,0 +1,98 @@
+"""What a result says of its intervals: whom they speak for, and where they do not hold."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+import xarray as xr
+
+from xassess.coords.tables import is_id_name
+from xassess.inference.settings import FEWEST_UNITS
+from xassess.pairing.columns import with_columns
+from xassess.pairing.pair import Pair
+from xassess.pairing.tables import dated_rows
+
+POPULATION, CAUTION = "bootstrap_population", "bootstrap_caution"
+TIMES = "times"
+# With fewer units, the width of an interval is itself uncertain by a fifth or more.
+_FEW_UNITS = 15
+_OF_A_TEST = re.compile("(statistic|effective_n|[pq]_value|difference|lower|upper|verdict)$")
+TOO_SHORT = (
+    "record is too short for the memory of its errors. The limits there may be too narrow, and "
+    "there is no standard error, p-value or verdict."
+)
+#: What holds of any result, also of a lazy one, whose attrs cannot know its values.
+READING = "Limits without a standard error or p-value are not to be trusted."
+
+
+def plural(name: Hashable) -> str:
+    """What the labels of this name stand for, such as "stations" for "station_id"."""
+    noun = re.sub(r"(?i)[ _.-]?(id|code|number|name)s?$", "", str(name).strip()) or "place"
+    return re.sub(r"(?<=[^aeiou])y$", "ie", noun).removesuffix("s") + "s"
+
+
+def noun_for(pair: Pair, dims: Sequence[Hashable]) -> str:
+    """What lies along these dims, other than times."""
+    horizontal = pair.obs.horizontal
+    if len(dims) == 1 and is_id_name(dims[0]):
+        return plural(dims[0])
+    if horizontal is not None and set(dims) & set(horizontal.dims):
+        return "places"
+    is_named = len(dims) == 1 and not re.fullmatch(r"index|row|dim_\d+", str(dims[0]))
+    return plural(dims[0]) if is_named else "rows"
+
+
+def population(pair: Pair, resampled: dict[str, tuple[Hashable, ...]]) -> str:
+    """Such as "these stations, other times", from what is resampled and along which dims."""
+    taken = {dim for dims in resampled.values() for dim in dims}
+    free = [d for d in pair.observed_dims if pair.sizes[d] > 1 and d not in taken]
+    times = pair.times_along(free)
+    of_time = {pair.times.lead_dim, *(() if times is None else times.dims)}
+    fixed = [noun_for(pair, [dim]) for dim in free if dim not in of_time]
+    rows = dated_rows(with_columns(pair.obs)) if list(resampled) == [TIMES] else None
+    if rows is not None and (rows.ids or rows.positions):
+        fixed.append(plural(rows.ids[0]) if rows.ids else "places")
+    if times is not None:
+        fixed.append(TIMES)
+    these = [f"these {noun}" for noun in dict.fromkeys(fixed) if noun not in resampled]
+    return ", ".join([*these, *(f"other {noun}" for noun in resampled)])
+
+
+def of_few_units(n_units: int) -> dict[str, str]:
+    """The attrs of a result that rests on this many steps or blocks."""
+    if n_units < FEWEST_UNITS:
+        return {
+            CAUTION: f"There are too few steps or blocks for an interval or a verdict: {n_units}, "
+            f"where {FEWEST_UNITS} are needed."
+        }
+    if n_units < _FEW_UNITS:
+        return {CAUTION: f"The limits rest on only {n_units} steps or blocks, so they are rough."}
+    return {}
+
+
+def too_short(result: xr.Dataset, name: Hashable) -> xr.Variable:
+    """Where a variable's record is too short for its memory, as a missing se or p-value shows."""
+    variable = result.variables[name]
+    if "stat" in variable.dims:
+        _, lower, _, se = variable.transpose("stat", ...)
+        return lower.notnull() & se.isnull()
+    # A test has its statistic, and a comparison its limits, even where they have no p-value.
+    prefix = _OF_A_TEST.sub("", str(name))
+    for beside in (prefix + "lower", prefix + "statistic"):
+        if beside in result and prefix + "p_value" in result:
+            return (
+                result.variables[beside].notnull() & result.variables[prefix + "p_value"].isnull()
+            )
+    return xr.Variable((), False)
+
+
+def with_cautions(result: xr.Dataset) -> xr.Dataset:
+    """The result, whose attrs count the records that are too short, unless it is lazy."""
+    for name, variable in result.variables.items():
+        if POPULATION not in variable.attrs or variable.chunks is not None:
+            continue
+        flags = too_short(result, name).values
+        if flags.any():
+            start = f"In {flags.sum():,} of {flags.size:,} results the" if flags.ndim else "The"
+            cautions = variable.attrs.get(CAUTION), f"{start} {TOO_SHORT}"
+            variable.attrs[CAUTION] = " ".join(filter(None, cautions))
+    return result
