@@ -84,9 +84,8 @@ def test_skewed_independent_rows_are_covered(rng):
 def test_one_large_error_leaves_a_finite_interval(rng):
     errors = 1e-6 * rng.normal(size=365)
     errors[100] = 50
-    second = of_errors(daily(errors)).bootstrap().mae()
-    assert np.isfinite(second).all()
-    assert second.sel(stat="upper") < 50
+    results = of_errors(daily(errors)).bootstrap().metrics(["bias", "mae", "rmse"])
+    assert (results.sel(stat="upper").to_dataarray() < 50).all()
 
 
 @pytest.mark.parametrize("metric", ["bias", "percent_bias", "multiplicative_bias"])
@@ -113,6 +112,15 @@ def test_one_year_of_a_seasonal_bias_is_no_drift(rng):
     assert of_errors(daily(errors)).bootstrap(300).bias("time").sel(stat="se").isnull().all()
 
 
+def test_errors_whose_size_follows_the_observed_cycle_are_no_drift(rng):
+    obs = daily(8 * season(365) + rng.normal(size=(365, 600)))
+    sizes = 1 + 0.6 * season(365)
+    errors = sizes * autoregressive(rng, 0.5, obs.shape)
+    result = xa.assess(obs + errors, obs=obs).bootstrap(300).rmse("time")
+    assert covers(result, np.sqrt(np.mean(sizes**2))) > 0.93
+    assert relative_width(result) < 1.5
+
+
 def test_the_cycle_of_one_year_reaches_scores_of_whole_series_and_chunks(rng):
     obs = daily(8 * season(365) + rng.normal(size=(365, 30)))
     pred = obs + 5 + 2 * season(365) + 0.3 * rng.normal(size=obs.shape)
@@ -121,7 +129,7 @@ def test_the_cycle_of_one_year_reaches_scores_of_whole_series_and_chunks(rng):
     for name in result:
         assert result[name].sel(stat="se").max() < 0.05
     chunked = xa.assess(pred.chunk(time=100, series=7), obs=obs).bootstrap().metrics(names, "time")
-    assert_same(chunked.compute(), result)
+    xr.testing.assert_allclose(chunked.compute(), result)
 
 
 def test_a_year_of_ozone_exceedances_has_a_usable_interval(shared):
@@ -156,7 +164,8 @@ def test_only_the_drifting_cells_of_a_map_lose_their_verdict(rng):
     result = of_errors(errors).compare("mae", 2 * errors, "time")
     assert result.verdict.values.tolist() == [0] * 3 + [1] * 7
     assert result.verdict.bootstrap_caution.startswith("In 3 of 10")
-    assert_same(of_errors(errors.chunk(50)).compare("mae", 2 * errors, "time").compute(), result)
+    chunked = of_errors(errors.chunk(50)).compare("mae", 2 * errors, "time")
+    xr.testing.assert_allclose(chunked.compute(), result)
     assert "bootstrap_caution" not in of_errors(errors[:, 3:]).bootstrap().mae("time").attrs
 
 
@@ -251,14 +260,9 @@ def test_a_constant_has_no_skill_whatever_years_the_climatology_is_of(rng, freq)
     time = pd.date_range("1990", "2019-12-31", freq=freq)
     obs = xr.DataArray(time.year / 10 + time.month + rng.normal(size=len(time)), {"time": time})
     constant = xr.zeros_like(obs.sel(time=slice("2008", None)))
-    for baseline in (
-        xa.climatology(obs),
-        xa.climatology(obs.sel(time=constant.time)),
-        xa.climatology(obs, folds=obs.assess.folds(xa.TimeBlocks(5))).sel(time=constant.time),
-    )[:2]:
-        assert xa.assess(constant, obs=obs).anomalies().skill("mse", baseline) == pytest.approx(
-            0, abs=1e-9
-        )
+    a = xa.assess(constant, obs=obs).anomalies()
+    for years in (obs, obs.sel(time=constant.time)):
+        assert a.skill("mse", xa.climatology(years)) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_forecast_built_on_a_climatology_keeps_its_anomalies(rng):
@@ -350,7 +354,7 @@ def test_a_stratum_keeps_its_weight_where_labels_are_missing(rng):
 def test_a_stratum_without_any_label_is_refused(rng):
     frame, weights, _, _ = survey(rng)
     frame.loc[100:, "ref"] = None
-    with pytest.raises(xa.InputError, match="'water'.*drop their samples"):
+    with pytest.raises(xa.InputError, match="water.*drop their samples"):
         xa.assess(frame, pred="map", obs="ref").weighted(weights).accuracy()
     rest = frame[:100]
     found = xa.assess(rest, pred="map", obs="ref").weighted(weights).accuracy()

@@ -77,11 +77,10 @@ def too_short(result: xr.Dataset, name: Hashable) -> xr.Variable:
         return lower.notnull() & se.isnull()
     # A test has its statistic, and a comparison its limits, even where they have no p-value.
     prefix = _OF_A_TEST.sub("", str(name))
+    p_value = result.variables.get(prefix + "p_value")
     for beside in (prefix + "lower", prefix + "statistic"):
-        if beside in result and prefix + "p_value" in result:
-            return (
-                result.variables[beside].notnull() & result.variables[prefix + "p_value"].isnull()
-            )
+        if p_value is not None and beside in result:
+            return result.variables[beside].notnull() & p_value.isnull()
     return xr.Variable((), False)
 
 

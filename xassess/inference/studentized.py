@@ -68,8 +68,8 @@ class Studentizer:
     #: The annual harmonics of each group's runs, and each series' group.
     seasons: Array
     season_of: Array
-    #: Whether each series' observations follow the seasons within a single year.
-    is_seasonal: Array
+    #: The annual cycle of the observations in a single year, as (series, run), if they were read.
+    observed: Array
     #: As `weights`: whether each unit of a survey has an observation, in any group.
     is_labelled: Array | None
     n_estimates: int = 0
@@ -80,7 +80,7 @@ class Studentizer:
         from xassess.inference import kernels
 
         by_series = influence.T.copy(), self.weights.T.copy()
-        seasons = self.seasons, self.season_of, self.is_seasonal
+        seasons = self.seasons, self.season_of, self.observed
         return Blocks(*kernels.block_sums(*by_series, *seasons, self.n_estimates))
 
     def _serial(self, blocks: Blocks) -> Iterator[_Batch]:

@@ -1,0 +1,162 @@
+"""Finding an annual cycle in a series' runs, which would otherwise pass for persistence."""
+
+from typing import Any
+
+import numpy as np
+
+from xassess.compiled import helper, kernel_using
+from xassess.inference import persistence, settings
+from xassess.inference.persistence import runs_per_block, variance_of_sum, window_sums
+from xassess.inference.settings import LEAST_OF_A_YEAR, TWO_YEARS
+
+kernel = kernel_using(settings, persistence)
+# The rows of `waves` are three annual harmonics, the year, and the observed cycle and its square.
+_YEAR, _OBSERVED, N_WAVES = 6, 7, 9
+# A single year is judged in this many parts, of whose variance a cycle must explain these shares.
+_PARTS = 24
+_CYCLE_OF_ERRORS, _CYCLE_OF_OBSERVATIONS = 0.85, 0.75
+# Slow noise seldom keeps step with the observations, so less will do for a cycle that does.
+_CYCLE_IN_STEP = 0.6
+# Its six terms leave 5 of the blocks' 11 degrees of freedom, at which Student's t is this wider.
+_FEWER_BLOCKS = (2.57 / 2.20) ** 2
+
+
+@helper
+def _project_out(u: Any, q: Any, m: int) -> float:
+    along = 0.0
+    for j in range(m):
+        along += u[j] * q[j]
+    for j in range(m):
+        u[j] -= along * q[j]
+    return along
+
+
+@helper
+def _fit_cycle(u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any) -> int:
+    """Fill `rest` with u less its regression on the `waves`, and `basis` with those, orthonormal.
+
+    Returns the rows of `basis`, of which the first is the mean.
+    """
+    scale = np.sqrt((weight[:m] ** 2).sum())
+    for j in range(m):
+        basis[0, j], rest[j] = weight[j] / scale, u[j]
+    rank = 1
+    for wave in waves:
+        q = basis[rank]
+        for j in range(m):
+            q[j] = weight[j] / scale * wave[j]
+        for earlier in range(rank):
+            _project_out(q, basis[earlier], m)
+        size = np.sqrt((q[:m] ** 2).sum())
+        if size > 0.05:  # otherwise these runs do not resolve it
+            for j in range(m):
+                q[j] /= size
+            _project_out(rest, q, m)
+            rank += 1
+    return rank
+
+
+@helper
+def _share_explained(u: Any, rest: Any, m: int, sums: Any) -> float:
+    length = m // _PARTS
+    return 1 - window_sums(rest, m, length, sums) / window_sums(u, m, length, sums)
+
+
+@helper
+def has_cycle_in_one_year(
+    u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any, work: Any
+) -> bool:
+    """Whether harmonics explain nearly all of u, or a parabola in the observed cycle most of it."""
+    _fit_cycle(u, weight, waves[:_YEAR], m, basis, rest)
+    if _share_explained(u, rest, m, work) > _CYCLE_OF_ERRORS:
+        return True
+    _fit_cycle(u, weight, waves[_OBSERVED:], m, basis, rest)
+    return _share_explained(u, rest, m, work) > _CYCLE_IN_STEP
+
+
+@helper
+def variance_without_cycle(
+    u: Any, weight: Any, waves: Any, m: int, is_one_year: bool, sums: Any, basis: Any, rest: Any
+) -> float:
+    """As `variance_of_sum`, of the `rest` that an annual cycle leaves. NaN if none is clearly there."""
+    rank = _fit_cycle(u, weight, waves[: _YEAR if is_one_year else 4], m, basis, rest)
+    if rank == 1 or m < 3 * rank:
+        return np.nan
+    length = runs_per_block(m)
+    # The part of the blocks' variance that the fit takes with it when there is no cycle.
+    room, lost = length * (m - length), 0.0
+    for k in range(1, rank):
+        lost += window_sums(basis[k], m, length, sums)
+    variance = variance_of_sum(rest, m, sums) * room / (room - lost)
+    if lost >= 0.7 * room:
+        return np.nan
+    if is_one_year:
+        return variance * _FEWER_BLOCKS
+    explained = 0.0
+    for j in range(m):
+        explained += (u[j] - rest[j]) ** 2
+    # Noise alone puts about variance / m into each harmonic.
+    return variance if explained > 3.0 * (rank - 1) * variance / m else np.nan
+
+
+@helper
+def gather_runs(values: Any, weights: Any, seasons: Any, u: Any, weight: Any, waves: Any) -> int:
+    """Copy the runs that have weight, with the values centred. Returns their number."""
+    m, total, total_weight = 0, 0.0, 0.0
+    for run in range(len(values)):
+        if weights[run] > 0:
+            u[m], weight[m] = values[run], weights[run]
+            total, total_weight = total + u[m], total_weight + weight[m]
+            for k in range(seasons.shape[1]):
+                waves[k, m] = seasons[run, k]
+            m += 1
+    for j in range(m):
+        u[j] -= total * weight[j] / total_weight
+    return m
+
+
+@helper
+def span_in_years(waves: Any, m: int) -> float:
+    return (waves[_YEAR, m - 1] - waves[_YEAR, 0]) * m / (m - 1)
+
+
+@helper
+def spans_one_year(waves: Any, m: int) -> bool:
+    return m >= _PARTS and LEAST_OF_A_YEAR < span_in_years(waves, m) <= TWO_YEARS
+
+
+@kernel
+def observed_cycles(values: Any, weights: Any, seasons: Any, season_of: Any) -> Any:
+    """The standardised annual cycle of each series of under two years; zeros if it shows none.
+
+    The sums of the observations, their weights and the result are (series, run).
+    """
+    n_series, n_runs = values.shape
+    cycles = np.zeros((n_series, n_runs))
+    u, weight, rest, sums = np.empty(n_runs), np.empty(n_runs), np.empty(n_runs), np.empty(n_runs)
+    waves, basis = np.empty((N_WAVES, n_runs)), np.empty((N_WAVES, n_runs))
+    for i in range(n_series):
+        m = gather_runs(values[i], weights[i], seasons[season_of[i]], u, weight, waves)
+        if not spans_one_year(waves, m):
+            continue
+        _fit_cycle(u, weight, waves[:_YEAR], m, basis, rest)
+        if _share_explained(u, rest, m, sums) > _CYCLE_OF_OBSERVATIONS:
+            j, squares = 0, 0.0
+            for run in range(n_runs):
+                if weights[i, run] > 0:
+                    cycles[i, run] = (u[j] - rest[j]) / weight[j]
+                    j, squares = j + 1, squares + cycles[i, run] ** 2
+            for run in range(n_runs):
+                cycles[i, run] /= np.sqrt(squares / m)
+    return cycles
+
+
+@helper
+def gather_observed(cycle: Any, weights: Any, waves: Any) -> bool:
+    """Add the observed cycle at the runs that have weight to `waves`, and tell if there is one."""
+    j, is_there = 0, False
+    for run in range(len(cycle)):
+        if weights[run] > 0:
+            waves[_OBSERVED, j], waves[_OBSERVED + 1, j] = cycle[run], cycle[run] ** 2
+            j, is_there = j + 1, is_there or cycle[run] != 0
+    return is_there
