@@ -28,6 +28,10 @@ for model in table.model.values:
     ]
     print(f"{model:12}", *cells, sep="   ")
 
+is_short = table.bias.sel(stat="se").isnull()
+for model in table.model.values[is_short]:
+    print(f"The bias of the {model} has too long a memory for this record: its limits are rough.")
+
 result = a.compare("rmse", baseline="climatology").sel(model="persistence").compute()
 print(
     f"\nPersistence less climatology: {result.difference:.3f} K in RMSE "

@@ -123,7 +123,7 @@ class Assessment(AllScores[Result]):
 
         The means run over the valid pairs and need three of them; ``by=None`` makes no groups.
         A given `climatology`, on the data's dims or on `month` and the like, is taken from both
-        sides instead.
+        sides instead. Beside a climatology that leaves out the scored year, so do the means.
         """
         return self._with_plans(
             lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
@@ -176,17 +176,21 @@ class Assessment(AllScores[Result]):
         """Add the dim `stat`: estimate, lower, upper and se.
 
         By default it resamples blocks of time where time is reduced, else blocks of space, else
-        rows, and allows for errors that persist.
+        rows, and allows for errors that persist or are skewed. The attr `bootstrap_population`
+        says whom the interval speaks for. Where the record is too short for the memory of its
+        errors, `se` is NaN and `bootstrap_caution` says so.
 
         Parameters
         ----------
         over
-            The reduced dims to resample; the others stay whole.
+            The reduced dims to resample; the others stay whole. ``["station", "time"]`` gives an
+            interval for other stations and other times.
         block
             Independent blocks instead: a number of steps (1 for single rows), a period ("YS"), a
             distance ("200 km"), or labels, as a DataArray, a name or `Folds`.
         strata
-            The stratum of each row of a probability sample, which is drawn within them.
+            The stratum of each row of a probability sample, which is drawn within them. Each
+            stratum keeps its weight where observations are missing.
         method
             "auto" is "studentized". "percentile" and "bca" make no allowance for persistence.
         """
@@ -313,7 +317,8 @@ class Assessment(AllScores[Result]):
         It gives `difference` (model less baseline, or their distances from a best value inside the
         range), its `lower` and `upper` limit and `p_value`, the `q_value` that controls the false
         discovery rate over all kept cells, and from that the `verdict`: 1 better, -1 worse or 0
-        undecided. Scores are averaged over a `repeat` dim.
+        undecided, as it is where the record is too short. Scores are
+        averaged over a `repeat` dim.
         """
         request, found = self._against(metric, baseline)
         settings = request.bootstrap or Bootstrap()

@@ -78,7 +78,7 @@ def has_cycle_in_one_year(
 def variance_without_cycle(
     u: Any, weight: Any, waves: Any, m: int, is_one_year: bool, sums: Any, basis: Any, rest: Any
 ) -> float:
-    """As `variance_of_sum`, of the `rest` that an annual cycle leaves. NaN if none is clearly there."""
+    """The variance of the sum of the `rest` that an annual cycle leaves; NaN if none is clear."""
     rank = _fit_cycle(u, weight, waves[: _YEAR if is_one_year else 4], m, basis, rest)
     if rank == 1 or m < 3 * rank:
         return np.nan

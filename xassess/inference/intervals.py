@@ -11,14 +11,14 @@ from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.inference.draws import Draws, in_batches
 from xassess.inference.influence import RunSums, by_run
-from xassess.inference.jackknife import jackknife
+from xassess.inference.jackknife import jackknife, scale_for_skew
 from xassess.inference.limits import Limits, is_point, of_distances, wilson
 from xassess.inference.percentile import percentile_interval
-from xassess.inference.settings import FEWEST_UNITS, block_length
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS, block_length
 from xassess.inference.studentized import Blocks, Studentizer, centred
 from xassess.metrics import relative
 from xassess.metrics.metric import Metric
-from xassess.metrics.scales import Scale
+from xassess.metrics.scales import LINEAR, Scale
 from xassess.states.base import State
 
 _REPLICATED_SUMS = 2**22
@@ -91,6 +91,17 @@ class Replicates(Resampling):
         return results
 
 
+def _slope(scale: Scale, estimate: Array) -> Array:
+    return np.imag(scale.forward(estimate + 1e-100j)) / 1e-100
+
+
+def _skewed(metric: Metric, estimate: Array, arms: Array, plain: Array) -> Array:
+    """Student's t cannot find a skew as replicates do, so it needs a scale that has none."""
+    scale = scale_for_skew(metric)
+    limits = scale.back(scale.forward(estimate) + arms * _slope(scale, estimate))
+    return np.where(np.isnan(limits), plain, limits)
+
+
 def _within_range(
     limits: Array, blocks: Blocks, scale: Scale, estimate: Array, slope: Array, null: float | None
 ) -> Array:
@@ -143,41 +154,59 @@ class Intervals(Resampling):
         return Studentizer(sums.weights, self.draws, seasons, season_of, cycles, is_labelled)
 
     def _smooth(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
-        """The envelope of the studentized interval and the jackknife's."""
-        scale, estimate = metric.scale, sums.estimate(metric)
-        assert scale is not None
+        """The interval of a metric without a kink, for each label along its own axes."""
         studentize = replace(
             studentizer,
             n_estimates=max(state.n_estimates for state in metric.states),
             is_symmetric=self.student_t or is_symmetric(metric),
         )
-        # Counts and shares have no large values, and a survey's limits follow from its design.
-        may_be_skewed = not (
-            is_symmetric(metric.compares or metric) or metric.dims or self.draws.strata
-        )
+        estimate, influence = sums.estimate(metric), sums.influence(metric)
         unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
-        centre, influence = scale.forward(estimate), sums.influence(metric)
-        slope = np.imag(scale.forward(estimate + 1e-100j)) / 1e-100
-        rows = np.empty((len(Limits._fields) - 1, *estimate.shape))
+        rows = np.empty((len(Limits._fields), *estimate.shape))
         for own in np.ndindex(estimate.shape[:-1]):
-            distance = None if self.null is None else centre[own] - scale.forward(self.null)
-            se, low, high, p_value, blocks = studentize(
-                influence[own], unseen[own], self.confidence, distance
+            rows[(slice(None), *own)] = self._of_series(
+                metric, sums, studentize, estimate[own], influence[own], unseen[own]
             )
-            limits = scale.back(centre[own] - se * np.stack([high, low]))
-            if blocks is not None and self.along_time:
-                inside = _within_range(limits, blocks, scale, estimate[own], slope[own], self.null)
-                limits = np.where(unseen[own] > 0, limits, inside)
-            lower, upper = limits
-            if may_be_skewed:
-                cycle = blocks.cycles.T if blocks is not None and blocks.cycles.any() else None
-                second = jackknife(metric, sums, cycle, self.confidence, self.null)
-                lower = np.where(second[0] < lower, second[0], lower)
-                upper = np.where(second[1] > upper, second[1], upper)
-                p_value = np.where(second[2] > p_value, second[2], p_value)
-            is_short = np.zeros(len(se)) if blocks is None else blocks.is_short
-            rows[(slice(None), *own)] = [lower, upper, se / slope[own], p_value, is_short]
-        return Limits(estimate, *np.where(np.isfinite(centre), rows, np.nan))
+        return Limits(*rows)
+
+    def _of_series(
+        self,
+        metric: Metric,
+        sums: RunSums,
+        studentize: Studentizer,
+        estimate: Array,
+        influence: Array,
+        unseen: Array,
+    ) -> Limits:
+        """The envelope of the studentized interval and the jackknife's."""
+        scale = metric.scale or LINEAR
+        centre, slope = scale.forward(estimate), _slope(scale, estimate)
+        distance = None if self.null is None else centre - scale.forward(self.null)
+        se, low, high, p_value, blocks = studentize(influence, unseen, self.confidence, distance)
+        arms = -se * np.stack([high, low])
+        limits = scale.back(centre + arms)
+
+        # Counts and shares have no large values, and a survey's limits follow from its design.
+        is_bounded = is_symmetric(metric.compares or metric) or bool(metric.dims)
+        may_be_skewed = not is_bounded and not self.draws.strata
+        if may_be_skewed:
+            has_few_runs = (sums.weights > 0).sum(axis=0) < FEWEST_FOR_BLOCKS
+            limits = np.where(has_few_runs, _skewed(metric, estimate, arms / slope, limits), limits)
+        if blocks is not None and self.along_time:
+            inside = _within_range(limits, blocks, scale, estimate, slope, self.null)
+            limits = np.where(unseen > 0, limits, inside)
+        lower, upper = limits
+        if may_be_skewed:
+            cycle = blocks.cycles.T if blocks is not None and blocks.cycles.any() else None
+            second = jackknife(metric, sums, cycle, self.confidence, self.null)
+            # Where either has none, these comparisons keep the first.
+            lower = np.where(second[0] < lower, second[0], lower)
+            upper = np.where(second[1] > upper, second[1], upper)
+            p_value = np.where(second[2] > p_value, second[2], p_value)
+
+        is_short = np.zeros(len(se)) if blocks is None else blocks.is_short
+        rows = np.where(np.isfinite(centre), [lower, upper, se / slope, p_value, is_short], np.nan)
+        return Limits(estimate, *rows)
 
     def _studentized(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
         if metric.compares is None or not relative.has_interior_best(metric.compares):

@@ -16,7 +16,7 @@ from xassess.metrics.scales import LINEAR, LOG, Scale
 _LARGEST_LOG_STEP = np.log(2)
 
 
-def _scale_of(metric: Metric) -> Scale:
+def scale_for_skew(metric: Metric) -> Scale:
     """Sizes of errors go by their logarithm, on which a ratio of two is a difference."""
     scale = metric.scale or LINEAR
     if scale == LINEAR and metric.bounds == POSITIVE:
@@ -53,7 +53,7 @@ def jackknife(
 
     is_difference = metric.compares is not None and not relative.is_skill(metric)
     parts = relative.sides(metric) if is_difference else (metric,)
-    scale = _scale_of(parts[0])
+    scale = scale_for_skew(parts[0])
     centres = [scale.forward(sums.estimate(part)) for part in parts]
     se, dof = np.full((2, len(centres[0])), np.nan)
     for blocks in sums.without_blocks:
