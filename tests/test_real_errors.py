@@ -319,6 +319,21 @@ def test_a_climatology_of_dry_years_predicts_the_shares_of_the_other_years(rng):
         assert_allclose(a.skill(xa.catalogue.rps(), xa.climatology(obs)), 1 - expected)
 
 
+def test_a_forecast_built_on_a_climatology_is_not_taken_for_its_shares(rng, tmp_path):
+    obs, members = no_skill(rng, 1e-9, cells=20)
+    a = xa.assess(members, obs=obs).ensemble().classes(quantiles=[1 / 3, 2 / 3])
+    climatology = xa.climatology(obs, member="member")
+    forecast = (0.01 * climatology + obs).assign_attrs(climatology.attrs)
+    with pytest.raises(xa.InputError, match="delete its attrs"):
+        a.compare("rps", forecast)
+    del forecast.attrs["baseline"]
+    assert_allclose(a.compare("rps", forecast).difference, a.rps(fair=True), atol=0.01)
+    climatology.to_netcdf(tmp_path / "climatology.nc")
+    climatology.to_zarr(tmp_path / "climatology.zarr", consolidated=False)
+    stored = xr.load_dataarray(tmp_path / "climatology.nc")
+    assert_same(a.skill("rps", stored), a.skill("rps", climatology))
+
+
 def test_a_calibrated_ensemble_without_skill_is_no_worse_than_climatology(rng):
     obs, members = no_skill(rng, 1e-9, cells=20 * 100)
     a = xa.assess(members, obs=obs).ensemble().groupby(obs.series // 20).bootstrap(300)

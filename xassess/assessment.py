@@ -317,8 +317,7 @@ class Assessment(AllScores[Result]):
         It gives `difference` (model less baseline, or their distances from a best value inside the
         range), its `lower` and `upper` limit and `p_value`, the `q_value` that controls the false
         discovery rate over all kept cells, and from that the `verdict`: 1 better, -1 worse or 0
-        undecided, as it is where the record is too short. Scores are
-        averaged over a `repeat` dim.
+        undecided, as it is where the record is too short. Scores are averaged over a `repeat` dim.
         """
         request, found = self._against(metric, baseline)
         settings = request.bootstrap or Bootstrap()

@@ -104,7 +104,10 @@ def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.Dat
         given = pair.given.obs.frame.variables
         kept |= {name: given[name] for name in kept if name in given and name in values.dims}
     attrs = {**pair.obs.attrs, "baseline": kind}
-    return xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
+    baseline = xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
+    # Arithmetic keeps attrs but drops the encoding, which so tells that it is still this baseline.
+    baseline.encoding = {"baseline": kind}
+    return baseline
 
 
 def _earlier(times: Array, step: Any, unit: calendars.Step | None) -> Array:

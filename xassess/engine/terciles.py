@@ -10,11 +10,12 @@ from xassess.engine.climate import Climate
 from xassess.engine.formulas import Formulas
 from xassess.engine.job import Job
 from xassess.engine.running import per_value, run
+from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
-from xassess.pairing.pair import Pair
-from xassess.pairing.side import Side
+from xassess.pairing.pair import MODEL, Pair
+from xassess.pairing.side import COMPUTED_FROM, Side
 from xassess.states.labels import number_bins
 from xassess.states.series import Evaluate, Series
 
@@ -29,6 +30,16 @@ class OwnQuantiles:
 
 def is_climatology(side: Side) -> bool:
     return "climatology" in str(side.attrs.get("baseline"))
+
+
+def _require_plain_climatology(side: Side) -> None:
+    """Its values are not read, so a forecast that has only kept its attrs must not pass for one."""
+    if MODEL in side.sizes or str(side.attrs["baseline"]).startswith(COMPUTED_FROM):
+        raise InputError(
+            f"{side.label} was computed from a climatology or joined to one, and could be one or a "
+            "forecast. For a forecast, delete its attrs['baseline']. Pass a climatology as "
+            "xa.climatology gives it, and several models as a dict."
+        )
 
 
 def _quantiles(levels: tuple[float, ...], obs: Array, values: Array) -> Evaluate:
@@ -144,6 +155,7 @@ def cut_at_own_quantiles(
     fields, shares = [Derived(_binned, (sides[0].field, *edges))], None
     for side, single in zip(sides[1:], singles[1:], strict=True):
         if is_climatology(side):
+            _require_plain_climatology(side)
             # Its own values would run against each observation that they leave out.
             observed = Derived(_binned, (on_pairs, *edges))
             shares = shares or ClimateShares.of(own, pair, observed, is_tied)

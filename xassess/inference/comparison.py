@@ -38,7 +38,8 @@ def against(plan: Plan, metric: Metric, baseline: Any) -> Plan:
     if metric.name in _CORRELATIONS and is_left_out_climatology(side):
         raise InputError(
             "A climatology that leaves out the value that it predicts correlates negatively with "
-            "it by construction. Test the correlation with correlation_test, or compare the MSE."
+            "it by construction. Test the correlation with correlation_test, or compare the MSE. "
+            "If the baseline is a forecast that was built on one, delete its attrs['baseline']."
         )
     anomalies = plan.anomalies and plan.anomalies.beside([side])
     return replace(plan, pair=pair, baseline=side, anomalies=anomalies)

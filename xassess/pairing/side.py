@@ -27,6 +27,8 @@ from xassess.fields import Array, Derived, Field, OnDisk, Stored, as_array, blan
 from xassess.pairing.report import Extent
 
 # More values than this are screened for codes tile by tile, when they are scored.
+#: Begins the attr "baseline" of what was computed from a baseline, and may be one no longer.
+COMPUTED_FROM = "computed from a"
 _MAX_SCREENED_AT_ONCE = 2**20
 
 
@@ -120,6 +122,8 @@ class Side:
         elif screens:
             field = Derived(partial(_screened_tile, screens), (stored,))
         attrs = variable.attrs
+        if "baseline" in attrs and not array.encoding:
+            attrs = attrs | {"baseline": f"{COMPUTED_FROM} {attrs['baseline']}"}
         dtype = np.dtype(bool) if attrs.get("dtype") == "bool" else variable.dtype
         frame = with_grib_periods(frame_of(array, source) if frame is None else frame, attrs)
         period = period_of(attrs) if dtype.kind in "iuf" else None
