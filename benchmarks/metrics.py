@@ -73,6 +73,8 @@ def number_rows(ds):
         "correlation_test over time",
         lambda: a.correlation_test("time").p_value,
         {"xskillscore": lambda: xs.pearson_r_eff_p_value(obs, pred, "time", skipna=True)},
+        # The two count the independent pairs in different ways, so only their verdicts compare.
+        compare=lambda ours, theirs: same_values(ours < 0.05, theirs < 0.05),
     )
     yield Row(
         f"{len(ON_MOMENTS)} formulas on moments together",

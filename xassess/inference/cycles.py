@@ -1,15 +1,21 @@
-"""Finding an annual cycle in a series' runs, which would otherwise pass for persistence."""
+"""Finding an annual cycle in a series' runs, which would otherwise pass for persistence.
+
+These are parts of kernels. `basis`, `rest` and `work` are arrays for them to fill.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from xassess.compiled import helper, kernel_using
-from xassess.inference import persistence, settings
-from xassess.inference.persistence import runs_per_block, variance_of_sum, window_sums
+from xassess.compiled import helper
+from xassess.inference.persistence import (
+    correlation_of_sums,
+    runs_per_block,
+    variance_of_sum,
+    window_sums,
+)
 from xassess.inference.settings import LEAST_OF_A_YEAR, TWO_YEARS
 
-kernel = kernel_using(settings, persistence)
 # The rows of `waves` are three annual harmonics, the year, and the observed cycle and its square.
 _YEAR, _OBSERVED, N_WAVES = 6, 7, 9
 # A single year is judged in this many parts, of whose variance a cycle must explain these shares.
@@ -17,6 +23,7 @@ _PARTS = 24
 _CYCLE_OF_ERRORS, _CYCLE_OF_OBSERVATIONS = 0.85, 0.75
 # Slow noise seldom keeps step with the observations, so less will do for a cycle that does.
 _CYCLE_IN_STEP = 0.6
+_LEAST_LIKENESS = 0.3
 # Its six terms leave 5 of the blocks' 11 degrees of freedom, at which Student's t is this wider.
 _FEWER_BLOCKS = (2.57 / 2.20) ** 2
 
@@ -60,18 +67,6 @@ def _fit_cycle(u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any) -
 def _share_explained(u: Any, rest: Any, m: int, sums: Any) -> float:
     length = m // _PARTS
     return 1 - window_sums(rest, m, length, sums) / window_sums(u, m, length, sums)
-
-
-@helper
-def has_cycle_in_one_year(
-    u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any, work: Any
-) -> bool:
-    """Whether harmonics explain nearly all of u, or a parabola in the observed cycle most of it."""
-    _fit_cycle(u, weight, waves[:_YEAR], m, basis, rest)
-    if _share_explained(u, rest, m, work) > _CYCLE_OF_ERRORS:
-        return True
-    _fit_cycle(u, weight, waves[_OBSERVED:], m, basis, rest)
-    return _share_explained(u, rest, m, work) > _CYCLE_IN_STEP
 
 
 @helper
@@ -121,42 +116,53 @@ def span_in_years(waves: Any, m: int) -> float:
 
 
 @helper
-def spans_one_year(waves: Any, m: int) -> bool:
-    return m >= _PARTS and LEAST_OF_A_YEAR < span_in_years(waves, m) <= TWO_YEARS
+def _add_observed_cycle(
+    observed: Any, weights: Any, seasons: Any, waves: Any, basis: Any, work: Any
+) -> bool:
+    """Add the observations' standardised cycle at the runs with `weights` to `waves`, if any.
 
-
-@kernel
-def observed_cycles(values: Any, weights: Any, seasons: Any, season_of: Any) -> Any:
-    """The standardised annual cycle of each series of under two years; zeros if it shows none.
-
-    The sums of the observations, their weights and the result are (series, run).
+    `observed` has their weights and sums by run, and so gaps of its own.
     """
-    n_series, n_runs = values.shape
-    cycles = np.zeros((n_series, n_runs))
-    u, weight, rest, sums = np.empty(n_runs), np.empty(n_runs), np.empty(n_runs), np.empty(n_runs)
-    waves, basis = np.empty((N_WAVES, n_runs)), np.empty((N_WAVES, n_runs))
-    for i in range(n_series):
-        m = gather_runs(values[i], weights[i], seasons[season_of[i]], u, weight, waves)
-        if not spans_one_year(waves, m):
-            continue
-        _fit_cycle(u, weight, waves[:_YEAR], m, basis, rest)
-        if _share_explained(u, rest, m, sums) > _CYCLE_OF_OBSERVATIONS:
-            j, squares = 0, 0.0
-            for run in range(n_runs):
-                if weights[i, run] > 0:
-                    cycles[i, run] = (u[j] - rest[j]) / weight[j]
-                    j, squares = j + 1, squares + cycles[i, run] ** 2
-            for run in range(n_runs):
-                cycles[i, run] /= np.sqrt(squares / m)
-    return cycles
+    u, weight, rest = np.empty(len(weights)), np.empty(len(weights)), np.empty(len(weights))
+    own_waves = np.empty_like(waves)
+    m = gather_runs(observed[1], observed[0], seasons, u, weight, own_waves)
+    if m < _PARTS:
+        return False
+    _fit_cycle(u, weight, own_waves[:_YEAR], m, basis, rest)
+    if not _share_explained(u, rest, m, work) > _CYCLE_OF_OBSERVATIONS:
+        return False
+    squares = 0.0
+    for j in range(m):
+        u[j] = (u[j] - rest[j]) / weight[j]
+        squares += u[j] * u[j]
+    of_observed, of_errors = -1, 0
+    for run in range(len(weights)):
+        of_observed += observed[0, run] > 0
+        if weights[run] > 0:
+            level = u[of_observed] / np.sqrt(squares / m)
+            waves[_OBSERVED, of_errors], waves[_OBSERVED + 1, of_errors] = level, level * level
+            of_errors += 1
+    return True
 
 
 @helper
-def gather_observed(cycle: Any, weights: Any, waves: Any) -> bool:
-    """Add the observed cycle at the runs that have weight to `waves`, and tell if there is one."""
-    j, is_there = 0, False
-    for run in range(len(cycle)):
-        if weights[run] > 0:
-            waves[_OBSERVED, j], waves[_OBSERVED + 1, j] = cycle[run], cycle[run] ** 2
-            j, is_there = j + 1, is_there or cycle[run] != 0
-    return is_there
+def has_cycle_in_one_year(
+    u: Any, weight: Any, waves: Any, m: int, source: Any, basis: Any, rest: Any, work: Any
+) -> bool:
+    """Whether harmonics explain nearly all of u, or a parabola in the observed cycle most of it.
+
+    `source` is the observations' weights and sums, the errors' weights and the seasons, by run.
+    """
+    observed, weights, seasons = source
+    if m < _PARTS or not LEAST_OF_A_YEAR < span_in_years(waves, m) <= TWO_YEARS:
+        return False
+    # A cycle that large makes neighbouring parts alike, which is far quicker to see.
+    if not observed.size or not correlation_of_sums(u, m, m // _PARTS, work) > _LEAST_LIKENESS:
+        return False
+    if not _add_observed_cycle(observed, weights, seasons, waves, basis, work):
+        return False
+    _fit_cycle(u, weight, waves[:_YEAR], m, basis, rest)
+    if _share_explained(u, rest, m, work) > _CYCLE_OF_ERRORS:
+        return True
+    _fit_cycle(u, weight, waves[_OBSERVED:], m, basis, rest)
+    return _share_explained(u, rest, m, work) > _CYCLE_IN_STEP

@@ -26,16 +26,6 @@ class WithoutBlocks(NamedTuple):
     fields: list[Array]
 
 
-def _circular_sums(parts: Array, length: int) -> Array:
-    """Of `length` runs from each one on, along axis 1."""
-    if length == 1:
-        return parts
-    running = np.concatenate([parts[:, -1:], parts, parts[:, : length - 1]], axis=1)
-    for run in range(1, running.shape[1]):  # far quicker than cumsum along an outer axis
-        running[:, run] += running[:, run - 1]
-    return running[:, length:] - running[:, :-length]
-
-
 def _with_rest(sums: Array, total: Array) -> Array:
     """Resampled sums, followed by the fields of their total that no resample changes."""
     rest = total[len(sums) :, None]
@@ -92,6 +82,19 @@ class RunSums:
     def estimate(self, metric: Metric) -> Array:
         return self.value(metric, self.totals)
 
+    def _without_blocks(self, total: Array, parts: Array, length: int) -> Array:
+        from xassess.inference.kernels import without_blocks
+
+        sums = parts.sum(axis=1) if self.of_series else total
+        rest = without_blocks(
+            np.ascontiguousarray(sums.reshape(len(sums), -1)),
+            np.ascontiguousarray(parts.reshape(*parts.shape[:2], -1)),
+            length,
+        ).reshape(len(sums), *parts.shape[1:])
+        if self.of_series:  # the value moves to where the influence of the other runs would put it
+            rest[2] = total[2] + rest[2] * sums[1] / rest[1] - sums[2]
+        return rest
+
     @kept
     def without_blocks(self) -> list[WithoutBlocks]:
         assert self.draws is not None
@@ -104,12 +107,7 @@ class RunSums:
                 if not is_whole:
                     total = total[..., series]
                     parts = np.moveaxis(parts[:, runs, :, series], (0, 1), (1, 3))
-                blocks = _circular_sums(parts, length)
-                rest = total[: len(parts), None] - blocks
-                if self.of_series:  # the value moves by the influence that goes with the block
-                    share = blocks[1] / total[1]
-                    rest[2] = total[2] - (blocks[2] - share * parts[2].sum(axis=0)) / (1 - share)
-                fields.append(rest if self.of_series else _with_rest(rest, total))
+                fields.append(self._without_blocks(total, parts, length))
             found.append(WithoutBlocks(series, length, fields))
         return found
 

@@ -136,22 +136,19 @@ class Intervals(Resampling):
 
     def _studentizer(self, sums: RunSums, observed: Sequence[Array]) -> Studentizer:
         """For any metric, until its own `n_estimates` and `is_symmetric` are set."""
-        from xassess.inference.cycles import observed_cycles
-
         seasons = np.zeros((1, self.n_runs, 0)) if self.seasons is None else self.seasons
         n_series = sums.weights.shape[1]
         n_groups = prod(self.formulas.groups) // self.repeats
         season_of = np.arange(n_series) // (n_series // n_groups) % len(seasons)
-        cycles = np.zeros((n_series, 0))
+        of_obs = np.zeros((n_series, 2, 0))
         if self.observed is not None:
             _, parts = by_run(self.observed, observed[0], self.n_runs, self.repeats)
-            _, weights, values = parts.sum(axis=2)
-            cycles = observed_cycles(values.T.copy(), weights.T.copy(), seasons, season_of)
+            of_obs = parts[1:, :, 0].transpose(2, 0, 1).copy()
         is_labelled = None
         if self.draws.strata:
             counts = sums.parts[0][0].sum(axis=1).reshape(self.n_runs, n_groups, -1)
             is_labelled = np.tile(counts.any(axis=1), n_groups)
-        return Studentizer(sums.weights, self.draws, seasons, season_of, cycles, is_labelled)
+        return Studentizer(sums.weights, self.draws, seasons, season_of, of_obs, is_labelled)
 
     def _smooth(self, metric: Metric, sums: RunSums, studentizer: Studentizer) -> Limits:
         """The interval of a metric without a kink, for each label along its own axes."""

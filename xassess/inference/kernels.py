@@ -8,11 +8,9 @@ from xassess.compiled import helper, kernel_using
 from xassess.inference import cycles, persistence, settings
 from xassess.inference.cycles import (
     N_WAVES,
-    gather_observed,
     gather_runs,
     has_cycle_in_one_year,
     span_in_years,
-    spans_one_year,
     variance_without_cycle,
 )
 from xassess.inference.persistence import (
@@ -36,7 +34,8 @@ def block_sums(
 ) -> Any:
     """The fields of `studentized.Blocks`. Runs without weight are dropped.
 
-    `influence` and `weights` are (series, run), and `observed` is from `observed_cycles`.
+    `influence` and `weights` are (series, run). `observed` has the weights and the sums
+    of the observations as (series, 2, run), or no runs if those were not read.
     """
     n_series, n_runs = influence.shape
     se, counts = np.full(n_series, np.nan), np.zeros(n_series, np.int64)
@@ -59,11 +58,8 @@ def block_sums(
         range_over_twelfths(u, weight, m, work, rest, ranges[i])
 
         length, variance = runs_per_block(m), np.nan
-        is_one_year = (
-            spans_one_year(waves, m)
-            and gather_observed(observed[i], weights[i], waves)
-            and has_cycle_in_one_year(u, weight, waves, m, basis, rest, work)
-        )
+        source = observed[i], weights[i], seasons[season_of[i]]
+        is_one_year = has_cycle_in_one_year(u, weight, waves, m, source, basis, rest, work)
         if is_one_year or span_in_years(waves, m) > TWO_YEARS:
             variance = variance_without_cycle(
                 u, weight, waves, m, is_one_year, sums[i], basis, rest
@@ -84,6 +80,33 @@ def block_sums(
         independent_runs = m * size / variance
         se[i] = np.sqrt(variance * (1 + n_estimates / max(independent_runs, n_estimates + 1)))
     return se, counts, sums, removed, ranges, is_short
+
+
+@kernel
+def without_blocks(total: Any, parts: Any, length: int) -> Any:
+    """The total (field, series) less each circular block of the parts (field, run, series).
+
+    Further fields of the total stay as they are.
+    """
+    _, m, n_series = parts.shape
+    out = np.empty((len(total), m, n_series))
+    for field in range(len(total)):
+        is_summed = field < len(parts)
+        for i in range(n_series):
+            out[field, 0, i] = total[field, i]
+        for run in range(length if is_summed else 0):
+            for i in range(n_series):
+                out[field, 0, i] -= parts[field, run, i]
+        for run in range(1, m):
+            before, now = out[field, run - 1], out[field, run]
+            if not is_summed:
+                for i in range(n_series):
+                    now[i] = before[i]
+                continue
+            back, gone = parts[field, run - 1], parts[field, (run + length - 1) % m]
+            for i in range(n_series):
+                now[i] = before[i] + (back[i] - gone[i])
+    return out
 
 
 @kernel

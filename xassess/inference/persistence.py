@@ -65,8 +65,8 @@ def variance_of_sum(u: Any, m: int, sums: Any) -> float:
 
 
 @helper
-def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
-    """Whether sums of h runs are clearly persistent, and the record holds few such spells."""
+def correlation_of_sums(u: Any, m: int, h: int, sums: Any) -> float:
+    """Of the sum of h runs with that of the next h."""
     window_sums(u, m, h, sums)
     # Not round the circle, whose jump from the end to the start would hide a drift.
     squares = changes = 0.0
@@ -74,7 +74,13 @@ def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
     for j in range(n):
         squares += sums[j] ** 2 + sums[j + h] ** 2
         changes += (sums[j + h] - sums[j]) ** 2
-    r, count = 1 - changes / squares, m / h
+    return 1 - changes / squares
+
+
+@helper
+def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
+    """Whether sums of h runs are clearly persistent, and the record holds few such spells."""
+    r, count = correlation_of_sums(u, m, h, sums), m / h
     rho = min(r + (1 + 4 * r) / count, 1.0)
     return r * np.sqrt(count) > 2 and count * (1 - rho) / (1 + rho) < _FEWEST_SPELLS
 

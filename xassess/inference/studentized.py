@@ -68,7 +68,7 @@ class Studentizer:
     #: The annual harmonics of each group's runs, and each series' group.
     seasons: Array
     season_of: Array
-    #: The annual cycle of the observations in a single year, as (series, run), if they were read.
+    #: The weights and sums of the observations as (series, 2, run); no runs if they were not read.
     observed: Array
     #: As `weights`: whether each unit of a survey has an observation, in any group.
     is_labelled: Array | None
