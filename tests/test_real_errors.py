@@ -211,6 +211,24 @@ def test_the_arms_of_two_ways_add_in_quadrature_in_cubes_chunks_and_tables(rng):
         assert given.bootstrap().bias().bootstrap_population == "these stations, other times"
 
 
+@pytest.mark.parametrize("block", [1, 7, "MS", "station", "zone"])
+def test_blocks_in_a_table_stand_in_for_one_way_as_in_a_cube(rng, block):
+    errors = network(rng, 1).squeeze().assign_coords(station=list("abcdefghijklmnopqrst"))
+    errors = errors.assign_coords(zone=("station", np.arange(20) // 2))
+    table = errors.to_dataframe("pred").reset_index().assign(obs=0.0)
+    cube, rows = (
+        a.bootstrap(over=POOLED, block=block).bias()
+        for a in (of_errors(errors), xa.assess(table, pred="pred", obs="obs"))
+    )
+    assert_allclose(rows.sel(stat="se"), cube.sel(stat="se"))
+    assert "other times" in rows.bootstrap_population
+
+
+def test_a_map_resamples_what_is_left_of_two_ways(rng):
+    a = of_errors(network(rng, 1).squeeze())
+    assert_same(a.bootstrap(over=POOLED).bias("time"), a.bootstrap(block=None).bias("time"))
+
+
 def test_results_name_their_population(rng):
     coords = {"time": pd.date_range("2000", periods=40), "lat": np.arange(8), "lon": np.arange(8)}
     grid = of_errors(xr.DataArray(rng.normal(size=(40, 8, 8)), coords))
@@ -262,7 +280,8 @@ def test_a_constant_has_no_skill_whatever_years_the_climatology_is_of(rng, freq)
     constant = xr.zeros_like(obs.sel(time=slice("2008", None)))
     a = xa.assess(constant, obs=obs).anomalies()
     for years in (obs, obs.sel(time=constant.time)):
-        assert a.skill("mse", xa.climatology(years)) == pytest.approx(0, abs=1e-9)
+        for by in ("time.month", "time.season"):
+            assert a.skill("mse", xa.climatology(years, by)) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_forecast_built_on_a_climatology_keeps_its_anomalies(rng):
@@ -364,6 +383,20 @@ def test_a_stratum_keeps_its_weight_where_labels_are_missing(rng):
     codes = frame.map({"forest": 0, "water": 1, "crop": 2}.get).astype(float).to_xarray().chunk(30)
     lazy = xa.assess(codes, pred="map", obs="ref").classes().weighted(weights)
     assert_allclose(lazy.accuracy(), accuracy)
+
+
+def test_the_producers_accuracy_of_a_rare_class_allows_for_misses_that_were_not_drawn(rng):
+    mapped = xr.DataArray(np.repeat([False, True], [100, 50]), dims="sample")
+    chance = xr.where(mapped, 0.9, 0.01).values[:, None]
+    found = xr.DataArray(rng.random((150, 400)) < chance, dims=("sample", "survey"))
+    weights = xa.stratified_weights(mapped, {False: 0.99, True: 0.01})
+    a = (
+        xa.assess(mapped.broadcast_like(found), obs=found)
+        .weighted(weights)
+        .bootstrap(strata=mapped)
+    )
+    assert covers(a.hit_rate("sample"), 0.009 / (0.009 + 0.0099)) > 0.925
+    assert relative_width(a.precision("sample")) < 1.3
 
 
 def test_a_stratum_without_any_label_is_refused(rng):

@@ -19,7 +19,7 @@ from xassess.pairing.conversion import in_units_of
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.side import Side
+from xassess.pairing.side import COMPUTED_FROM, Side
 from xassess.states.moments import COMOMENTS, ComomentSums
 
 _FEWEST_VALUES = 3
@@ -33,6 +33,11 @@ def is_left_out_climatology(side: Side) -> bool:
     return "leave-out" in str(side.attrs.get("baseline"))
 
 
+def is_plain_baseline(side: Side) -> bool:
+    """Whether it is still what its attrs say, and no sum or stack that has kept them."""
+    return MODEL not in side.sizes and not str(side.attrs["baseline"]).startswith(COMPUTED_FROM)
+
+
 def _only_reflects_obs(s: ComomentSums) -> Array:
     """Whether a climatology varies in a group only through the observations that it leaves out.
 
@@ -41,18 +46,27 @@ def _only_reflects_obs(s: ComomentSums) -> Array:
     return (s.covariance <= 0) & (s.var_pred <= -s.covariance * (1 + 1e-6))
 
 
-_ONLY_REFLECTS_OBS = Metric("only_reflects_obs", "", _only_reflects_obs, COMOMENTS, 0, None)
+def _predicts_nothing(s: ComomentSums) -> Array:
+    """Whether yearly means vary as little as a climatology's, unless it was changed in place."""
+    return (s.var_pred <= s.var_obs / 25) | (s.covariance <= 0)
+
+
+_ONLY_REFLECTS_OBS, _PREDICTS_NOTHING = (
+    Metric(formula.__name__, "", formula, COMOMENTS, 0, None)
+    for formula in (_only_reflects_obs, _predicts_nothing)
+)
 
 
 def _less(values: Array, means: Array) -> Array:
     return np.subtract(values, means, dtype=np.float64)
 
 
-def _centre_of_climatology(
-    values: Array, only_reflects_obs: Array, mean: Array, mean_obs: Array, other_years_obs: Array
-) -> Array:
-    """What to take from a climatology, so that it predicts no anomaly beyond its own cycle."""
-    return np.where(only_reflects_obs == 1, values, mean - mean_obs + other_years_obs)
+def _where_known(is_chosen: Array, chosen: Array, other: Array) -> Array:
+    return np.where((is_chosen == 1) & ~np.isnan(chosen), chosen, other)
+
+
+def _moved_by(mean: Array, mean_obs: Array, other_years_obs: Array) -> Array:
+    return other_years_obs + (mean - mean_obs)
 
 
 @dataclass(frozen=True)
@@ -136,17 +150,42 @@ def _means_of_other_years(
     climate: Climate, pair: Pair, sides: Sequence[Side], weight: Field | None
 ) -> list[Field]:
     fields = [side.field for side in sides]
-    stacked = climate.other_years(
+    years = climate.other_years(
         pair, stack(fields, _SIDE), on_common_pairs(*fields), weight, _FEWEST_VALUES
-    ).mean
-    means = [_of_side(stacked, i, side) for i, side in enumerate(sides)]
-    climatologies = [i for i, side in enumerate(sides) if i and is_left_out_climatology(side)]
-    if climatologies:
-        moments = _in_groups(climate, sides, weight, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
-        for i in climatologies:
-            own = [_of_side(field, i - 1, sides[i]) for field in moments]
-            means[i] = Derived(_centre_of_climatology, (fields[i], *own, means[0]))
+    )
+    means = [_of_side(years.mean, i, side) for i, side in enumerate(sides)]
+    for i, side in enumerate(sides):
+        if i and is_left_out_climatology(side):
+            obs = replace(sides[0], field=on_common_pairs(*fields))
+            whole_year = _of_side(years.whole_year, i, side)
+            means[i] = _centre_of_climatology(climate, obs, side, weight, means[0], whole_year)
     return means
+
+
+def _centre_of_climatology(
+    climate: Climate,
+    obs: Side,
+    side: Side,
+    weight: Field | None,
+    other_years_obs: Field,
+    whole_year: Field,
+) -> Field:
+    """What to take from a climatology, so that it predicts no anomaly beyond its own cycle.
+
+    Its own means would not do: those of the other years hold the scored observation.
+    """
+
+    def in_groups(pred: Side, *metrics: Metric) -> list[Field]:
+        return [_of_side(f, 0, side) for f in _in_groups(climate, [obs, pred], weight, *metrics)]
+
+    is_flat, mean, mean_obs = in_groups(side, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
+    centre = Derived(_moved_by, (mean, mean_obs, other_years_obs))
+    centre = Derived(_where_known, (is_flat, side.field, centre))
+    if not is_plain_baseline(side):
+        return centre
+    # Its mean over a whole year of a group is exact, where the rest only removes an offset.
+    (predicts_nothing,) = in_groups(replace(side, field=whole_year), _PREDICTS_NOTHING)
+    return Derived(_where_known, (predicts_nothing, whole_year, centre))
 
 
 def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:

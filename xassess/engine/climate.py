@@ -19,6 +19,8 @@ from xassess.pairing.pair import Pair
 from xassess.states.terms import Mean
 
 BY_MONTH = "time.month"
+# As 28 days are of 29.
+_NEARLY_ALL = 0.96
 
 
 def _lacks_monthly_bounds(pair: Pair) -> bool:
@@ -41,6 +43,8 @@ class OtherYears(NamedTuple):
 
     mean: Field
     n: Field
+    #: The mean in its own year, if that has as many values as any; else NaN.
+    whole_year: Field
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,19 @@ class _LeaveYearOut:
 
     @property
     def outputs(self) -> list[Output]:
-        return [Output(self.slots, np.float64)] * 2
+        return [Output(self.slots, np.float64)] * 3
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:
         by_year = summaries[0].reshape(3, prod(self.slots[:-1]), self.slots[-1], -1)
         total = by_year.sum(axis=2, keepdims=True)
         others = total - by_year
         count, weight, values = np.where(others[1] > 0, others, total)
-        return [np.where(total[0] >= self.fewest, values / weight, np.nan), count]
+        is_whole = by_year[0] >= _NEARLY_ALL * by_year[0].max(axis=1, keepdims=True)
+        return [
+            np.where(total[0] >= self.fewest, values / weight, np.nan),
+            count,
+            np.where(is_whole, by_year[2] / by_year[1], np.nan),
+        ]
 
 
 @dataclass(frozen=True)

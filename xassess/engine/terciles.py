@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from xassess.engine.anomalies import is_plain_baseline
 from xassess.engine.climate import Climate
 from xassess.engine.formulas import Formulas
 from xassess.engine.job import Job
@@ -14,8 +15,8 @@ from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
-from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.side import COMPUTED_FROM, Side
+from xassess.pairing.pair import Pair
+from xassess.pairing.side import Side
 from xassess.states.labels import number_bins
 from xassess.states.series import Evaluate, Series
 
@@ -34,7 +35,7 @@ def is_climatology(side: Side) -> bool:
 
 def _require_plain_climatology(side: Side) -> None:
     """Its values are not read, so a forecast that has only kept its attrs must not pass for one."""
-    if MODEL in side.sizes or str(side.attrs["baseline"]).startswith(COMPUTED_FROM):
+    if not is_plain_baseline(side):
         raise InputError(
             f"{side.label} was computed from a climatology or joined to one, and could be one or a "
             "forecast. For a forecast, delete its attrs['baseline']. Pass a climatology as "
@@ -109,7 +110,7 @@ class ClimateShares:
     ) -> "ClimateShares":
         edges = range(len(own.levels))
         below = stack([Derived(partial(_is_below, k), (classes,)) for k in edges], _EDGE)
-        observed, count = own.climate.other_years(pair, below, where=classes)
+        observed, count, _ = own.climate.other_years(pair, below, where=classes)
         ties = stack(is_tied, _EDGE)
         shares = Derived(partial(_shares_below, own.levels), (observed, ties), (_EDGE,))
         return cls(shares, ties, count)

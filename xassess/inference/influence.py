@@ -111,12 +111,11 @@ class RunSums:
             found.append(WithoutBlocks(series, length, fields))
         return found
 
-    def effective_cases(self, metric: Metric) -> Array:
-        """How many independent cases a share is of, if those within one run count as one."""
+    def cases(self, metric: Metric) -> Array:
+        """The weight of the cases that a share is of, as (..., run, series)."""
         assert metric.cases is not None
         source = self.formulas.sources(metric)[0]
-        cases = metric.cases(self.formulas.states[source].read(self.parts[source])).sum(axis=-2)
-        return cases.sum(axis=-2) ** 2 / (cases**2).sum(axis=-2)
+        return metric.cases(self.formulas.states[source].read(self.parts[source])).sum(axis=-2)
 
     def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
         """The metric's change along (field, direction, repeat, series) of one state's sums."""

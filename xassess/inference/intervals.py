@@ -224,9 +224,23 @@ class Intervals(Resampling):
         lacks = (at_bound | is_point(limits)) & has_runs
         if not lacks.any():
             return limits
-        lower, upper, se = wilson(limits.estimate, sums.effective_cases(metric), self.confidence)
+        cases = sums.cases(metric)
+        # Kish's effective number, in which the cases of one run count as one.
+        n = cases.sum(axis=-2) ** 2 / (cases**2).sum(axis=-2)
+        lower, upper, se = wilson(limits.estimate, n, self.confidence)
         own = Limits(limits.estimate, lower, upper, se, limits.p_value, np.zeros_like(se))
         return Limits(*np.where(lacks, own, limits))
+
+    def _with_unseen_misses(self, metric: Metric, limits: Limits, sums: RunSums) -> Limits:
+        """A large stratum whose sample has none of a rare class may yet hold much of that class."""
+        sizes, cases = np.array(self.draws.strata), sums.cases(metric)
+        starts = sizes.cumsum() - sizes
+        has_none = np.add.reduceat(cases, starts, axis=-2) == 0
+        one_sample = (has_none * np.maximum.reduceat(sums.weights, starts)).max(axis=-2)
+        # With this many cases to be expected, a sample still has none in half of 1 − confidence.
+        unseen, seen = -np.log((1 - self.confidence) / 2) * one_sample, cases.sum(axis=-2)
+        least = limits.estimate * seen / (seen + unseen)
+        return limits._replace(lower=np.minimum(limits.lower, least))
 
     def _from_replicates(self, metric: Metric, sums: RunSums) -> Limits:
         estimate = sums.estimate(metric)
@@ -258,7 +272,11 @@ class Intervals(Resampling):
         if self.method in ("percentile", "bca"):
             return self._from_replicates(metric, sums)
         limits = self._studentized(metric, sums, studentizer)
-        return limits if metric.cases is None else self._with_wilson(metric, limits, sums)
+        if metric.cases is not None:
+            limits = self._with_wilson(metric, limits, sums)
+            if metric.counts_misses and self.draws.strata:
+                limits = self._with_unseen_misses(metric, limits, sums)
+        return limits
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:
         n = len(self.formulas.states)

@@ -54,8 +54,14 @@ class Bootstrap:
             raise InputError(
                 f"seed= is a whole number from 0, so that results repeat, not {self.seed!r}."
             )
+        if self.block is None:
+            object.__setattr__(self, "block", "auto")
         object.__setattr__(self, "method", str(self.method).lower())
         one_of(self.method, ("auto", "studentized", "percentile", "bca"), "method")
+
+    @property
+    def has_own_blocks(self) -> bool:
+        return not isinstance(self.block, str) or self.block != "auto"
 
     @property
     def is_studentized(self) -> bool:

@@ -212,7 +212,7 @@ def _find_units(
 ) -> Units:
     pair = reduction.plan.pair
     strata = None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
-    if not isinstance(settings.block, str) or settings.block != "auto":
+    if settings.has_own_blocks:
         blocks, what = _blocks(pair, dims, settings.block)
         if dims and not np.ptp(blocks.values):
             raise InputError(f"block= leaves a single block of the data ({what}): make it smaller.")
@@ -246,40 +246,72 @@ def _find_units(
     return _in_blocks(reduction, series, noun)
 
 
-def _of_column(reduction: Reduction, name: str, settings: Bootstrap, most_units: int) -> Units:
-    """The units that a column of a long table names: its dates, or its stations and the like."""
-    pair = reduction.plan.pair
-    dims = resampled_dims(reduction, None)
-    if name == pair.obs.time or pair.times.means_valid_time(name):
-        return _find_units(reduction, dims, settings, most_units)
-    labels = _labels(pair, name, dims, "over")
-    if is_id_name(name) and (places := find_places(pair, set(labels.dims))) is not None:
-        return _in_blocks(reduction, through_space(*places), plural(name))
-    return _independent(reduction, labels, None, most_units, plural(name), plural(name))
+def _follows_dates(blocks: xr.Variable, series: Series) -> bool:
+    """Whether all rows of one date lie in one block."""
+    steps, labels = (
+        each.set_dims(blocks.sizes | series.steps.sizes) for each in (series.steps, blocks)
+    )
+    pairs = pd.DataFrame({"step": steps.values.ravel(), "block": labels.values.ravel()})
+    return not pairs[pairs.step >= 0].drop_duplicates().step.duplicated().any()
+
+
+def _of_columns(
+    reduction: Reduction, names: list[str], settings: Bootstrap, most_units: int
+) -> list[Units]:
+    """The units that columns of a long table name: its dates, and its stations or the like.
+
+    Blocks of the user's own stand in for the dates if they follow those, and else for the stations.
+    """
+    pair, dims = reduction.plan.pair, resampled_dims(reduction, None)
+    series, ways = find_series(pair, dims), []
+    given, are_of_dates = None, False
+    if settings.has_own_blocks:
+        blocks, what = _blocks(pair, dims, settings.block)
+        if what == "single steps":  # of which a table has many rows each
+            blocks = series.steps
+        are_of_dates = series.kind == "time" and _follows_dates(blocks, series)
+        noun = TIMES if are_of_dates else _noun(pair, blocks.dims, settings.block)
+        noun = "places" if noun == TIMES and not are_of_dates else noun
+        given = _independent(reduction, blocks, None, most_units, what, noun)
+    for name in names:
+        is_date = name == pair.obs.time or pair.times.means_valid_time(name)
+        if given is not None and is_date == are_of_dates:
+            ways.append(given)
+        elif is_date:
+            ways.append(_in_blocks(reduction, series, TIMES))
+        elif is_id_name(name) and (places := find_places(pair, dims)) is not None:
+            ways.append(_in_blocks(reduction, through_space(*places), plural(name)))
+        else:
+            labels, noun = _labels(pair, name, dims, "over"), plural(name)
+            strata = (
+                None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
+            )
+            ways.append(_independent(reduction, labels, strata, most_units, noun, noun))
+    return ways
 
 
 def find_ways(reduction: Reduction, settings: Bootstrap, most_units: int) -> list[Units]:
     """The units of each way of resampling. Only `over=` asks for several, as times and stations."""
     plan, pair = reduction.plan, reduction.plan.pair
     if settings.over is None or settings.over is ...:
-        return [
-            _find_units(reduction, resampled_dims(reduction, settings.over), settings, most_units)
-        ]
-    names = as_names(settings.over)
-    columns = [
-        name
-        for name in names
-        if isinstance(name, str)
-        and plan.dim_called(name) not in plan.sizes
-        and pair.has_variable(name)
-    ]
-    dims = resampled_dims(reduction, [name for name in names if name not in columns])
-    ways = [_of_column(reduction, name, settings, most_units) for name in columns]
-    if not ways and not dims:
+        dims = resampled_dims(reduction, settings.over)
         return [_find_units(reduction, dims, settings, most_units)]
-    while dims:
+    columns, names = [], []
+    for name in as_names(settings.over):
+        is_dim = plan.dim_called(name) in plan.sizes
+        if isinstance(name, str) and not is_dim and pair.has_variable(name):
+            columns.append(name)
+        else:
+            names.append(name)
+    # On a map each station is scored by itself, and only the rest of `over=` is left to resample.
+    pooled = [name for name in names if plan.dim_called(name) not in reduction.kept]
+    dims = resampled_dims(reduction, pooled or names)
+    ways = _of_columns(reduction, columns, settings, most_units) if columns else []
+    while dims or not ways:
         ways.append(_find_units(reduction, dims, settings, most_units))
-        # A forecast's leads go with its starts, and `block=` and `strata=` serve the first way.
-        dims -= {*ways[-1].dims, *([pair.times.lead_dim] if ways[-1].noun == TIMES else [])}
+        dims -= set(ways[-1].dims)
+        if ways[-1].noun == TIMES:  # a forecast's leads go with its starts
+            dims -= {pair.times.lead_dim}
+        # The user's blocks and strata have served their way.
         settings = replace(settings, block="auto", strata=None)
     return list({way.noun: way for way in ways}.values())
