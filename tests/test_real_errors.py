@@ -81,6 +81,14 @@ def test_skewed_independent_rows_are_covered(rng):
     assert covers(a.bootstrap(300).r2("sample"), a.r2()) > 0.9
 
 
+def test_a_series_with_empty_runs_gets_the_interval_that_it_has_alone(rng):
+    obs, pred, _ = flows(rng, (100, 8))
+    obs[10:30, 2], obs[3:, 5] = np.nan, np.nan
+    together = xa.assess(pred, obs=obs).bootstrap().nse("time")
+    for i in (0, 2, 5):
+        assert_same(together[i], xa.assess(pred[:, i], obs=obs[:, i]).bootstrap().nse())
+
+
 def test_one_large_error_leaves_a_finite_interval(rng):
     errors = 1e-6 * rng.normal(size=365)
     errors[100] = 50

@@ -97,11 +97,15 @@ class RunSums:
 
     @kept
     def without_blocks(self) -> list[WithoutBlocks]:
+        """The fullest records come first, and later ones replace what those say of a series."""
         assert self.draws is not None
         found = []
         for series, runs in self.draws.records(self.weights):
             length = block_length(len(runs)) if self.draws.is_serial else 1
-            is_whole = (len(runs), len(series)) == self.weights.shape
+            n_runs, n_series = self.weights.shape
+            # Where few series have empty runs, doing those twice is quicker than copying the rest.
+            is_whole = len(runs) == n_runs and 2 * len(series) > n_series
+            series = np.arange(n_series) if is_whole else series
             fields = []
             for total, parts in zip(self.totals, self.parts, strict=True):
                 if not is_whole:
@@ -109,7 +113,7 @@ class RunSums:
                     parts = np.moveaxis(parts[:, runs, :, series], (0, 1), (1, 3))
                 fields.append(self._without_blocks(total, parts, length))
             found.append(WithoutBlocks(series, length, fields))
-        return found
+        return found[::-1]
 
     def cases(self, metric: Metric) -> Array:
         """The weight of the cases that a share is of, as (..., run, series)."""
