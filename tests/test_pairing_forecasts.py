@@ -204,3 +204,21 @@ def test_cfgrib_forecasts_against_a_cfgrib_analysis(case):
 def test_two_sides_on_start_dates_alone_are_paired_by_those():
     obs = xr.DataArray(np.arange(4.0), {"sdate": xr.date_range("2001", periods=4, freq="YS")})
     assert xa.assess(obs[::-1] + 1, obs=obs).rmse("sdate") == 1
+
+
+@pytest.mark.parametrize("has_attrs", [True, False])
+def test_one_lead_along_its_valid_times_keeps_its_starts_aside(has_attrs):
+    days = pd.date_range("2020-01-25", periods=30)
+    obs = xr.DataArray(np.arange(30.0), {"time": days}, name="v")
+    coords = {"time": days[:10], "step": pd.Timedelta("2D"), "valid_time": ("time", days[2:12])}
+    pred = xr.DataArray(np.arange(2.0, 12) + 1, coords, "time", "v")
+    if has_attrs:
+        pred.time.attrs["standard_name"] = "forecast_reference_time"
+    swapped = pred.swap_dims(time="valid_time")
+    a = xa.assess(swapped, obs=obs)
+    assert (a.count(), a.bias()) == (10, 1)
+    assert a.groupby("time.month").count().values.tolist() == [5, 5]
+    assert xa.assess(obs, obs=swapped).bias() == -1
+    assert xa.assess(obs + 2, obs=obs).skill("mse", baseline=swapped) == 1 - 4
+    if has_attrs:
+        assert a.groupby("init.month").count().values.tolist() == [7, 3]

@@ -151,6 +151,12 @@ class Times:
         dims = () if self.valid is None or name == "init" else self._variable(self.valid).dims
         return dims[0] if len(dims) == 1 and role_of(dims[0]) == "time" else name
 
+    def is_beside_valid_time(self, name: Hashable) -> bool:
+        """Whether these are other dates along a dim of valid times, as cfgrib's starts may be."""
+        if self.valid not in self.dims or variables_of(self.obj)[name].dims != (self.valid,):
+            return False
+        return name == self.start or says_valid(self.obj, self.valid)
+
     def require_decided(self, *, has_option: bool = False) -> None:
         """`has_option`: whether the caller takes ``init=``."""
         if (time := self.undecided) is None:

@@ -260,7 +260,8 @@ class Side:
         frame = self.frame
         for old, new in names.items():
             # A table's column becomes the index of a dim that takes its name.
-            if new in frame.variables and new not in names and frame.variables[new].dims == (old,):
+            is_column = new in frame.variables and frame.variables[new].dims == (old,)
+            if is_column and new not in names and not self.times.is_beside_valid_time(new):
                 frame = frame.drop_vars([old], errors="ignore").swap_dims({old: new})
                 return replace(self, field=self.field.rename({old: new}), frame=frame).rename(
                     {key: value for key, value in names.items() if key != old}
