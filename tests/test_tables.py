@@ -309,3 +309,39 @@ def test_a_column_of_pressures():
     at_850 = long_table().assign(pressure=850)
     with pytest.raises(xa.InputError, match="other labels of 'pressure'"):
         xa.assess(grid().assign_coords(pressure=500), obs=at_850, interp="linear")
+
+
+HOURS = pd.date_range("2021-03-01", periods=96, freq="h")
+
+
+def reports_at_other_minutes():
+    """Hourly values by station, and their table, in which a reports at :53 and b at :56."""
+    values = np.random.default_rng(0).random((96, 2))
+    cube = xr.DataArray(values, {"time": HOURS, "station": ["a", "b"]}, name="t")
+    table = cube.to_dataframe().reset_index()
+    minutes = pd.to_timedelta(np.where(table.station == "a", 53, 56), "min")
+    return cube, table.assign(time=table.time + minutes)
+
+
+@pytest.mark.parametrize("held", [xr.DataArray.copy, xr.DataArray.chunk])
+def test_each_station_meets_its_own_nearest_reading(held):
+    cube, table = reports_at_other_minutes()
+    table["w"] = table.t + 1
+    nearest, sparse = cube.values[2:-1:3], held(0 * cube[3::3])
+    a = xa.assess(sparse, obs=table[["time", "station", "t"]], tolerance="15min")
+    np.testing.assert_allclose(a.bias("time"), -nearest.mean(axis=0))
+    a = xa.assess(sparse, obs=table, tolerance="15min")
+    assert a.weighted("w").bias() == pytest.approx(-np.average(nearest, weights=nearest + 1))
+    reverse = xa.assess(table, obs=sparse, tolerance="15min")
+    np.testing.assert_allclose(reverse.bias("time"), nearest.mean(axis=0))
+
+    times = table.time.to_numpy().reshape(96, 2).T
+    coords = {"station": ["a", "b"], "time": (("station", "obs"), times)}
+    ragged = held(xr.DataArray(cube.values.T, coords, ("station", "obs")))
+    a = xa.assess(sparse, obs=ragged, tolerance="15min")
+    np.testing.assert_allclose(a.bias("time"), -nearest.mean(axis=0))
+
+    coords = {"init": HOURS[::24], "lead": pd.to_timedelta([6, 12], "h"), "station": ["a", "b"]}
+    forecast = held(xr.DataArray(np.zeros((4, 2, 2)), coords, name="t"))
+    a = xa.assess(forecast, obs=table, tolerance="15min")
+    np.testing.assert_allclose(a.bias(), [-cube[5::24].mean(), -cube[11::24].mean()])

@@ -13,7 +13,7 @@ from xassess.coords.leads import PERIOD
 from xassess.coords.matching import match_dates
 from xassess.coords.times import VALID_ATTRS, Times, as_start, as_valid_time, says_valid
 from xassess.errors import InputError, some
-from xassess.pairing import forecasts, periods, resampling
+from xassess.pairing import forecasts, periods, resampling, tables
 from xassess.pairing.align import align
 from xassess.pairing.dates import DateRule
 from xassess.pairing.names import common_names
@@ -216,7 +216,7 @@ def on_times_of(pair: Pair, side: Side, role: str) -> tuple[Side, DateRule]:
 
     Under `time=`, what stands for values is combined over each period as the values are.
     """
-    rule = pair.date_rule
+    side, rule = tables.at_nearest_rows(side, pair.obs, pair.date_rule)
     if role in _OF_VALUES and (parts := parts_of_dates(pair, side)):
         side = _on_finer_steps(pair, side, parts)
     if role in _OF_VALUES and pair.resampled and not pair.pending and _needs_periods(pair, side):

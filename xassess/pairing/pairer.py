@@ -244,6 +244,10 @@ class _Pairer:
         if options.tolerance is not None:
             pred, obs = (tables.usual_gap(side) for side in self.sides)
             is_pred_sparser = pred > obs and not self.pred.times.is_forecast
+            if is_pred_sparser or self.pred.times.is_forecast:
+                self.obs, self.rule = tables.at_nearest_rows(self.obs, self.pred, self.rule)
+            else:
+                self.pred, self.rule = tables.at_nearest_rows(self.pred, self.obs, self.rule)
             self.note(f"readings paired with the nearest within {options.tolerance}")
         if options.interp is not None:
             self.interpolate()
@@ -251,6 +255,10 @@ class _Pairer:
             places.require_no_grid_against_points(self.pred, self.obs)
         if options.time is not None and not self.resampled:
             self.resample()
+        # From here on labels are cut and reordered, which the marks of rows do not follow.
+        self.pred, self.obs = (
+            side if side.reported is None else replace(side, reported=None) for side in self.sides
+        )
         is_forecast = self.pred.times.is_forecast, self.obs.times.is_forecast
         if is_forecast[0] != is_forecast[1] and self.pred.has_time and self.obs.has_time:
             self.read_at_valid_times()

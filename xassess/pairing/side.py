@@ -84,6 +84,8 @@ class Side:
     period: float | None = None
     #: How its rows were laid out, if it came as a long table.
     cube: Cube | None = None
+    #: Which cells hold a row, while it lies on the times of all its series together.
+    reported: xr.Variable | None = None
     #: The option that has mixed neighbouring values, which class codes do not survive.
     blended_by: str | None = None
 

@@ -7,12 +7,14 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords import calendars
-from xassess.coords.axes import is_member
+from xassess.coords.axes import is_member, without_bounds
 from xassess.coords.calendars import holds_dates
 from xassess.coords.cubes import Cube
+from xassess.coords.matching import nearest_dates
 from xassess.coords.periods import TimeAxis
 from xassess.coords.tables import Rows, is_id_name
 from xassess.fields import is_present
+from xassess.pairing.dates import DateRule, require_comparable_days
 from xassess.pairing.options import Options
 from xassess.pairing.side import Side
 
@@ -33,9 +35,46 @@ def dated_rows(side: Side) -> Rows | None:
     return rows if is_long or (rows.positions and all(map(rows.is_fixed, rows.positions))) else None
 
 
+def own_times(side: Side) -> xr.Variable | None:
+    """At which dates each series has a row, with time last, if they do not all have the same."""
+    reported = side.reported
+    if reported is None or side.time not in reported.dims or not side.has_dates(side.time):
+        return None
+    if side.times.is_forecast or not reported.sizes.items() <= side.sizes.items():
+        return None
+    return None if reported.values.all() else reported.transpose(..., side.time)
+
+
+def at_nearest_rows(side: Side, other: Side, rule: DateRule) -> tuple[Side, DateRule]:
+    """Series with their own times, each at its row that is nearest to each time of the other side.
+
+    The nearest time of all series together may be one at which only another station reports. The
+    rule that is returned matches the new times and no others.
+    """
+    if rule.tolerance is None or (reported := own_times(side)) is None:
+        return side, rule
+    ours, theirs = side.axis("tolerance"), other.axis("tolerance")
+    require_comparable_days(ours, theirs, None)
+    wanted = np.unique(theirs.middles)
+    wanted = wanted[nearest_dates(ours.middles, wanted, rule.tolerance) >= 0]
+    if not len(wanted):
+        return side, rule
+    series, steps = np.nonzero(reported.values.reshape(-1, len(ours.dates)))
+    n_series = reported.size // len(ours.dates)
+    numbers = series, np.repeat(np.arange(n_series), len(wanted))
+    rows = nearest_dates(ours.middles[steps], np.tile(wanted, n_series), rule.tolerance, numbers)
+    positions = np.append(steps, -1)[rows].reshape(*reported.shape[:-1], -1)
+    read = side.gather(side.time, xr.Variable(reported.dims, positions))
+    read = read.with_coords({side.time: (side.time, wanted, without_bounds(ours.stamps.attrs))})
+    return replace(read, reported=None), DateRule(tolerance=0)
+
+
 def usual_gap(side: Side) -> float:
     """The middle gap between the times of one of the side's series, in ticks."""
     ticks = side.axis("tolerance").ticks
+    if (reported := own_times(side)) is not None and side.cube is None:
+        series, steps = np.nonzero(reported.values.reshape(-1, len(ticks)))
+        return calendars.median_gap(ticks[steps], series)
     # A cube has the times of all its series together.
     rows = dated_rows(side) if side.cube is None else side.cube.rows
     if rows is None or "time" not in rows.times:
@@ -60,7 +99,8 @@ def on_cube(side: Side, cube: Cube) -> Side:
         frame = laid.frame.drop_vars([dim, *cube.coords], errors="ignore")
         laid = laid.with_frame(frame).rename({dim: cube.positions.dims[0]})
         return laid.with_coords(cube.coords)
-    return side.rename({dim: "__row__"}).gather("__row__", cube.positions).with_coords(cube.coords)
+    laid = side.rename({dim: "__row__"}).gather("__row__", cube.positions).with_coords(cube.coords)
+    return replace(laid, reported=cube.positions >= 0)
 
 
 def operand_on_cube(side: Side, cube: Cube) -> Side:
@@ -105,8 +145,9 @@ def _with_time_as_dim(side: Side) -> Side:
     columns = {"station": ("row", stations), side.time: ("row", time.values.ravel(), time.attrs)}
     cube = Cube.of(Rows(xr.Dataset(coords=columns), "row"), side.label, has_series=True)
     steps = np.where(cube.positions.values < 0, -1, cube.positions.values % time.shape[1])
-    gathered = side.gather(along, xr.Variable((station, side.time), steps))
-    return gathered.with_coords({side.time: cube.coords[side.time]})
+    positions = xr.Variable((station, side.time), steps)
+    gathered = side.gather(along, positions).with_coords({side.time: cube.coords[side.time]})
+    return replace(gathered, reported=positions >= 0)
 
 
 def _stays_rows(pred: Side, rows: Rows, options: Options, is_obs_denser: bool) -> bool:
