@@ -345,3 +345,34 @@ def test_each_station_meets_its_own_nearest_reading(held):
     forecast = held(xr.DataArray(np.zeros((4, 2, 2)), coords, name="t"))
     a = xa.assess(forecast, obs=table, tolerance="15min")
     np.testing.assert_allclose(a.bias(), [-cube[5::24].mean(), -cube[11::24].mean()])
+
+
+@pytest.mark.parametrize("how", ["mean", "sum", "max"])
+def test_stations_that_report_at_other_minutes_fill_their_days(how):
+    cube, table = reports_at_other_minutes()
+    daily = getattr(cube.resample(time="D"), how)()
+    for pred in (0 * cube, (0 * cube).chunk(time=30), 0 * daily):
+        a = xa.assess(pred, obs=table, time="D", how=how)
+        np.testing.assert_allclose(a.bias([]).transpose(*daily.dims), -daily)
+    a = xa.assess(table.assign(t=0.0), obs=table, time="D", how=how)
+    np.testing.assert_allclose(a.bias([]).t.transpose(*daily.dims), -daily)
+    a = xa.assess(0 * cube.isel(station=0, drop=True), obs=table, time="D", how=how)
+    np.testing.assert_allclose(a.bias([]).transpose(*daily.dims), -daily)
+    baseline = xa.persistence(table, "24h")
+    skill = xa.assess(0 * cube, obs=table, time="D", how=how).skill("mse", baseline=baseline)
+    assert skill == pytest.approx(1 - (daily[1:] ** 2).mean() / (daily.diff("time") ** 2).mean())
+
+
+def test_each_station_persists_by_its_own_step():
+    table = reports_at_other_minutes()[1]
+    for rows in (table, table[(table.station == "a") | (table.time.dt.hour % 3 == 0)]):
+        np.testing.assert_array_equal(xa.persistence(rows).t, rows.groupby("station").t.shift())
+
+
+def test_stations_with_other_steps_are_not_dropped_from_periods():
+    cube, table = reports_at_other_minutes()
+    table = table[(table.station == "a") | (table.time.dt.hour % 3 == 0)]
+    with pytest.raises(xa.InputError, match="every 3h.*min_coverage=0"):
+        xa.assess(0 * cube, obs=table, time="D")
+    a = xa.assess(0 * cube, obs=table, time="D", min_coverage=0)
+    np.testing.assert_allclose(a.bias("time"), -table.groupby("station").t.mean())

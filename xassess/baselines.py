@@ -17,6 +17,7 @@ from xassess.coords.inputs import as_labelled
 from xassess.coords.labels import factorize, match_labels, require_distinct
 from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
+from xassess.coords.periods import SeriesSteps
 from xassess.coords.tables import repeated_rows
 from xassess.coords.times import as_valid_time, times_along
 from xassess.engine.climate import BY_MONTH, years_of
@@ -129,6 +130,25 @@ def _earlier(times: Array, step: Any, unit: calendars.Step | None) -> Array:
     return match_dates(times, calendars.from_ticks(ticks, times))
 
 
+def _rows_by_step(
+    dates: Array, step_of_row: Array, series: Array | None
+) -> list[tuple[calendars.Step | None, Array]]:
+    """The rows of the series that have each step. None is the step of all dates together."""
+    dated = step_of_row >= 0
+    if series is None or dates.dtype.kind not in "MO":
+        return [(None, dated)]
+    rows = np.flatnonzero(dated & (series >= 0))
+    steps = SeriesSteps.of(calendars.to_ticks(dates)[step_of_row[rows]], series[rows])
+    if steps is None:
+        return [(None, dated)]
+    common = steps.common if steps.are_hidden_by(calendars.step_of(dates)) else 0
+    ticks = np.where(steps.are_regular, steps.gaps, common)[series[rows]]
+    return [
+        (calendars.Step(ticks=int(length)) if length else None, rows[ticks == length])
+        for length in np.unique(ticks)
+    ]
+
+
 def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArray:
     pair, times = _with_itself(obs, "persistence", source)
     dim = times.dims[0]
@@ -151,11 +171,12 @@ def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArra
     if are_counted_on_dates and (lengths := lead_lengths(name, leads)):
         counts, are_months = lengths
         unit = calendars.Step(months=1) if are_months else calendars.Step(ticks=1)
-    positions = np.stack([_earlier(dates, count, unit) for count in counts.flat], -1)
-    if PERIOD in leads.attrs:  # the period that begins at the start was not yet known then
-        before = np.append(_earlier(dates, leads.attrs[PERIOD], None), -1)
-        positions = before[positions]
-    positions = np.where(step_of_row[:, None] >= 0, positions[step_of_row], -1)
+    positions = np.full((len(times), counts.size), -1)
+    for step, rows in _rows_by_step(dates, step_of_row, series):
+        found = np.stack([_earlier(dates, count, unit or step) for count in counts.flat], -1)
+        if PERIOD in leads.attrs:  # the period that begins at the start was not yet known then
+            found = np.append(_earlier(dates, leads.attrs[PERIOD], None), -1)[found]
+        positions[rows] = found[step_of_row[rows]]
     series = np.where(step_of_row < 0, -1, 0 if series is None else series)
     positions = _in_own_series(series, step_of_row, positions, pair.obs.label)
     earlier = xr.Variable((dim, *leads.dims), positions.reshape(len(times), *leads.shape))

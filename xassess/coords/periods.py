@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,8 @@ _METHOD_OF_CF = {"sum": "sum", "maximum": "max", "minimum": "min", "mean": "mean
 _METHOD_OF_GRIB = {"accum": "sum", "max": "max", "min": "min", "avg": "mean"}
 # So many equal gaps in a row are a step, not absent values.
 GAPS_OF_A_STEP = 7
+#: The attribute of the dates of several series together: the ticks of the step that each has.
+SERIES_STEP = "step_of_each_series"
 
 
 def stated_method(attrs: Mapping[Hashable, Any]) -> str | None:
@@ -66,6 +68,40 @@ def with_grib_periods(obj: Data, attrs: Mapping[Hashable, Any]) -> Data:
     marked = obj[time].variable.copy(deep=False)
     marked.attrs[STAMP] = "end"
     return with_variables(obj, {time: marked}) if marked.ndim == 1 else obj
+
+
+class SeriesSteps(NamedTuple):
+    """The steps of series that each have their own times, in ticks.
+
+    Stations that report hourly, one at :53 and one at :56, together have no step of an hour.
+    """
+
+    #: The step that the gaps within all series are multiples of.
+    common: int
+    #: For each series its middle gap, and whether enough gaps are that long to call it a step.
+    gaps: Array
+    are_regular: Array
+
+    @classmethod
+    def of(cls, ticks: Array, series: Array) -> "SeriesSteps | None":
+        """From each row's time and series, counted from 0. None if no gap is under a month."""
+        order = np.lexsort((ticks, series))
+        gaps, owners = np.diff(ticks[order]), series[order][1:]
+        is_within = (gaps > 0) & (np.diff(series[order]) == 0)
+        gaps, owners = gaps[is_within], owners[is_within]
+        if not len(gaps) or gaps.min() >= 27 * DAY:
+            return None
+        counts = np.bincount(owners, minlength=series.max() + 1)
+        in_order = np.append(gaps[np.lexsort((gaps, owners))], 0)
+        middles = np.where(counts > 0, in_order[np.cumsum(counts) - counts + counts // 2], 0)
+        n_equal = np.bincount(owners, gaps == middles[owners], len(counts))
+        are_regular = (n_equal >= GAPS_OF_A_STEP) & (2 * n_equal > counts) & (middles < 27 * DAY)
+        usual = calendars.usual_gap(np.cumsum(np.r_[0, gaps]))
+        return cls(int(middles[are_regular].min(initial=usual)), middles, are_regular)
+
+    def are_hidden_by(self, step: Step | None) -> bool:
+        """Whether this step, of all their dates together, is one that no series has."""
+        return step is not None and step.length < 0.9 * self.common
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +175,8 @@ class TimeAxis:
 
     @cached_property
     def _spacing(self) -> Step | None:
+        if (ticks := self.stamps.attrs.get(SERIES_STEP)) is not None:
+            return Step(ticks=ticks)
         return calendars.step_of(self.dates)
 
     @cached_property
@@ -191,7 +229,8 @@ class TimeAxis:
             months = calendars.month_numbers(self.dates)
             ends = calendars.month_starts(months + step.months, self.dates)
             return ends - calendars.month_starts(months, self.dates)
-        if self.step != step or self.is_irregular or step.length < SECOND:
+        has_own_gaps = SERIES_STEP not in self.stamps.attrs and not self.is_irregular
+        if self.step != step or not has_own_gaps or step.length < SECOND:
             return np.full(self.dates.shape, step.ticks)
         return self._local_steps(period.length, fewest_gaps=fewest_gaps)
 

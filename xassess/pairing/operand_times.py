@@ -217,6 +217,8 @@ def on_times_of(pair: Pair, side: Side, role: str) -> tuple[Side, DateRule]:
     Under `time=`, what stands for values is combined over each period as the values are.
     """
     side, rule = tables.at_nearest_rows(side, pair.obs, pair.date_rule)
+    if role in _OF_VALUES:
+        side = tables.with_step_of_series(side, pair.options)
     if role in _OF_VALUES and (parts := parts_of_dates(pair, side)):
         side = _on_finer_steps(pair, side, parts)
     if role in _OF_VALUES and pair.resampled and not pair.pending and _needs_periods(pair, side):

@@ -110,7 +110,7 @@ class _Pairer:
                 side = side.with_frame(side.axis(argument).shifted(by, argument))
             if by is not None:
                 self.note(f"{side.role} shifted by {by}", side.axis(argument).stamps.dims[0])
-            prepared.append(side)
+            prepared.append(tables.with_step_of_series(side, options))
         self.pred, self.obs = prepared
         require_known_days(self.pred, self.obs, options)
         require_known_days(self.obs, self.pred, options)

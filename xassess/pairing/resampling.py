@@ -105,6 +105,13 @@ def _stated_how(pred: Side, obs: Side, period: Step) -> str:
     return extremes[0] if extremes and any(within_days) else "mean"
 
 
+def to_starts_of(step: Step) -> Resampling | None:
+    """What gives each value the stamp that starts its own step, if the calendar has such steps."""
+    if step.months != 1 and (step.ticks < 60 * SECOND or DAY % step.ticks):
+        return None
+    return Resampling("MS" if step.months else duration_name(step.ticks), "mean", 0, is_asked=False)
+
+
 def _shared_step(pred: Side, obs: Side, period: Step) -> Resampling | bool:
     """How to pair sides of one step value by value: as they are (True), or not at all (False)."""
     step = step_of(pred)
@@ -118,10 +125,8 @@ def _shared_step(pred: Side, obs: Side, period: Step) -> Resampling | bool:
     is_plain = not has_bounds and names[0] == names[1] and not pred.times.is_forecast
     if is_plain and np.array_equal(axes[0].ticks, axes[1].ticks):
         return True
-    if step.months == 1 or (step.ticks >= 60 * SECOND and DAY % step.ticks == 0):
-        return Resampling(
-            "MS" if step.months else duration_name(step.ticks), "mean", 0, is_asked=False
-        )
+    if (restamping := to_starts_of(step)) is not None:
+        return restamping
     return is_plain and bool(np.isin(axes[0].ticks, axes[1].ticks).any())
 
 

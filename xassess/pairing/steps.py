@@ -72,6 +72,21 @@ def _on_labels_of(pair: Pair, other: Pair, field: Field) -> Field:
     return conform(pair, side, "pred", may_lack=True, may_add_dims=True, apart=apart)[0].field
 
 
+def _stamped_alike(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+    """A prediction with the observed stamps has kept them, where others got their steps' starts."""
+    first, *others = pairs.values()
+    step = first.pending[0].given_step
+    if not others or first.times.is_forecast or step is None or step.months:
+        return pairs
+    moved = [k for k, pair in pairs.items() if (pair.obs.axis("time").ticks % step.ticks).any()]
+    if len(moved) == len(pairs) or (rule := resampling.to_starts_of(step)) is None:
+        return pairs
+    return pairs | {
+        k: _next_step(replace(pairs[k], pending=(rule, *first.pending)), pairs[k].obs.field)
+        for k in moved
+    }
+
+
 def over_common_steps(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     """The pairs of several predictions with the same observations, with nothing pending."""
     while waiting := [pair for pair in pairs.values() if pair.pending]:
@@ -80,6 +95,7 @@ def over_common_steps(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
         # A series can be read at a forecast's valid times, but not the reverse.
         is_forecast = max(pair.times.is_forecast for pair in group.values())
         group = {label: p for label, p in group.items() if p.times.is_forecast == is_forecast}
+        group = _stamped_alike(group)
         first = next(iter(group.values()))
         observed = first.obs.field
         for pair in group.values():

@@ -8,14 +8,16 @@ import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.axes import is_member, without_bounds
-from xassess.coords.calendars import holds_dates
+from xassess.coords.calendars import DAY, HOUR, Step, duration_name, holds_dates
 from xassess.coords.cubes import Cube
 from xassess.coords.matching import nearest_dates
-from xassess.coords.periods import TimeAxis
+from xassess.coords.periods import SERIES_STEP, SeriesSteps, TimeAxis
 from xassess.coords.tables import Rows, is_id_name
+from xassess.errors import InputError
 from xassess.fields import is_present
 from xassess.pairing.dates import DateRule, require_comparable_days
 from xassess.pairing.options import Options
+from xassess.pairing.resampling import asked_for
 from xassess.pairing.side import Side
 
 
@@ -69,6 +71,42 @@ def at_nearest_rows(side: Side, other: Side, rule: DateRule) -> tuple[Side, Date
     return replace(read, reported=None), DateRule(tolerance=0)
 
 
+def with_step_of_series(side: Side, options: Options) -> Side:
+    """For `time=`: series with their own times, with the step that each has by itself."""
+    if options.time is None or (reported := own_times(side)) is None:
+        return side
+    axis = side.axis("time")
+    series, positions = np.nonzero(reported.values.reshape(-1, len(axis.dates)))
+    if axis.step is None or (steps := SeriesSteps.of(axis.ticks[positions], series)) is None:
+        return side
+    if steps.are_hidden_by(axis.step):
+        stamps = axis.stamps.copy(deep=False)
+        stamps.attrs[SERIES_STEP] = steps.common
+        side = side.with_coords({side.time: stamps})
+    if options.min_coverage is None:
+        _require_one_step(side, steps, options)
+    return side
+
+
+def _require_one_step(side: Side, steps: SeriesSteps, options: Options) -> None:
+    """Refuse series whose steps are too far apart ever to fill a period, though each alone does."""
+    step, period = side.axis("time").step, Step.named(options.time, "time")
+    if step is None or step.months:
+        return
+    coverage = asked_for(options, options.how or "mean").coverage
+    is_sparse = steps.gaps * coverage > 1.02 * step.ticks
+    is_lost = is_sparse & (steps.gaps <= min(DAY, period.length))
+    is_irregular = is_sparse[steps.gaps > 0].all() and step.ticks < HOUR
+    if (is_lost & (steps.are_regular | is_irregular)).any():
+        gap = duration_name(steps.gaps[is_lost].max())
+        raise InputError(
+            f"The series of {side.label} have no step in common: their times lie on steps of "
+            f"{step}, but some have a value only every {gap}, and so fill no period of "
+            f"time={options.time!r}. Pass min_coverage=0 to use the readings that each period has, "
+            "or score the stations of each step by themselves."
+        )
+
+
 def usual_gap(side: Side) -> float:
     """The middle gap between the times of one of the side's series, in ticks."""
     ticks = side.axis("tolerance").ticks
@@ -83,10 +121,24 @@ def usual_gap(side: Side) -> float:
     return calendars.median_gap(ticks, rows.codes(rows.series_keys()))
 
 
+def _report_in_turn(rows: Rows) -> bool:
+    """Whether stations that never share a time each have a step, and so are not one series."""
+    time = rows.times.get("time")
+    if not rows.ids or time is None or not holds_dates(rows.frame.variables[time]):
+        return False
+    series, (positions, dates) = rows.factorized(rows.ids[0])[0], rows.factorized(time)
+    known = (series >= 0) & (positions >= 0)
+    steps = SeriesSteps.of(calendars.to_ticks(dates)[positions[known]], series[known])
+    if steps is None or not steps.are_regular.any() or (step := calendars.step_of(dates)) is None:
+        return False
+    # Sensors that take turns evenly make up one series with a shorter step.
+    return len(steps.gaps) * step.length < steps.common
+
+
 def _has_stations(side: Side) -> bool:
     is_at_points = side.horizontal is not None and len(side.horizontal.dims) == 1
     if (rows := dated_rows(side)) is not None:
-        return not rows.are_distinct(list(rows.times.values()))
+        return not rows.are_distinct(list(rows.times.values())) or _report_in_turn(rows)
     others = [dim for dim in side.sizes if dim != side.time]
     return is_at_points or any(is_id_name(dim) or Rows(side.frame, dim).ids for dim in others)
 
@@ -116,7 +168,7 @@ def operand_on_cube(side: Side, cube: Cube) -> Side:
 
 
 def laid_out(side: Side, rows: Rows, other: Side) -> Side:
-    cube = Cube.of(rows, side.label, has_series=_has_stations(other))
+    cube = Cube.of(rows, side.label, has_series=_has_stations(other) or _report_in_turn(rows))
     return replace(on_cube(side, cube), cube=cube)
 
 
