@@ -524,3 +524,22 @@ def test_local_days_have_23_and_25_hours(zone_of_model):
     np.testing.assert_allclose(hourly.bias([]), daily)
     persistence = xa.assess(xa.persistence(rain), obs=rain)
     assert persistence.mae() == pytest.approx(rain.diff().abs().mean())
+
+
+@pytest.mark.parametrize("end", ["2021-10-30", "2021-11-02"])
+def test_parts_of_dates_are_local_also_when_an_hour_comes_twice(end):
+    hours = pd.date_range("2021-09-25", end, freq="h", tz="Europe/Rome", name="time")
+    errors = pd.Series(noise(len(hours)), hours, name="v")
+    for a in (
+        xa.assess(errors, obs=0 * errors),
+        xa.assess(errors, obs=0 * errors, tolerance="10min"),
+        xa.assess(errors.reset_index().assign(o=0.0), pred="v", obs="o"),
+    ):
+        for part in ("hour", "month", "day"):
+            expected = errors.groupby(getattr(hours, part)).mean()
+            np.testing.assert_allclose(a.groupby(f"time.{part}").bias(), expected)
+        np.testing.assert_allclose(a.groupby("time").bias(), errors)
+    sparse = xa.assess(errors[::5], obs=0 * errors, tolerance="10min").groupby("time.hour")
+    np.testing.assert_allclose(sparse.bias(), errors[::5].groupby(hours[::5].hour).mean())
+    usual = xa.climatology(errors, "time.hour", in_sample=True)
+    np.testing.assert_allclose(usual, errors.groupby(hours.hour).transform("mean"))

@@ -103,7 +103,8 @@ def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.Dat
     }
     if pair.clock is not None:
         given = pair.given.obs.frame.variables
-        kept |= {name: given[name] for name in kept if name in given and name in values.dims}
+        zoned = [name for name in given if isinstance(given[name].dtype, pd.DatetimeTZDtype)]
+        kept |= {name: given[name] for name in zoned if name in kept}
     attrs = {**pair.obs.attrs, "baseline": kind}
     baseline = xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
     # Arithmetic keeps attrs but drops the encoding, which so tells that it is still this baseline.

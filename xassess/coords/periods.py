@@ -23,6 +23,7 @@ from xassess.coords.axes import (
 )
 from xassess.coords.calendars import DAY, SECOND, Step, from_ticks, holds_dates, to_ticks
 from xassess.coords.dates import clock_values, read_as_dates
+from xassess.coords.zones import on_local_clock
 from xassess.errors import InputError, shown
 from xassess.fields import Array
 
@@ -266,6 +267,10 @@ class TimeAxis:
 
         `advice` says what else settles absent bounds, where the caller has an option for that.
         """
+        return on_local_clock(self.dates_in_periods(advice), self.stamps)
+
+    def dates_in_periods(self, advice: str | None = None) -> xr.Variable:
+        """As `calendar_dates`, but on the stamps' own clock, which shows no hour twice."""
         stamps = self.stamps
         if holds_dates(stamps) and stamps.ndim and stamps.attrs.keys() | stamps.encoding.keys():
             if self.absent_bounds is not None and self.hides_its_months:

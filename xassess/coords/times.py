@@ -40,6 +40,7 @@ from xassess.coords.leads import (
     step_of_units,
 )
 from xassess.coords.periods import TimeAxis
+from xassess.coords.zones import on_local_clock, zone_mark
 from xassess.errors import InputError, some
 
 VALID = "valid_time"
@@ -201,7 +202,10 @@ class Times:
         )
         ticks = calendars.add_months(dates, ahead) if lengths[1] else to_ticks(dates) + ahead
         moved = xr.Variable(sizes, from_ticks(np.asarray(ticks), dates))
-        return moved if dates.dtype == object else moved.where(times.notnull() & leads.notnull())
+        if dates.dtype != object:
+            moved = moved.where(times.notnull() & leads.notnull())
+        moved.attrs = zone_mark(times)
+        return moved
 
     @cached_property
     def valid_times(self) -> xr.Variable | None:
@@ -326,7 +330,7 @@ def _are_dates(variable: xr.Variable) -> bool:
 
 
 def _part_of(dates: xr.Variable, part: str, name: Hashable, base: Hashable) -> xr.Variable:
-    dates = read_as_dates(dates)
+    dates = on_local_clock(read_as_dates(dates), dates)
     if part == "year" and role_of(base) in ("time", "init") and years_as_dates(dates) is not None:
         return dates
     if dates.dtype.kind != "m" and not _are_dates(dates):

@@ -12,7 +12,7 @@ from xassess.coords.calendars import to_ticks
 from xassess.errors import InputError
 from xassess.fields import Array
 
-#: The attribute that marks times in UTC whose days are those of another zone.
+#: The attribute that marks times in UTC whose days and hours are those of another zone.
 DAYS_IN = "days_in_zone"
 
 
@@ -35,12 +35,14 @@ class Clock(NamedTuple):
     #: Whether steps shorter than a day stay in UTC, on their way to the days of the zone. Those
     #: have 23 or 25 hours when the clocks change.
     by_days: bool = False
+    #: Whether all stamps stay in UTC, since the zone's clocks show an hour twice.
+    repeats: bool = False
 
     @classmethod
     def of(
         cls, frames: Sequence[xr.Dataset], owners: Sequence[str], *, by_days: bool = False
     ) -> "Clock | None":
-        """The frames' common zone if no stamp then repeats, else UTC. None if none has a zone.
+        """The frames' common zone, or else UTC. None if none has a zone.
 
         `by_days`, it is the zone of a side that is on days already, or else the common one.
         """
@@ -61,15 +63,17 @@ class Clock(NamedTuple):
         if len({str(index.tz) for index in deciding}) > 1:
             return cls("UTC")
         repeats = any(index.tz_localize(None).nunique() < index.nunique() for index in indexes)
-        return cls("UTC") if repeats and not by_days else cls(deciding[0].tz, by_days)
+        return cls(deciding[0].tz, by_days, repeats and not by_days)
 
     def read(self, frame: xr.Dataset) -> xr.Dataset:
         """The frame with plain dates in place of those that have a time zone."""
         dates = {}
         for name, index in _zoned(frame).items():
             zone, attrs = self.zone, frame[name].attrs
-            if self.by_days and not _are_days(index):
-                zone, attrs = "UTC", attrs | {DAYS_IN: self.zone}
+            if self.repeats or (self.by_days and not _are_days(index)):
+                # Results keep the attribute, and a file can hold a zone only by its name.
+                named = getattr(zone, "key", None) or getattr(zone, "zone", zone)
+                zone, attrs = "UTC", attrs | {DAYS_IN: named}
             dates[name] = frame[name].dims, index.tz_convert(zone).tz_localize(None).values, attrs
         return frame.assign_coords(dates) if dates else frame
 
@@ -78,6 +82,19 @@ def to_local(ticks: Array, zone: Any) -> Array:
     """Ticks in UTC as the dates that the zone's clocks show."""
     instants = pd.DatetimeIndex(ticks.astype("datetime64[us]"), tz="UTC")
     return instants.tz_convert(zone).tz_localize(None).to_numpy()
+
+
+def zone_mark(stamps: xr.Variable) -> dict[str, Any]:
+    """The attrs that times made from these stamps need, to be read on the same clock."""
+    return {DAYS_IN: stamps.attrs[DAYS_IN]} if DAYS_IN in stamps.attrs else {}
+
+
+def on_local_clock(dates: xr.Variable, stamps: xr.Variable) -> xr.Variable:
+    """Dates as the local clocks show them, if the stamps that they come from were kept in UTC."""
+    if (zone := stamps.attrs.get(DAYS_IN)) is None or dates.dtype.kind != "M":
+        return dates
+    local = to_local(to_ticks(dates.values).ravel(), zone)
+    return xr.Variable(dates.dims, local.reshape(dates.shape))
 
 
 def from_local(ticks: Array, zone: Any) -> Array:

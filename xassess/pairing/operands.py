@@ -83,7 +83,7 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     if base in ("init", times.undecided) or times.means_valid_time(base):
         times.require_decided(has_option=True)
     if role == GROUPER and not part and times.means_valid_time(base) and times.axis is not None:
-        values: xr.Variable | None = times.axis.calendar_dates(shift_advice(pair))
+        values: xr.Variable | None = times.axis.dates_in_periods(shift_advice(pair))
     else:
         values = times.named(f"{base}.{part}" if dot else base, shift_advice(pair))
     if values is None and not part and base in frame.variables:

@@ -13,7 +13,7 @@ from xassess.coords.calendars import calendar_of, holds_dates
 from xassess.coords.dates import years_as_dates
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
-from xassess.coords.zones import Clock
+from xassess.coords.zones import Clock, zone_mark
 from xassess.errors import InputError, some
 from xassess.pairing import columns, forecasts, grib, names, periods, places, resampling, tables
 from xassess.pairing.align import Alignment, align, overlap
@@ -192,7 +192,7 @@ class _Pairer:
         alignment = align(self.obs, self.pred, self.rule, settled=others)
         self.obs, self.pred = overlap(self.obs, self.pred, alignment)
         stamps = self.pred.frame.variables[self.pred.time]
-        dates = {self.obs.time: (dim, stamps.values)}
+        dates = {self.obs.time: (dim, stamps.values, zone_mark(stamps))}
         self.obs = self.obs.without([self.obs.time]).with_coords(dates)
         self.settled.add(dim)
 
