@@ -277,3 +277,31 @@ def test_a_climatology_from_folds():
     other_half = np.repeat([values[3:].mean(axis=0), values[:3].mean(axis=0)], 3, axis=0)
     np.testing.assert_allclose(xa.climatology(obs, folds=in_time), other_half)
     np.testing.assert_allclose(xa.climatology(obs, in_sample=True), [values.mean(axis=0)] * 6)
+
+
+@pytest.mark.parametrize("zone_of_model", ["Europe/Rome", "UTC"])
+def test_a_baseline_of_local_days(zone_of_model):
+    hours = pd.date_range("2021-10-25", "2021-11-04", freq="h", tz="Europe/Rome", name="time")[:-1]
+    hourly = pd.Series(noise(len(hours)), hours, name="v")
+    daily = hourly.resample("D").mean()
+    pred, obs = (hourly + 1).tz_convert(zone_of_model).reset_index(), daily.reset_index()
+    a, expected = xa.assess(pred, obs=obs, time="D"), 1 - 1 / (daily.diff() ** 2).mean()
+    assert a.skill("mse", baseline=xa.persistence(obs)).v == pytest.approx(expected)
+    data = xa.persistence(daily.tz_localize(None).reset_index())
+    with refused("tz_localize") as error:
+        a.skill("mse", baseline=data)
+    advice = str(error.value).partition("that is ")[2].removesuffix(".")
+    zoned = eval(f"data{advice}", {"pd": pd, "data": data, "zone": "Europe/Rome"})
+    assert a.skill("mse", baseline=zoned).v == pytest.approx(expected)
+
+
+def test_models_and_baselines_in_other_zones_are_on_one_clock():
+    hours = pd.date_range("2021-06-01", periods=96, freq="h", tz="Europe/Rome")
+    obs = pd.Series(noise(96), hours)
+    models = {"local": obs + 1, "utc": obs.tz_convert("UTC") + 1}
+    np.testing.assert_allclose(xa.assess(models, obs=obs).mse(), 1)
+    a = xa.assess(models["utc"], obs=obs, time="D")
+    assert a.skill("mse", baseline=obs + 2) == pytest.approx(1 - 1 / 4)
+    late = obs.shift(freq="1h")
+    a = xa.assess(obs + 1, obs=late, obs_shift="-1h")
+    assert a.skill("mse", baseline=late + 2) == pytest.approx(1 - 1 / 4)

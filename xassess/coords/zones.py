@@ -30,6 +30,22 @@ def _are_days(index: pd.DatetimeIndex) -> bool:
     return bool(distinct.tz_localize(None).normalize().is_unique)
 
 
+def require_zones(frames: Sequence[xr.Dataset], owners: Sequence[str]) -> None:
+    """Refuse plain dates beside those of a zone other than UTC: they may be in either."""
+    zoned = [_zoned(frame) for frame in frames]
+    indexes = (index for found in zoned for index in found.values())
+    local = [i for i in indexes if not i.tz_localize(None).equals(i.tz_convert(None))]
+    for frame, found, owner in zip(frames, zoned, owners, strict=True):
+        if local and not found and (time := find_time(frame)):
+            dates = f"pd.DatetimeIndex(data[{time!r}].values).tz_localize(zone)"
+            raise InputError(
+                f"The dates of {owner} have no time zone and the other side's have one, as in "
+                f"{local[0].dropna()[0]}. Give them theirs, such as 'UTC', with .tz_localize(zone) "
+                "on their index, or .dt.tz_localize(zone) on their column; in xarray, that is "
+                f".assign_coords({time}=({frame[time].dims[0]!r}, {dates}))."
+            )
+
+
 class Clock(NamedTuple):
     zone: Any
     #: Whether steps shorter than a day stay in UTC, on their way to the days of the zone. Those
@@ -46,19 +62,10 @@ class Clock(NamedTuple):
 
         `by_days`, it is the zone of a side that is on days already, or else the common one.
         """
-        zoned = [_zoned(frame) for frame in frames]
-        indexes = [index for found in zoned for index in found.values()]
+        indexes = [index for frame in frames for index in _zoned(frame).values()]
         if not indexes:
             return None
-        local = [i for i in indexes if not i.tz_localize(None).equals(i.tz_convert(None))]
-        for frame, found, owner in zip(frames, zoned, owners, strict=True):
-            if local and not found and find_time(frame):
-                raise InputError(
-                    f"The dates of {owner} have no time zone and the other side's are in "
-                    f"{local[0].tz}. Give them theirs with .tz_localize(zone) on their index, or "
-                    ".dt.tz_localize(zone) on their column; in xarray, that is "
-                    ".assign_coords(time=data.indexes['time'].tz_localize(zone))."
-                )
+        require_zones(frames, owners)
         deciding = (by_days and list(filter(_are_days, indexes))) or indexes
         if len({str(index.tz) for index in deciding}) > 1:
             return cls("UTC")

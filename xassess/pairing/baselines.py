@@ -10,12 +10,13 @@ import xarray as xr
 from xassess.coords.labels import match_labels
 from xassess.coords.leads import PERIOD
 from xassess.coords.times import as_valid_time, says_valid
+from xassess.coords.zones import require_zones
 from xassess.errors import InputError, examples
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule
 from xassess.pairing.forecasts import as_declared, with_valid_times
 from xassess.pairing.models import pair_with_baseline
-from xassess.pairing.operands import as_side, conform
+from xassess.pairing.operands import as_given, as_side, conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.pairer import start_pair
@@ -46,17 +47,18 @@ def _has_times_of(side: Side, other: Side) -> bool:
 
 def _options_for(pair: Pair, side: Side) -> Options | None:
     """Those options of `assess` that concern a baseline, if any do."""
-    options, obs = pair.options, pair.given.obs
+    options, obs = pair.options, pair.on_clock(pair.given.obs)
     is_grid = side.horizontal is not None and side.horizontal.is_grid
     moves = options.time, options.obs_shift, options.pred_shift, options.accumulated
     is_moved = side.has_time and any(move is not None for move in moves)
     if not is_moved and not (options.interp and is_grid):
         return None
-    options = replace(options, interp=options.interp if is_grid else None)
+    options = replace(options, interp=options.interp if is_grid else None, clock=pair.clock)
     if not side.has_time:
         return options.without_time()
     is_observed = _has_times_of(side, obs) and not side.times.is_forecast
-    is_predicted = any(_has_times_of(side, pred) for pred in pair.given.preds.values())
+    preds = map(pair.on_clock, pair.given.preds.values())
+    is_predicted = any(_has_times_of(side, pred) for pred in preds)
     shift = options.obs_shift if is_observed else options.pred_shift if is_predicted else None
     options = replace(options, pred_shift=shift)
     if side.times.lead is None or (side.times.valid and says_valid(side.frame, side.times.valid)):
@@ -79,7 +81,8 @@ def _series_for_forecast(pair: Pair, side: Side) -> Side:
         # It has the leads that the forecast came with, so it is combined as the forecast is.
         sides = *pair.given.preds.values(), pair.given.obs
         forecast = next((given for given in sides if not given.times.is_plain), sides[0])
-        forecast = with_valid_times(as_declared(forecast, pair.options, is_prediction=True))
+        forecast = as_declared(pair.on_clock(forecast), pair.options, is_prediction=True)
+        forecast = with_valid_times(forecast)
         side = side.with_frame(as_valid_time(side.frame, side.time))
         read, positions = at_valid_times(side, forecast, DateRule())
         times, labels = forecast.times, forecast.frame.variables
@@ -116,11 +119,13 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
             if s is not None and given in s
         )
         given = Side.of(source[given], "baseline", source)
+    given = as_given(pair, given, "baseline")
     side = as_side(pair, given, "baseline").as_numbers()
     side = side.with_period_of(pair.obs)
     if pair.resampled and pair.times.is_forecast and _is_series(side):
         side = _series_for_forecast(pair, side)
     elif (options := _options_for(pair, side)) is not None:
+        require_zones([given.frame, pair.given.obs.frame], [given.label, pair.obs.label])
         pair, side = pair_with_baseline(pair, side, options)
     levels = side.index("quantile"), pair.pred.index("quantile")
     if (

@@ -10,6 +10,7 @@ import xarray as xr
 from xassess.coords.axes import get_variable, is_member
 from xassess.coords.directions import DEGREES_PER_TURN, one_turn
 from xassess.coords.times import as_valid_time
+from xassess.coords.zones import Clock
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Field, blank, is_present, stack
 from xassess.pairing import forecasts
@@ -261,6 +262,10 @@ def _pair_all(
     obs, stated = sides.obs, [pred.units for pred in sides.preds.values() if pred.units]
     if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
+    if len(sides.preds) > 1:
+        every = [*sides.preds.values(), obs]
+        frames, owners = [side.frame for side in every], [side.label for side in every]
+        options = replace(options, clock=Clock.of(frames, owners, by_days=options.is_by_days))
     by_model = _options_by_model(sides.preds, options)
     if options.interp and any(map(_is_grid, sides.preds.values())):
         at_points = [label for label, pred in sides.preds.items() if not _is_grid(pred)]

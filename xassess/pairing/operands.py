@@ -50,7 +50,7 @@ def _from_source(pair: Pair, name: Hashable, role: str) -> Side | None:
             if base not in source.data_vars or role_of(base) == "time":
                 continue
             array = xr.DataArray(Times.of(source).named(name), source[base].coords, name=part)
-        side = Side.of(array, role, source)
+        side = pair.on_clock(Side.of(array, role, source))
         if side.time not in side.sizes or side.times.lead is not None:
             return side
         if (by := pair.options.shift_of(owner)) is not None:
@@ -102,7 +102,8 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     )
 
 
-def _as_side(pair: Pair, given: Any, role: str) -> Side:
+def as_given(pair: Pair, given: Any, role: str) -> Side:
+    """What a modifier was given, with its dates as they came."""
     if isinstance(given, Side):
         return given
     given = as_labelled(given)
@@ -124,7 +125,7 @@ def _as_side(pair: Pair, given: Any, role: str) -> Side:
 
 def as_side(pair: Pair, given: Any, role: str) -> Side:
     """What a modifier was given, with its dates on the pair's clock."""
-    side = _as_side(pair, given, role)
+    side = as_given(pair, given, role)
     times = side.times
     if times.is_forecast and times.start_dim is None and times.lead_dim is None:
         # GRIB dates even a land mask. A single field holds at all times, whoever wrote it.

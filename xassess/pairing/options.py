@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, Literal, TypedDict
 
 from xassess.coords import calendars
+from xassess.coords.zones import Clock
 from xassess.errors import InputError, did_you_mean
 
 _CHOICES = {
@@ -50,6 +51,8 @@ class Options:
     interp: str | None = None
     #: Set where another model needs the observations' table laid out by station and time.
     as_cubes: bool = False
+    #: Set where several predictions, or a baseline, must be read on one clock.
+    clock: Clock | None = None
     min_count: int = 1
 
     @classmethod

@@ -69,6 +69,10 @@ class Pair:
         """The first prediction as it came."""
         return next(iter(self.given.preds.values()))
 
+    def on_clock(self, side: Side) -> Side:
+        """A side as it came, with its dates on the pair's clock."""
+        return side if self.clock is None else side.with_frame(self.clock.read(side.frame))
+
     @property
     def date_rule(self) -> DateRule:
         """How the dates of weights, labels and baselines meet the pair's."""

@@ -33,8 +33,8 @@ class _Pairer:
     def __init__(self, pred: Side, obs: Side, options: Options) -> None:
         self.given = Sides(obs, {None: pred})
         self.pred, self.obs = pred.as_numbers(), obs.as_numbers()
-        frames = [pred.frame, obs.frame]
-        self.clock = Clock.of(frames, [pred.label, obs.label], by_days=options.is_by_days)
+        frames, owners = [pred.frame, obs.frame], [pred.label, obs.label]
+        self.clock = options.clock or Clock.of(frames, owners, by_days=options.is_by_days)
         if self.clock is not None:
             self.pred, self.obs = (s.with_frame(self.clock.read(s.frame)) for s in self.sides)
         self.options = options
