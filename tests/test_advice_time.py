@@ -1,5 +1,7 @@
 """Each fix that a refusal names gives the right number: dates, periods and baselines."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -305,3 +307,44 @@ def test_models_and_baselines_in_other_zones_are_on_one_clock():
     late = obs.shift(freq="1h")
     a = xa.assess(obs + 1, obs=late, obs_shift="-1h")
     assert a.skill("mse", baseline=late + 2) == pytest.approx(1 - 1 / 4)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Rome", "America/St_Johns"])
+@pytest.mark.parametrize("written", [str, lambda date: datetime.fromisoformat(str(date))])
+def test_days_whose_offsets_change_with_summer_time(zone, written):
+    hours = pd.date_range("2021-03-01", "2021-05-01", freq="h", name="time")
+    model = pd.Series(noise(len(hours)), hours, name="v")
+    local = model.tz_localize("UTC").tz_convert(zone)
+    daily = local.resample("D").mean()[2:-2]
+    dates = pd.Series([written(date) for date in daily.index], dtype=object)
+    table = pd.DataFrame({"time": dates, "v": daily.to_numpy()})
+    with refused("such as 'UTC', with .tz_localize"):
+        xa.assess(model, obs=table, time="D")
+    for pred in (model.tz_localize("UTC"), local):
+        a = xa.assess(pred, obs=table, time="D")
+        assert (a.count(), a.mae()) == (len(daily), pytest.approx(0, abs=1e-12))
+    by_month = xa.assess(daily, obs=table).groupby("time.month")
+    np.testing.assert_array_equal(by_month.count(), daily.groupby(daily.index.month).size())
+    np.testing.assert_array_equal(xa.persistence(table).v, daily.shift())
+
+
+def test_days_of_stations_in_several_zones():
+    hours = pd.date_range("2021-06-01", periods=480, freq="h", tz="UTC", name="time")
+    model, tables = pd.Series(noise(480), hours, name="v"), []
+    for zone in ("Europe/Rome", "America/Chicago"):
+        daily = model.tz_convert(zone).resample("D").mean()[2:-2].reset_index()
+        tables.append(daily.assign(station=zone, time=daily.time.map(str)))
+    with refused("Score the stations of each zone by themselves"):
+        xa.assess(model, obs=pd.concat(tables, ignore_index=True), time="D")
+    for table in tables:
+        assert xa.assess(model, obs=table, time="D").mae() == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("freq", ["h", "D"])
+@pytest.mark.parametrize("zone_of_model", ["Europe/Rome", "UTC"])
+def test_folds_of_local_months_serve_a_pair_on_any_clock(freq, zone_of_model):
+    dates = pd.date_range("2021-09-25", "2021-11-03", freq=freq, tz="Europe/Rome")
+    table = pd.DataFrame({"time": dates.map(str), "v": 0.0})
+    folds = xa.TimeBlocks(None, block="MS").split(table)
+    a = xa.assess(table.assign(time=dates.tz_convert(zone_of_model)), obs=table)
+    np.testing.assert_array_equal(a.groupby(folds).count().v, table.groupby(dates.month).size())

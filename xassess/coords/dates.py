@@ -10,10 +10,12 @@ import xarray as xr
 from xassess.coords.axes import Data, role_of, variables_of, with_variables
 from xassess.coords.calendars import holds_dates
 from xassess.coords.labels import factorize
+from xassess.coords.zones import in_zone_of_offsets
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 
 _FORMAT_OF_DIGITS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+_OFFSET = r" ?(Z|[+-]\d\d:?\d\d)$"
 # Numbers that spell a date outside these years are more likely counts of seconds.
 _FIRST_YEAR, _LAST_YEAR = 1700, 2300
 
@@ -47,10 +49,12 @@ def _from_text(text: Array) -> Any:
     """ISO 8601 and WRF's 2020-01-01_06:00:00. 01/02/2024 has two readings, so it stays text."""
     codes, distinct = factorize(text)
     spelt = pd.Index(distinct, dtype=object).astype(str).str.replace("_", "T")
-    # Offsets that change with daylight saving time belong to no one zone.
-    offsets = spelt.str.extract(r":\d\d(?:\.\d+)? ?(Z|[+-]\d\d:?\d\d)$", expand=False)
+    offsets = spelt.str.extract(rf":\d\d(?:\.\d+)?{_OFFSET}", expand=False)
     try:
         dates = pd.to_datetime(spelt, format="ISO8601", utc=offsets.nunique() > 1)
+        if offsets.nunique() > 1:  # as daylight saving time changes them
+            clocks = pd.to_datetime(spelt.str.replace(_OFFSET, "", regex=True), format="ISO8601")
+            dates = in_zone_of_offsets(dates, clocks)
     except ValueError:
         return None
     return dates.take(codes, allow_fill=True, fill_value=pd.NaT)
@@ -77,7 +81,11 @@ def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
     kind = pd.api.types.infer_dtype(values[:100])
     if kind in ("date", "datetime") and not holds_dates(variable):
         zones = {getattr(date, "tzinfo", None) for date in values[pd.notna(values)]}
-        return pd.to_datetime(values, utc=len(zones) > 1)
+        dates = pd.to_datetime(values, utc=len(zones) > 1)
+        if len(zones) == 1 or None in zones:
+            return dates
+        clocks = [date.replace(tzinfo=None) if pd.notna(date) else None for date in values]
+        return in_zone_of_offsets(dates, pd.DatetimeIndex(clocks))
     return _from_text(values) if is_time and kind in ("string", "bytes") else None
 
 

@@ -13,6 +13,7 @@ from xassess.coords.dates import clock_values, with_dates
 from xassess.coords.inputs import as_labelled, data_names
 from xassess.coords.matching import are_same_values, find_rows
 from xassess.coords.tables import has_row_numbers
+from xassess.coords.zones import in_zones_of
 from xassess.errors import InputError, examples
 from xassess.folds.fingerprints import columns_along, compare, fingerprints
 from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
@@ -28,7 +29,7 @@ def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variab
     """
     if not isinstance(obj, xr.Dataset | xr.DataArray):
         raise InputError(f"Folds apply to xarray's and pandas' data, not a {type(obj).__name__}.")
-    obj = with_dates(as_labelled(obj), strict=False)
+    obj = in_zones_of(with_dates(as_labelled(obj), strict=False), samples.frame)
     variables = variables_of(obj)
     numbered = {dim for dim in samples.sizes if has_row_numbers(samples.frame, dim)}
     given = {key: variables[key] for key in samples.keys if key in variables}

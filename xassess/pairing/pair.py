@@ -113,6 +113,8 @@ class Pair:
         """
         sizes = self.sizes
         frame = self.frame.drop_dims([dim for dim in self.frame.dims if dim not in sizes])
+        if self.clock is not None:
+            frame = self.clock.with_zones(frame, self.given.obs.frame)
         field, attrs = self.obs.field, dict(self.frame.attrs)
         if len(sizes) == 1 and isinstance(field, Stored) and not field.is_lazy and field.sizes:
             return xr.DataArray(

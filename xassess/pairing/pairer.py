@@ -133,6 +133,8 @@ class _Pairer:
         period = calendars.Step.named(options.time, "time")
         require_comparable_days(axes[0], axes[1], period)
         steps = [resampling.step_of(side) for side in self.sides]
+        if self.clock is not None:
+            resampling.require_days_of_one_zone((self.given.preds[None], self.given.obs), steps)
         for side in self.sides:
             resampling.require_known_stamps(side, options)
         for side, step in zip(self.sides, steps, strict=True):

@@ -1,5 +1,6 @@
 """What `time=` asks for: which periods, by which method, and in how many steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, HOUR, SECOND, Step, calendar_of, duration_name
 from xassess.coords.periods import stated_method
+from xassess.coords.zones import has_several_zones
 from xassess.errors import InputError, shown
 from xassess.pairing.dates import require_known_months
 from xassess.pairing.forecasts import as_series, has_distinct_valid_times
@@ -149,6 +151,20 @@ def plan_resampling(
         return steps[0], tuple(steps[1:])
     steps[0] = replace(steps[0], given_step=step_of(obs))
     return None if shared is True else shared, tuple(steps)
+
+
+def require_days_of_one_zone(given: Sequence[Side], steps: Sequence[Step | None]) -> None:
+    """Refuse to combine hours into days that begin at another instant for each station."""
+    day = Step(ticks=DAY)
+    if not any(is_shorter(step, day) for step in steps):
+        return
+    for side, step in zip(given, steps, strict=True):
+        if not is_shorter(step, day) and has_several_zones(side.frame):
+            raise InputError(
+                f"The dates of {side.label} have the offsets of several time zones, so its days "
+                "do not all begin at the same instant. Score the stations of each zone by "
+                "themselves."
+            )
 
 
 def require_known_stamps(side: Side, options: Options) -> None:
