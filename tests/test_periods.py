@@ -560,3 +560,33 @@ def test_sub_daily_totals_meet_the_same_gauge_values_with_and_without_periods(he
     a = xa.assess(tp, obs=gauge, accumulated="start", obs_shift=shift)
     skill = a.skill("mse", baseline=xa.persistence(gauge, tp.step))
     np.testing.assert_allclose(skill, 1 - 1 / (rain[4:12] - rain[3]) ** 2)
+
+
+@pytest.mark.parametrize("hours", [range(0, 49, 6), [24, 48]])
+def test_persistence_of_a_gauge_for_totals_along_a_lead(held, hours):
+    hourly, hours = series("2020", noise(24 * 12), "h"), np.array(hours)
+    daily = hourly.resample(time="D").sum()
+    coords = {"time": daily.time[3:8], "step": pd.to_timedelta(hours, "h")}
+    tp = held(xr.DataArray(np.tile(hours / 2, (5, 1)), coords, attrs={"GRIB_stepType": "accum"}))
+    observed = np.stack([daily[3:8], daily[4:9]])
+    expected = 1 - ((12 - observed) ** 2).sum(1) / ((daily.values[2:7] - observed) ** 2).sum(1)
+    options = {"accumulated": "start", "time": "D", "how": "sum"}
+    a = xa.assess(tp, obs=daily, **options)
+    skill = a.skill("mse", baseline=xa.persistence(held(daily), tp.step))
+    np.testing.assert_allclose(skill, expected)
+    a = xa.assess(tp, obs=hourly, **options)
+    with pytest.raises(xa.InputError, match=r"xa.persistence\(obs, a.count\(\)\['step'\]\)"):
+        a.skill("mse", baseline=xa.persistence(hourly, tp.step))
+    skill = a.skill("mse", baseline=xa.persistence(hourly, a.count()["step"]))
+    np.testing.assert_allclose(skill, expected)
+
+
+def test_persistence_of_daily_means_for_hourly_leads():
+    daily = series("2020", noise(12))
+    coords = {"init": daily.time.values[3:8], "lead": pd.to_timedelta(range(0, 48, 6), "h")}
+    pred, observed = xr.DataArray(np.zeros((5, 8)), coords), np.stack([daily[3:8], daily[4:9]])
+    skill = xa.assess(pred, obs=daily, time="D").skill(
+        "mse", baseline=xa.persistence(daily, pred.lead)
+    )
+    expected = 1 - (observed**2).sum(1) / ((daily.values[2:7] - observed) ** 2).sum(1)
+    np.testing.assert_allclose(skill, expected)

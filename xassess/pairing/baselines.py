@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.calendars import from_ticks
 from xassess.coords.labels import match_labels
-from xassess.coords.leads import PERIOD
+from xassess.coords.leads import PERIOD, lead_lengths
+from xassess.coords.matching import match_dates
 from xassess.coords.times import as_valid_time, says_valid
 from xassess.coords.zones import require_zones
 from xassess.errors import InputError, examples
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule
 from xassess.pairing.forecasts import as_declared, with_valid_times
+from xassess.pairing.grib import is_meant_by_accumulated
 from xassess.pairing.models import pair_with_baseline
 from xassess.pairing.operands import as_given, as_side, conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.pairer import start_pair
 from xassess.pairing.places import interpolated
+from xassess.pairing.resampling import is_shorter, step_of
 from xassess.pairing.side import Side
 from xassess.pairing.valid_times import at_valid_times
 
@@ -72,6 +76,51 @@ def _is_series(side: Side) -> bool:
     return not side.times.is_forecast and side.times.valid in side.sizes
 
 
+def _is_combined_alike(side: Side, forecast: Side, options: Options) -> bool:
+    """Whether a baseline has a value for each of the forecast's steps, and of the same kind."""
+    is_of_totals = options.accumulated is not None and is_meant_by_accumulated(forecast)
+    if is_of_totals and side.attrs.get("baseline") == "persistence":
+        return False  # it repeats one observed step, which is no total up to each lead
+    step = step_of(side)
+    return step is None or not is_shorter(step_of(forecast), step)
+
+
+def _last_period_before_start(pair: Pair, side: Side) -> Side | None:
+    """Persistence of values that are periods of `time=` already, for the pair's combined leads."""
+    lead, period, axis = side.times.lead_dim, pair.resampled[-1].period, side.axis("time")
+    if side.attrs.get("baseline") != "persistence" or period.months or axis.step != period:
+        return None
+    leads = pair.frame.variables.get(pair.times.lead_dim)
+    if leads is None or PERIOD not in leads.attrs:
+        return None
+    given = lead_lengths(lead, side.frame.variables[lead])
+    combined = lead_lengths(pair.times.lead_dim, leads)
+    if given is None or combined is None or given[1]:
+        return None
+    # A lead of whole periods holds the observations themselves, moved by that much.
+    if not len(whole := np.flatnonzero(given[0] % period.ticks == 0)):
+        return None
+    shortest = int(whole[given[0][whole].argmin()])
+    moved = side.select(lead, shortest).without([lead])
+    observed = from_ticks(axis.ticks - given[0][shortest], axis.dates)
+    wanted = from_ticks(axis.ticks[:, None] - combined[0] - period.ticks, axis.dates)
+    dims = side.time, pair.times.lead_dim
+    lagged = moved.gather(side.time, xr.Variable(dims, match_dates(observed, wanted)))
+    return lagged.with_coords({side.time: axis.stamps, dims[1]: leads})
+
+
+def _on_combined_leads(pair: Pair, side: Side, forecast: Side) -> Side:
+    """A baseline with the forecast's own leads, where it cannot be combined as the forecast is."""
+    if (lagged := _last_period_before_start(pair, side)) is not None:
+        return lagged
+    raise InputError(
+        f"{side.label} has the leads that {forecast.label} came with, but its values are not those "
+        f"of the steps between them, which time={pair.options.time!r} combines. Give it the "
+        f"combined leads, as in xa.persistence(obs, a.count()[{pair.times.lead_dim!r}]), where a "
+        "is this assessment."
+    )
+
+
 def _series_for_forecast(pair: Pair, side: Side) -> Side:
     """A baseline on plain time, for a forecast whose periods count from each start."""
     options = _options_for(pair, side)
@@ -84,11 +133,13 @@ def _series_for_forecast(pair: Pair, side: Side) -> Side:
         forecast = as_declared(pair.on_clock(forecast), pair.options, is_prediction=True)
         forecast = with_valid_times(forecast)
         side = side.with_frame(as_valid_time(side.frame, side.time))
-        read, positions = at_valid_times(side, forecast, DateRule())
-        times, labels = forecast.times, forecast.frame.variables
-        names = {*positions.dims, times.start, times.lead, times.valid} & labels.keys()
-        side = read.without(names).with_coords({name: labels[name] for name in names})
-        return start_pair(side, pair.given.obs, replace(options, pred_shift=None)).pred
+        if _is_combined_alike(side, forecast, options):
+            read, positions = at_valid_times(side, forecast, DateRule())
+            times, labels = forecast.times, forecast.frame.variables
+            names = {*positions.dims, times.start, times.lead, times.valid} & labels.keys()
+            side = read.without(names).with_coords({name: labels[name] for name in names})
+            return start_pair(side, pair.given.obs, replace(options, pred_shift=None)).pred
+        side = _on_combined_leads(pair, side, forecast)
     if options.pred_shift is not None:
         side = side.with_frame(side.axis("pred_shift").shifted(options.pred_shift, "pred_shift"))
     if options.interp is not None:

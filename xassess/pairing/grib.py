@@ -22,7 +22,7 @@ def _less_earlier(total: Array, earlier: Array, is_first: Array) -> Array:
     return np.subtract(total, np.where(is_first, 0, earlier), dtype=np.float64)
 
 
-def _is_meant_by_accumulated(side: Side) -> bool:
+def is_meant_by_accumulated(side: Side) -> bool:
     """The option is for the variables that GRIB marks, or for all if it marks none."""
     if "GRIB_stepType" in side.attrs:
         return is_accumulated(side.attrs)
@@ -32,7 +32,7 @@ def _is_meant_by_accumulated(side: Side) -> bool:
 
 def with_totals_per_step(side: Side, other: Side, options: Options) -> Side:
     """A forecast of totals, with each as that of the period since the lead before it."""
-    if options.accumulated is None or not _is_meant_by_accumulated(side):
+    if options.accumulated is None or not is_meant_by_accumulated(side):
         is_alike = other.times.is_forecast and is_accumulated(other.attrs) and options.time is None
         if is_accumulated(side.attrs) and not is_alike:
             raise InputError(
