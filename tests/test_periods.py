@@ -590,3 +590,20 @@ def test_persistence_of_daily_means_for_hourly_leads():
     )
     expected = 1 - (observed**2).sum(1) / ((daily.values[2:7] - observed) ** 2).sum(1)
     np.testing.assert_allclose(skill, expected)
+
+
+@pytest.mark.parametrize("lead", [7, [7]])
+def test_one_lead_within_a_day_is_not_its_mean(held, lead):
+    obs, leads = series("2020", noise(80), "6h"), pd.to_timedelta(np.arange(12) * 6, "h")
+    values = obs.values[np.arange(20)[:, None] + np.arange(12)]
+    perfect = held(xr.DataArray(values, {"init": obs.time.values[:20], "lead": leads}))
+    once_a_day = perfect[::4, lead]
+    with pytest.raises(xa.InputError, match="single lead.*leave out time=.*pred_shift='0h'"):
+        xa.assess(once_a_day, obs=obs, time="D")
+    assert xa.assess(once_a_day, obs=obs).mae() == 0
+    means = obs.values.reshape(-1, 4).mean(axis=1)[1:6]
+    of_days = once_a_day.copy(data=means.reshape(once_a_day.shape))
+    a = xa.assess(of_days, obs=obs, time="D", pred_shift="0h")
+    np.testing.assert_allclose(a.mae(), 0, atol=1e-12)
+    # Four starts a day fill the days together.
+    np.testing.assert_allclose(xa.assess(perfect[:, lead], obs=obs, time="D").mae(), 0, atol=1e-12)

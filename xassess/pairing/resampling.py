@@ -9,6 +9,7 @@ import numpy as np
 
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, HOUR, SECOND, Step, calendar_of, duration_name
+from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.periods import stated_method
 from xassess.coords.zones import has_several_zones
 from xassess.errors import InputError, shown
@@ -79,6 +80,8 @@ def as_series_if_needed(side: Side, options: Options) -> Side:
     if not times.is_forecast or side.sizes.get(times.start_dim, 1) == 1:
         return side
     axis, step = side.axis("time"), step_of(side)
+    if step is None and is_shorter(axis.step, Step(ticks=DAY)):
+        step = axis.step  # a dim of one lead, whose starts are as many steps as a scalar lead's
     reach = np.ptp(axis.ticks.reshape(side.sizes[times.start_dim], -1), axis=1).max()
     is_short = step is not None and reach + step.length < 0.75 * period.length
     return as_series(side) if is_short and has_distinct_valid_times(side) else side
@@ -167,10 +170,37 @@ def require_days_of_one_zone(given: Sequence[Side], steps: Sequence[Step | None]
             )
 
 
+def _require_lead_of_a_period(side: Side, options: Options) -> None:
+    """Refuse a single lead within a period: it may be one of its steps, or stand for all of it."""
+    times, axis, period = side.times, side.axis("time"), Step.named(options.time, "time")
+    if times.leads is None or side.sizes.get(times.lead_dim, 1) > 1 or PERIOD in times.leads.attrs:
+        return
+    if (lengths := lead_lengths(times.lead, times.leads.compute())) is None or lengths[1]:
+        return
+    if period.months:
+        starts = calendars.month_starts(calendars.month_numbers(axis.dates), axis.dates)
+        is_on_edge = (axis.ticks == starts).all()
+    else:
+        is_on_edge = period.ticks <= DAY and not (axis.ticks % period.ticks).any()
+    # Months have no fixed length, so only a lead of 0 from monthly starts is whole ones.
+    is_whole = not (lengths[0] % period.length).any()
+    is_whole = is_whole and not (period.months and is_shorter(axis.step, period))
+    if not is_on_edge and not is_whole:
+        raise InputError(
+            f"{side.label} has a single lead, valid at {shown(axis.dates.flat[0])}, which may be "
+            f"one step of a period of time={options.time!r} or stand for all of it. If it is one "
+            "step, leave out time= to score it at that time, or pass all leads and select from the "
+            f"result. If it stands for the period that holds it, pass {side.role}_shift='0h'."
+        )
+
+
 def require_known_stamps(side: Side, options: Options) -> None:
     """Refuse stamps without bounds that may lie in another period than the one they stand for."""
     role, axis = side.role, side.axis("time")
-    if options.shift_of(role) is not None or axis.bounds is not None or side.times.is_forecast:
+    if options.shift_of(role) is not None or axis.bounds is not None:
+        return
+    if side.times.is_forecast:
+        _require_lead_of_a_period(side, options)
         return
     require_known_months(axis)
     if axis.step == Step(ticks=7 * DAY) and axis.ticks.flat[0] // DAY % 7 == _SUNDAY:
