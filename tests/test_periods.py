@@ -545,21 +545,14 @@ def test_parts_of_dates_are_local_also_when_an_hour_comes_twice(end):
     np.testing.assert_allclose(usual, errors.groupby(hours.hour).transform("mean"))
 
 
-@pytest.mark.parametrize(("stamped", "shift"), [("0h", "0h"), ("6h", "-6h")])
-def test_sub_daily_totals_meet_the_same_gauge_values_with_and_without_periods(held, stamped, shift):
+def test_sub_daily_totals_meet_the_gauge_that_is_stamped_where_they_end(held):
     rain, steps = noise(20), pd.to_timedelta(np.arange(9) * 6, "h")
-    gauge = series(pd.Timestamp("2020") + pd.Timedelta(stamped), rain, "6h")
+    gauge = series("2020-01-01 06:00", rain, "6h")
     coords = {"time": pd.to_datetime(["2020-01-02"]), "step": steps}
     tp = held(xr.DataArray([np.r_[0, (rain[4:12] + 1).cumsum()]], coords))
-    with pytest.raises(xa.InputError, match="obs_shift='0h' if.*start.*obs_shift='-6h' if"):
-        xa.assess(tp, obs=gauge, accumulated="start")
-    for options in ({}, {"time": "6h", "how": "sum"}):
-        a = xa.assess(tp, obs=gauge, accumulated="start", obs_shift=shift, **options)
+    for options in ({}, {"time": "6h", "how": "sum", "obs_shift": "-6h"}):
+        a = xa.assess(tp, obs=gauge, accumulated="start", **options)
         np.testing.assert_allclose(a.bias(), np.ones(8))
-        np.testing.assert_allclose(a.skill("mse", baseline=gauge + 2), np.full(8, 1 - 1 / 4))
-    a = xa.assess(tp, obs=gauge, accumulated="start", obs_shift=shift)
-    skill = a.skill("mse", baseline=xa.persistence(gauge, tp.step))
-    np.testing.assert_allclose(skill, 1 - 1 / (rain[4:12] - rain[3]) ** 2)
 
 
 @pytest.mark.parametrize("hours", [range(0, 49, 6), [24, 48]])

@@ -31,8 +31,6 @@ _METHOD_OF_CF = {"sum": "sum", "maximum": "max", "minimum": "min", "mean": "mean
 _METHOD_OF_GRIB = {"accum": "sum", "max": "max", "min": "min", "avg": "mean"}
 # So many equal gaps in a row are a step, not absent values.
 GAPS_OF_A_STEP = 7
-#: The attribute of valid times that each end the period of a total, as `accumulated=` says.
-ENDS_A_TOTAL = "ends_a_total"
 #: The attribute of the dates of several series together: the ticks of the step that each has.
 SERIES_STEP = "step_of_each_series"
 
@@ -200,10 +198,8 @@ class TimeAxis:
 
     @property
     def ends_its_periods(self) -> bool:
-        """Whether totals, or any values of a day or longer, are stamped where their bounds end."""
-        if self.bounds is None or not self.step:
-            return False
-        if self.step.length < DAY and ENDS_A_TOTAL not in self.stamps.attrs:
+        """Whether values of a day or longer are stamped at the end of their bounds."""
+        if self.bounds is None or not self.step or self.step.length < DAY:
             return False
         return bool((self.ticks == self.bounds[..., 1]).all())
 

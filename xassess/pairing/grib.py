@@ -8,7 +8,7 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, Step, from_ticks, holds_dates, to_ticks
 from xassess.coords.leads import lead_unit
-from xassess.coords.periods import ENDS_A_TOTAL, is_accumulated, is_of_grib_periods
+from xassess.coords.periods import is_accumulated, is_of_grib_periods
 from xassess.errors import InputError
 from xassess.fields import Array, Derived, Stored, as_array
 from xassess.pairing.dates import shifts
@@ -42,25 +42,8 @@ def with_totals_per_step(side: Side, other: Side, options: Options) -> Side:
             )
         return side
     side = _with_bounds_of_steps(side, other, from_start=options.accumulated == "start")
-    valid = side.frame.variables[side.time].copy(deep=False)
-    valid.attrs[ENDS_A_TOTAL] = "yes"
-    side = side.with_coords({side.time: valid})
-    _require_known_periods(side, other, options)
     attrs = {key: value for key, value in side.attrs.items() if key != "GRIB_stepType"}
     return replace(side, attrs=attrs | {"cell_methods": "time: sum"})
-
-
-def _require_known_periods(totals: Side, other: Side, options: Options) -> None:
-    """Refuse a gauge with the totals' sub-daily step: its stamps may start or end their periods."""
-    is_placed = (options.time, options.tolerance, options.shift_of(other.role)) != (None,) * 3
-    if is_placed or other.times.is_forecast or (axis := other.times.axis) is None:
-        return
-    step = totals.axis("accumulated").step
-    if axis.bounds is None and step is not None and step.length < DAY and axis.step == step:
-        raise InputError(
-            f"{totals.label} holds totals over {step}, and {other.label} has no time bounds that "
-            f"say which {step} each of its values covers. Pass {shifts(other.role, step)}."
-        )
 
 
 def with_periods_of_steps(side: Side, other: Side, options: Options) -> Side:
