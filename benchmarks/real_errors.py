@@ -179,8 +179,7 @@ def row(case, seed):
     populations = [made] if isinstance(made, tuple) else made
     found = xr.concat([of_one_population(case, arrays) for arrays in populations], "series")
     coverages = as_cell({name: measured(found[name], 0) for name in case.metrics})
-    first = found[case.metrics[0]]
-    is_short = first.sel(stat="se").isnull() & first.sel(stat="lower").notnull()
+    is_short = np.isinf(found[case.metrics[0]].sel(stat="se"))
     shares = (100 * float(x.mean()) for x in (is_short, found["size"] < 0.05, found.power < 0.05))
     return f"| {case.name} | {coverages} | {' | '.join(f'{share:.1f}' for share in shares)} |"
 

@@ -5,6 +5,7 @@ The data are OSTIA monthly means along the equator (Met Office, UK Open Governme
 
 import iris_sample_data
 import matplotlib.pyplot as plt
+import numpy as np
 import xarray as xr
 
 import xassess as xa
@@ -28,7 +29,7 @@ for model in table.model.values:
     ]
     print(f"{model:12}", *cells, sep="   ")
 
-is_short = table.bias.sel(stat="se").isnull()
+is_short = np.isinf(table.bias.sel(stat="se"))
 for model in table.model.values[is_short]:
     print(f"The bias of the {model} has too long a memory for this record: its limits are rough.")
 

@@ -117,7 +117,7 @@ def test_one_year_of_a_seasonal_bias_is_no_drift(rng):
     assert covers(result, 0) > 0.93
     assert relative_width(result) < 1.5
     # Where the observations have no cycle, the same errors may as well be a slow drift.
-    assert of_errors(daily(errors)).bootstrap(300).bias("time").sel(stat="se").isnull().all()
+    assert np.isinf(of_errors(daily(errors)).bootstrap(300).bias("time").sel(stat="se")).all()
 
 
 def test_errors_whose_size_follows_the_observed_cycle_are_no_drift(rng):
@@ -153,7 +153,7 @@ def test_a_drift_is_named_and_gives_no_verdict(rng, tmp_path):
     a = xa.assess(errors, obs=daily(0.1 * rng.normal(size=120)))
     bias = a.bootstrap().bias()
     assert errors.min() < bias.sel(stat="lower") < 1 < bias.sel(stat="upper") < errors.max()
-    assert bias.sel(stat="se").isnull()
+    assert bias.sel(stat="se") == np.inf
     assert "too short" in bias.bootstrap_caution
     result = a.compare("mse", 0.5 * errors)
     assert result.difference > 0

@@ -178,7 +178,7 @@ class Assessment(AllScores[Result]):
         By default it resamples blocks of time where time is reduced, else blocks of space, else
         rows, and allows for errors that persist or are skewed. The attr `bootstrap_population`
         says whom the interval speaks for. Where the record is too short for the memory of its
-        errors, `se` is NaN and `bootstrap_caution` says so.
+        errors, `se` is infinite and `bootstrap_caution` says so.
 
         Parameters
         ----------

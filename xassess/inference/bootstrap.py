@@ -248,7 +248,7 @@ class Bootstrapped:
 
 def _stats(dtype: type, rows: Array) -> Array:
     limits = Limits(*np.moveaxis(rows, -1, 0))
-    se = np.where(limits.is_short == 1, np.nan, limits.se)
+    se = np.where(limits.is_short == 1, np.inf, limits.se)
     return np.stack([limits.estimate, limits.lower, limits.upper, se], axis=-1).astype(dtype)
 
 

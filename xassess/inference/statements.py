@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 
+import numpy as np
 import xarray as xr
 
 from xassess.coords.tables import is_id_name
@@ -18,10 +19,10 @@ _FEW_UNITS = 15
 _OF_A_TEST = re.compile("(statistic|effective_n|[pq]_value|difference|lower|upper|verdict)$")
 TOO_SHORT = (
     "record is too short for the memory of its errors. The limits there may be too narrow, and "
-    "there is no standard error, p-value or verdict."
+    "there is no finite standard error, p-value or verdict."
 )
 #: What holds of any result, also of a lazy one, whose attrs cannot know its values.
-READING = "Limits without a standard error or p-value are not to be trusted."
+READING = "Limits with an infinite standard error or no p-value are not to be trusted."
 
 
 def plural(name: Hashable) -> str:
@@ -70,11 +71,10 @@ def of_few_units(n_units: int) -> dict[str, str]:
 
 
 def too_short(result: xr.Dataset, name: Hashable) -> xr.Variable:
-    """Where a variable's record is too short for its memory, as a missing se or p-value shows."""
+    """Where a variable's record is too short for its memory, as its se or p-value shows."""
     variable = result.variables[name]
     if "stat" in variable.dims:
-        _, lower, _, se = variable.transpose("stat", ...)
-        return lower.notnull() & se.isnull()
+        return variable.isel(stat=-1) == np.inf
     # A test has its statistic, and a comparison its limits, even where they have no p-value.
     prefix = _OF_A_TEST.sub("", str(name))
     p_value = result.variables.get(prefix + "p_value")
