@@ -369,6 +369,17 @@ def test_a_calibrated_ensemble_without_skill_is_no_worse_than_climatology(rng):
         assert (own.compare(metric, climatology).p_value < 0.05).mean() < 0.1
 
 
+@pytest.mark.parametrize("years", [8, 25])
+def test_anomalies_of_an_ensemble_without_skill_have_none(rng, years):
+    obs, members = no_skill(rng, 1e-9, years, cells=4000)
+    a, climatology = (
+        xa.assess(members, obs=obs).ensemble().anomalies(),
+        xa.climatology(obs, member="member"),
+    )
+    assert abs(a.skill("crps", climatology)) < 0.1 / years
+    assert abs(a.event(">", 0.4).skill("brier", climatology)) < 0.2 / years
+
+
 def survey(rng):
     frame = pd.DataFrame({"map": np.repeat(["forest", "water"], 100)})
     wrong = rng.random(200) < np.where(frame["map"] == "forest", 0.4, 0.1)
@@ -388,6 +399,8 @@ def test_a_stratum_keeps_its_weight_where_labels_are_missing(rng):
     assert_allclose(plain.bootstrap(strata="map").weighted("w").accuracy()[0], accuracy)
     without_rows = xa.assess(frame["map"], obs=frame.ref.dropna())
     assert_allclose(without_rows.weighted(weights).accuracy(), accuracy)
+    table = frame.assign(w=weights.values, sampled_stratum=frame["map"])
+    assert_allclose(xa.assess(table, pred="map", obs="ref").weighted("w").accuracy(), accuracy)
     codes = frame.map({"forest": 0, "water": 1, "crop": 2}.get).astype(float).to_xarray().chunk(30)
     lazy = xa.assess(codes, pred="map", obs="ref").classes().weighted(weights)
     assert_allclose(lazy.accuracy(), accuracy)
@@ -404,7 +417,38 @@ def test_the_producers_accuracy_of_a_rare_class_allows_for_misses_that_were_not_
         .bootstrap(strata=mapped)
     )
     assert covers(a.hit_rate("sample"), 0.009 / (0.009 + 0.0099)) > 0.925
+    assert covers(a.bias_ratio("sample"), 0.01 / 0.0189) > 0.925
+    assert (
+        covers(a.hit_rate("sample", average="macro"), (0.009 / 0.0189 + 0.9801 / 0.9811) / 2)
+        > 0.925
+    )
     assert relative_width(a.precision("sample")) < 1.3
+
+
+def test_a_drawn_sample_keeps_its_strata_where_references_are_dropped(rng):
+    coords = {"y": np.arange(40.0), "x": np.arange(40.0)}
+    mapped = xr.DataArray(rng.choice(2, (40, 40), p=[0.8, 0.2]), coords)
+    sites = xa.stratified_sample(mapped, 200, allocation="equal")
+    found = sites.stratum.where(rng.random(200) < np.where(sites.stratum, 0.5, 0.95), 2)
+    found = found.where((sites.stratum == 1) | (rng.random(200) < 0.4))
+    right = (found == sites.stratum).where(found.notnull())
+    expected = sum((mapped == k).mean() * right[sites.stratum == k].mean() for k in (0, 1))
+    for obs in (found, found.dropna("sample")):
+        a = xa.assess(sites.stratum, obs=obs).classes().weighted(sites.weight)
+        assert_allclose(a.accuracy(), expected)
+        assert_allclose(a.bootstrap(strata=sites.stratum).accuracy()[0], expected)
+
+
+def test_samples_that_were_dropped_may_lack_a_label_or_lie_outside(rng):
+    frame, weights, accuracy, _ = survey(rng)
+    rest = frame.dropna()
+    a = xa.assess(rest, pred="map", obs="ref")
+    with pytest.raises(xa.InputError, match="stratified_weights on the rest.*from the weights too"):
+        a.weighted(weights)
+    anew = xa.stratified_weights(rest["map"], {"forest": 0.3, "water": 0.7})
+    assert_allclose(a.weighted(anew).accuracy(), accuracy)
+    part = weights[: len(rest)]
+    assert_allclose(a.weighted(part).accuracy(), np.average(rest["map"] == rest.ref, weights=part))
 
 
 def test_a_stratum_without_any_label_is_refused(rng):

@@ -11,6 +11,7 @@ import xarray as xr
 from xassess.coords.axes import MEMBER_NAMES, is_member
 from xassess.coords.directions import mean_direction
 from xassess.coords.labels import as_label
+from xassess.engine.anomalies import is_left_out_climatology
 from xassess.engine.classes import EDGE, LABEL, against_edges
 from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.terciles import ClimateShares
@@ -32,6 +33,14 @@ def _coverage(low: float, high: float, obs: Array, lower: Array, upper: Array) -
 def _arranged(positions: Sequence[int], shares: Array) -> Array:
     """In the classes' order; one that has no probability, at -1, gets 0."""
     return np.concatenate([shares, 0 * shares[:1]])[list(positions)]
+
+
+def _mean_of_two(first: Array, second: Array) -> Array:
+    return (first + second) / 2
+
+
+def _half_way(first: Field, second: Field) -> Field:
+    return Derived(_mean_of_two, (first, second))
 
 
 def _no_and_yes(share: Array) -> Array:
@@ -68,6 +77,16 @@ class Distribution:
                 f"{what} needs an ensemble: name the dim of its members with .ensemble({dim!r})."
             )
 
+    @property
+    def _shares_its_mean(self) -> bool:
+        """Whether it is a climatology whose members make up the mean of the anomalies.
+
+        About half of what the fair form forgives is the error of that mean, which the models bear.
+        """
+        anomalies = self.plan.anomalies
+        has_own_means = anomalies is not None and anomalies.climate is not None
+        return has_own_means and is_left_out_climatology(self.side)
+
     def crps(self, fair: bool) -> Field:
         if self.plan.member is None and (
             dims := self.side.sizes.keys() & {*MEMBER_NAMES, QUANTILE}
@@ -76,7 +95,8 @@ class Distribution:
                 f"crps would score each {dims.pop()!r} by itself. Use .ensemble for members, "
                 "pinball for quantiles."
             )
-        return self._of_members(partial(cases.crps, fair), self.obs.field, self.side.field)
+        scores = self._of_members(partial(cases.crps, fair), self.obs.field, self.side.field)
+        return _half_way(scores, self.crps(False)) if fair and self._shares_its_mean else scores
 
     def of_moments(self, func: Callable[[Array], Array]) -> Field:
         self._require_ensemble("The spread")
@@ -191,6 +211,8 @@ class Distribution:
         if fair and self.climate is not None:
             noise = self.climate.sampling_noise(by_class=func is cases.brier)
             return Derived(np.subtract, (scores, noise))
+        if fair and self._shares_its_mean:
+            return _half_way(scores, self.scored(name, False, outcome))
         return scores
 
     def _levels(self) -> Array:

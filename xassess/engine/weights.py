@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xassess.coords.areas import is_stated_mask, required_areas
@@ -15,6 +16,7 @@ from xassess.fields import Array, Derived, Field, Stored, as_array
 from xassess.pairing.guards import checked
 from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import Pair
+from xassess.pairing.side import Side
 
 #: The coordinate by which the weights of a survey tell each sample's stratum.
 STRATUM = "sampled_stratum"
@@ -51,20 +53,35 @@ def unlabelled_strata(labels: Any) -> InputError:
     )
 
 
-def _for_paired_samples(pair: Pair, weights: xr.DataArray) -> xr.DataArray:
+def _strata_of(pair: Pair, weights: Side) -> Grouping | None:
+    """The strata that the weights of a survey carry, as a coordinate or in their table."""
+    for frame in (weights.frame, weights.source):
+        if frame is not None and STRATUM in frame.variables:
+            return by_labels(pair, STRATUM if frame is weights.source else frame[STRATUM])
+    return None
+
+
+def _for_paired_samples(pair: Pair, given: xr.DataArray, paired: Field, strata: Grouping) -> Field:
     """A survey's weights, with those of samples that the observations lack given to the others."""
-    dim = weights.dims[0]
-    predicted, paired = pair.given_pred.index(dim), pair.pred.index(dim)
-    if predicted is None or paired is None or len(predicted) == len(paired):
-        return weights
-    by_sample, strata = weights.to_series(), weights[STRATUM].values
-    whole, rest = (
-        by_sample.where(by_sample.index.isin(samples), 0).groupby(strata).transform("sum").values
-        for samples in (predicted, paired)
-    )
-    if (is_lost := (whole > 0) & (rest == 0)).any():
-        raise unlabelled_strata(np.unique(strata[is_lost]))
-    return weights.copy(data=weights.values * whole / np.where(rest > 0, rest, np.inf))
+    (dim,), predicted = given.dims, pair.given_pred
+    if set(paired.sizes) != {dim} or paired.sizes[dim] >= given.size:
+        return paired
+    whole = pd.Series(given.values).groupby(given[STRATUM].values).sum()
+    weights, codes = (np.asarray(as_array(field)) for field in (paired, strata.codes.field))
+    labels = strata.coords[strata.dim][1]
+    rest = pd.Series(weights).groupby(codes).sum().reindex(range(len(labels)))
+    factors = whole[labels].to_numpy() / rest.where(rest > 0).to_numpy()
+    if predicted.sizes.get(dim, 0) >= given.size:
+        if len(lost := whole[whole > 0].index.difference(labels)):
+            raise unlabelled_strata(lost)
+    elif (factors > 1 + 1e-9).any():
+        raise InputError(
+            f"The weights are those of {given.size:,} samples, of which {paired.sizes[dim]:,} are "
+            "scored. If the others lack a reference label, keep them in the prediction, or call "
+            "xa.stratified_weights on the rest. If they lie outside the part of the map that is "
+            "scored, drop them from the weights too."
+        )
+    return Stored(weights * np.append(factors, 1)[codes], (dim,))
 
 
 def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
@@ -76,11 +93,6 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
         required_areas(pair.frame)
     if given is None:
         return Weights(None, "none", area=bool(area))
-    strata = None
-    if STRATUM in (stated := as_side(pair, given, "weights")).frame.variables:
-        strata = by_labels(pair, stated.frame[STRATUM])
-        if isinstance(given, xr.DataArray) and given.ndim == 1:
-            given = _for_paired_samples(pair, given)
     side, guards = conform(pair, given, "weights")
     if side.dtype.kind not in "biuf":
         raise InputError(f"The {side.label} must be numbers, not {side.dtype}.")
@@ -90,7 +102,10 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
     guards += checked(partial(_require_usable, side.label), least, most)
     description = "given weights" if side.name is None else str(side.name)
     is_mask = side.dtype.kind == "b" or is_stated_mask(side.attrs)
-    return Weights(side.field, description, guards, area, is_mask, strata)
+    field, strata = side.field, _strata_of(pair, as_side(pair, given, "weights"))
+    if strata is not None and isinstance(given, xr.DataArray) and given.ndim == 1:
+        field = _for_paired_samples(pair, given, field, strata)
+    return Weights(field, description, guards, area, is_mask, strata)
 
 
 def _reduced(func: np.ufunc, block: Any, axis: Any, keepdims: bool) -> Any:

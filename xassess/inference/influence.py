@@ -115,11 +115,10 @@ class RunSums:
             found.append(WithoutBlocks(series, length, fields))
         return found[::-1]
 
-    def cases(self, metric: Metric) -> Array:
-        """The weight of the cases that a share is of, as (..., run, series)."""
-        assert metric.cases is not None
+    def view_by_run(self, metric: Metric) -> Any:
+        """The metric's first view, whose sums are (..., run, repeat, series)."""
         source = self.formulas.sources(metric)[0]
-        return metric.cases(self.formulas.states[source].read(self.parts[source])).sum(axis=-2)
+        return self.formulas.states[source].read(self.parts[source])
 
     def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
         """The metric's change along (field, direction, repeat, series) of one state's sums."""

@@ -12,9 +12,10 @@ from xassess.fields import Array
 from xassess.inference.draws import Draws, in_batches
 from xassess.inference.influence import RunSums, by_run
 from xassess.inference.jackknife import jackknife, scale_for_skew
-from xassess.inference.limits import Limits, is_point, of_distances, wilson
+from xassess.inference.limits import Limits, of_distances
 from xassess.inference.percentile import percentile_interval
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS, block_length
+from xassess.inference.settings import FEWEST_FOR_BLOCKS, block_length
+from xassess.inference.shares import with_unseen_misses, with_wilson
 from xassess.inference.studentized import Blocks, Studentizer, centred
 from xassess.metrics import relative
 from xassess.metrics.metric import Metric
@@ -217,31 +218,6 @@ class Intervals(Resampling):
         plain = replace(self, student_t=True)._smooth(metric, sums, studentizer)
         return of_distances(plain.estimate, less, plus, is_skill=True)._replace(se=plain.se)
 
-    def _with_wilson(self, metric: Metric, limits: Limits, sums: RunSums) -> Limits:
-        """Three hits of three events do not vary from run to run, and yet have an interval."""
-        at_bound = (limits.estimate == 0) | (limits.estimate == 1)
-        has_runs = (sums.weights > 0).sum(axis=0) >= FEWEST_UNITS
-        lacks = (at_bound | is_point(limits)) & has_runs
-        if not lacks.any():
-            return limits
-        cases = sums.cases(metric)
-        # Kish's effective number, in which the cases of one run count as one.
-        n = cases.sum(axis=-2) ** 2 / (cases**2).sum(axis=-2)
-        lower, upper, se = wilson(limits.estimate, n, self.confidence)
-        own = Limits(limits.estimate, lower, upper, se, limits.p_value, np.zeros_like(se))
-        return Limits(*np.where(lacks, own, limits))
-
-    def _with_unseen_misses(self, metric: Metric, limits: Limits, sums: RunSums) -> Limits:
-        """A large stratum whose sample has none of a rare class may yet hold much of that class."""
-        sizes, cases = np.array(self.draws.strata), sums.cases(metric)
-        starts = sizes.cumsum() - sizes
-        has_none = np.add.reduceat(cases, starts, axis=-2) == 0
-        one_sample = (has_none * np.maximum.reduceat(sums.weights, starts)).max(axis=-2)
-        # With this many cases to be expected, a sample still has none in half of 1 − confidence.
-        unseen, seen = -np.log((1 - self.confidence) / 2) * one_sample, cases.sum(axis=-2)
-        least = limits.estimate * seen / (seen + unseen)
-        return limits._replace(lower=np.minimum(limits.lower, least))
-
     def _from_replicates(self, metric: Metric, sums: RunSums) -> Limits:
         estimate = sums.estimate(metric)
         rows = np.full((4, *estimate.shape), np.nan)
@@ -273,9 +249,10 @@ class Intervals(Resampling):
             return self._from_replicates(metric, sums)
         limits = self._studentized(metric, sums, studentizer)
         if metric.cases is not None:
-            limits = self._with_wilson(metric, limits, sums)
-            if metric.counts_misses and self.draws.strata:
-                limits = self._with_unseen_misses(metric, limits, sums)
+            limits = with_wilson(metric, limits, sums, self.confidence)
+        if metric.is_per_class and metric.compares is None and self.draws.strata:
+            sizes = np.array(self.draws.strata)
+            limits = with_unseen_misses(metric, limits, sums, sizes, self.confidence)
         return limits
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:

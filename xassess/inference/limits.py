@@ -78,16 +78,6 @@ def without_shrinkage(limits: Limits, left_out: Array) -> Limits:
     )
 
 
-def wilson(share: Array, n: Array, confidence: float) -> tuple[Array, Array, Array]:
-    """Wilson's limits for a share of n independent cases, and a standard error to match."""
-    from scipy.special import ndtri
-
-    z = ndtri((1 + confidence) / 2)
-    centre = (n * share + z * z / 2) / (n + z * z)
-    se = np.sqrt(n * share * (1 - share) + z * z / 4) / (n + z * z)
-    return np.minimum(centre - z * se, share), np.maximum(centre + z * se, share), se
-
-
 def is_point(limits: Limits) -> Array:
     """Runs that differ by rounding alone say nothing of the uncertainty."""
     return limits.upper - limits.lower <= 1e-12 * np.abs(limits.estimate)

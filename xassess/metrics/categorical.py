@@ -70,7 +70,7 @@ def _per_class(
         dims=dims,
         variant=average or "",
         cases=partial(_cases_in, share_of) if share_of and average is None else None,
-        counts_misses="c" in share_of,
+        is_per_class=True,
     )
 
 

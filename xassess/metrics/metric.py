@@ -71,8 +71,8 @@ class Metric:
     parts: tuple["Metric", ...] = ()
     #: Of a share, the weight of the cases that it is a share of, from the first view.
     cases: Callable[[Any], Array] | None = None
-    #: Whether those cases include misses, which any stratum of a survey may hide.
-    counts_misses: bool = False
+    #: Whether it scores each class against the rest, however rare that is.
+    is_per_class: bool = False
     #: Of a difference or a skill, the metric that model and baseline are scored by.
     compares: "Metric | None" = None
     #: Of a test that allows for dependence: its value from r, an effective n and a least p-value.

@@ -58,6 +58,10 @@ class Table(Sums):
 class ClassCounts(Sums):
     """What a `Table` tells of each class against the rest, without its cells."""
 
+    def __init__(self, fields: Array, of_events: bool = False) -> None:
+        super().__init__(fields)
+        self.of_events = of_events
+
     @kept
     def by_class(self) -> Counts:
         hits, false_alarms, misses = self.fields[2:].reshape(3, -1, *self.fields.shape[1:])
@@ -66,7 +70,7 @@ class ClassCounts(Sums):
 
     @property
     def counts(self) -> Counts:
-        return self.by_class
+        return Counts(*(both[1] for both in self.by_class)) if self.of_events else self.by_class
 
 
 @dataclass(frozen=True)
