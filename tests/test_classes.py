@@ -109,3 +109,21 @@ def test_what_cannot_be_classes_is_refused():
     ]:
         with pytest.raises(xa.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("chunks", [None, 70])
+def test_many_classes_score_as_their_whole_table_does(chunks):
+    from sklearn import metrics
+
+    rng = np.random.default_rng(0)
+    obs, other = rng.integers(40, size=(2, 3000))
+    pred, weights = np.where(rng.random(3000) < 0.6, obs, other), rng.random(3000)
+    ds = xr.Dataset({"obs": ("row", obs), "pred": ("row", pred), "w": ("row", weights)})
+    a = xa.assess(ds if chunks is None else ds.chunk(chunks)).classes().weighted("w")
+    found = a.metrics(["kappa", "mcc", "f1", "specificity"])
+    options = {"sample_weight": weights}
+    np.testing.assert_allclose(found.kappa, metrics.cohen_kappa_score(obs, pred, **options))
+    np.testing.assert_allclose(found.mcc, metrics.matthews_corrcoef(obs, pred, **options))
+    np.testing.assert_allclose(found.f1, metrics.f1_score(obs, pred, average=None, **options))
+    beside_table = a.metrics(["specificity", "confusion"])
+    np.testing.assert_allclose(found.specificity, beside_table.specificity)

@@ -20,7 +20,7 @@ from xassess.states.terms import Mean
 
 _MOST_SHARES = 100
 # Up to this many, the whole table is small, and quicker to count than its margins.
-_FEW_CLASSES = 8
+_FEW_CLASSES = 24
 # The recipes that score the probability of one event as they read it.
 _OF_ONE_EVENT = {"brier": "Squares", "log_loss": "LogLoss"}
 

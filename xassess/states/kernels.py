@@ -260,11 +260,11 @@ def _count(table: Any, row: Any, j: int, results: Any, first: int, per_field: in
     observed, predicted = np.int64(o), np.int64(p)
     if used and not by_class:
         results[first + (2 + predicted * classes + observed) * per_field] += w
-    elif used and observed == predicted:
-        results[first + (2 + observed) * per_field] += w
     elif used:
-        results[first + (2 + classes + predicted) * per_field] += w
-        results[first + (2 + 2 * classes + observed) * per_field] += w
+        # By arithmetic, since a branch on whether the pair is right could not be predicted.
+        is_wrong = np.int64(observed != predicted)
+        results[first + (2 + 2 * classes * is_wrong + observed) * per_field] += w
+        results[first + (2 + classes + predicted) * per_field] += w * is_wrong
     return valid
 
 
