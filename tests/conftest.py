@@ -1,3 +1,4 @@
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+# Numba reads this on import. An index outside an array is then an error, not a corrupt heap.
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

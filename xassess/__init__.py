@@ -31,8 +31,8 @@ from xassess.geo.sampling import sample
 from xassess.metrics.catalogue import catalogue
 from xassess.metrics.metric import Metric
 from xassess.survey import stratified_sample, stratified_weights
+from xassess.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = [
     "KNNDM",
     "NNDM",

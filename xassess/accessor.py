@@ -29,6 +29,9 @@ class AssessAccessor(Assessment[Any]):
         # xarray caches the accessor while the object may change, so it pairs afresh each time.
         return Request.of(self._obj, None, None, {})
 
+    def _with_request(self, request: Request) -> Any:
+        return Assessment(request)
+
     def __call__(
         self, pred: Any = None, *, obs: Any = None, **options: Unpack[PairingOptions]
     ) -> Assessment[Any]:

@@ -3,7 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial, wraps
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 from zlib import crc32
@@ -11,7 +13,6 @@ from zlib import crc32
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import overload
 
 Function = Callable[..., Any]
 
@@ -36,6 +37,16 @@ def _version(module: ModuleType) -> int:
     return crc32(inspect.getsource(module).encode())
 
 
+def with_constants(func: Function, constants: dict[str, Any], name: str = "") -> Function:
+    """The same code with other globals, which numba compiles in as constants.
+
+    Unlike those of a closure, they leave its disk cache working. `name` tells the copies apart.
+    """
+    copy = FunctionType(func.__code__, constants)
+    copy.__qualname__ = func.__qualname__ + name
+    return copy
+
+
 def _compiled(func: Function, versions: list[int], kind: Any) -> Function:
     """With a cache file of its own.
 
@@ -43,17 +54,30 @@ def _compiled(func: Function, versions: list[int], kind: Any) -> Function:
     other types or processors at the same moment can leave each other's code under their own entry.
     """
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        raise RuntimeError("xassess needs numba's compiler: unset NUMBA_DISABLE_JIT.")
-    own = FunctionType(func.__code__, func.__globals__)
+        return func
+    own = with_constants(func, func.__globals__)
     processor = llvmlite.binding.get_host_cpu_name()
-    own.__qualname__ += f"_{crc32(f'{kind} {versions} {processor}'.encode()):x}"
+    types = f"{kind} {processor} {numba.config.BOUNDSCHECK}"  # type: ignore[attr-defined]
+    version = f"{crc32(str(versions).encode()):08x}"
+    own.__qualname__ += f"_{version}_{crc32(types.encode()):08x}"
     try:
-        return numba.njit(cache=True, nogil=True, **_MATH)(own)
+        compiled = numba.njit(cache=True, nogil=True, **_MATH)(own)
     except RuntimeError:  # no cache folder is writable
         return numba.njit(nogil=True, **_MATH)(own)
+    module = Path(func.__code__.co_filename).stem
+    _prune(Path(compiled.stats.cache_path), f"{module}.{func.__qualname__}", version)
+    return compiled
 
 
-def kernel(func: Function, modules: tuple[ModuleType, ...] = ()) -> Function:
+def _prune(folder: Path, name: str, version: str) -> None:
+    """Delete the cache files that other versions of a kernel's source have left."""
+    for path in folder.glob(f"{name}_{'[0-9a-f]' * 8}*.nb[ci]"):
+        if not path.name.startswith(f"{name}_{version}_"):
+            with suppress(OSError):  # another process may have been quicker
+                path.unlink()
+
+
+def kernel(func: Function, modules: tuple[Any, ...] = ()) -> Function:
     """Compile on first call, serial and without the GIL, so that any thread may call it."""
     compiled: dict[Any, Function] = {}
     versions = list(map(_version, (sys.modules[__name__], sys.modules[func.__module__], *modules)))
@@ -70,13 +94,3 @@ def kernel(func: Function, modules: tuple[ModuleType, ...] = ()) -> Function:
 def kernel_using(*modules: ModuleType) -> Callable[[Function], Function]:
     """`kernel`, for code that inlines these modules': numba's cache watches only its own file."""
     return partial(kernel, modules=modules)
-
-
-def by_type(choose: Function) -> Function:
-    """A function for kernels, whose body `choose` picks from the types of its arguments."""
-
-    def compiled_only(*args: Any) -> Any:
-        raise TypeError(f"{choose.__name__} exists only inside kernels")
-
-    overload(compiled_only, jit_options=INLINE, strict=False)(choose)
-    return compiled_only

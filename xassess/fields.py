@@ -96,14 +96,14 @@ def _taken(data: Any, positions: Array, axis: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class SourceArray:
     """A NumPy or dask array, or a file's. Each axis is a dim, or the positions to read it at."""
 
     values: Any
     axes: tuple[Any, ...]
 
     @classmethod
-    def of(cls, variable: xr.Variable) -> "Stored":
+    def of(cls, variable: xr.Variable) -> "SourceArray":
         if is_on_disk(variable):
             return cls(OnDisk(variable), variable.dims)
         data = variable.data
@@ -135,28 +135,28 @@ class Stored:
     def is_gathered(self) -> bool:
         return any(isinstance(axis, xr.Variable) for axis in self.axes)
 
-    def leaves(self) -> Iterator["Stored"]:
+    def leaves(self) -> Iterator["SourceArray"]:
         yield self
 
-    def map_leaves(self, change: Callable[["Stored"], "Stored"]) -> "Stored":
+    def map_leaves(self, change: Callable[["SourceArray"], "SourceArray"]) -> "SourceArray":
         return change(self)
 
-    def rename(self, names: Mapping[Hashable, Hashable]) -> "Stored":
+    def rename(self, names: Mapping[Hashable, Hashable]) -> "SourceArray":
         def renamed(axis: Any) -> Any:
             if isinstance(axis, xr.Variable):
                 return xr.Variable([names.get(dim, dim) for dim in axis.dims], axis.data)
             return names.get(axis, axis)
 
-        return Stored(self.values, tuple(map(renamed, self.axes)))
+        return SourceArray(self.values, tuple(map(renamed, self.axes)))
 
-    def take(self, dim: Hashable, positions: xr.Variable) -> "Stored":
+    def take(self, dim: Hashable, positions: xr.Variable) -> "SourceArray":
         """The values at `positions` along `dim`, which gives way to their dims."""
         data, axes = self.values, list(self.axes)
         for i, axis in enumerate(self.axes):
             if isinstance(axis, xr.Variable):
                 axes[i] = axis.isel({dim: positions}, missing_dims="ignore")
             elif axis == dim and not positions.ndim:
-                return Stored(
+                return SourceArray(
                     data[(_ALL,) * i + (int(positions), ...)], (*axes[:i], *axes[i + 1 :])
                 )
             elif axis == dim:
@@ -166,7 +166,7 @@ class Stored:
                     first = int(positions.min())
                     view, axes[i] = slice(first, int(positions.max()) + 1), positions - first
                 data = data[(_ALL,) * i + (view or _ALL,)]
-        return Stored(data, tuple(axes))
+        return SourceArray(data, tuple(axes))
 
     def gathered(self, region: Region) -> Any:
         """The values in `region`, with one axis for each of `sizes`."""
@@ -194,7 +194,7 @@ class Stored:
 
 
 @dataclass(frozen=True, eq=False)
-class Derived:
+class MappedArray:
     """An elementwise function of fields. It takes the `consumed` dims whole, as leading axes."""
 
     func: Callable[..., Array]
@@ -210,18 +210,20 @@ class Derived:
     def is_lazy(self) -> bool:
         return any(arg.is_lazy for arg in self.args)
 
-    def leaves(self) -> Iterator[Stored]:
+    def leaves(self) -> Iterator[SourceArray]:
         for arg in self.args:
             yield from arg.leaves()
 
-    def map_leaves(self, change: Callable[[Stored], Stored]) -> "Derived":
-        return Derived(self.func, tuple(arg.map_leaves(change) for arg in self.args), self.consumed)
+    def map_leaves(self, change: Callable[[SourceArray], SourceArray]) -> "MappedArray":
+        return MappedArray(
+            self.func, tuple(arg.map_leaves(change) for arg in self.args), self.consumed
+        )
 
-    def rename(self, names: Mapping[Hashable, Hashable]) -> "Derived":
+    def rename(self, names: Mapping[Hashable, Hashable]) -> "MappedArray":
         args, consumed = (arg.rename(names) for arg in self.args), self.consumed
-        return Derived(self.func, tuple(args), tuple(names.get(dim, dim) for dim in consumed))
+        return MappedArray(self.func, tuple(args), tuple(names.get(dim, dim) for dim in consumed))
 
-    def take(self, dim: Hashable, positions: xr.Variable) -> "Derived":
+    def take(self, dim: Hashable, positions: xr.Variable) -> "MappedArray":
         return self.map_leaves(lambda leaf: leaf.take(dim, positions))
 
     def read(self, dims: tuple[Hashable, ...], region: Region, done: dict[Any, Array]) -> Array:
@@ -232,13 +234,13 @@ class Derived:
         return done[key]
 
 
-Field = Stored | Derived
+Field = SourceArray | MappedArray
 
 
 def _with_leaves(field: Field, arrays: Sequence[Any]) -> Field:
     """The field on other arrays, one for each of its leaves, with an axis for each of its dims."""
     waiting = iter(arrays)
-    return field.map_leaves(lambda leaf: Stored(next(waiting), tuple(leaf.sizes)))
+    return field.map_leaves(lambda leaf: SourceArray(next(waiting), tuple(leaf.sizes)))
 
 
 def _read_blocks(field: Field, dims: tuple[Hashable, ...], *blocks: Array) -> Array:
@@ -248,7 +250,7 @@ def _read_blocks(field: Field, dims: tuple[Hashable, ...], *blocks: Array) -> Ar
 def as_array(field: Field) -> Any:
     """The values as one array on the field's dims: lazy if the field is, and of one dtype."""
     dims = tuple(field.sizes)
-    if isinstance(field, Stored):
+    if isinstance(field, SourceArray):
         return field.gathered({})
     if not field.is_lazy:
         return field.read(dims, {}, {})
@@ -268,9 +270,9 @@ def as_array(field: Field) -> Any:
 def in_memory(field: Field) -> Field:
     """The field with all that it has in a file opened without chunks read."""
 
-    def loaded(leaf: Stored) -> Stored:
+    def loaded(leaf: SourceArray) -> SourceArray:
         is_large_file = isinstance(leaf.values, OnDisk) and leaf.values.is_large
-        return Stored(leaf.values.read(), leaf.axes) if is_large_file else leaf
+        return SourceArray(leaf.values.read(), leaf.axes) if is_large_file else leaf
 
     return field.map_leaves(loaded) if field.is_lazy else field
 
@@ -287,9 +289,9 @@ def blank(values: Array, keep: Array | np.bool_) -> Array:
     return np.where(keep, values.astype(object), np.nan)
 
 
-def with_room_for_gaps(field: "Field") -> "Derived":
+def with_room_for_gaps(field: "Field") -> "MappedArray":
     """The same values, in the dtype that `blank` gives them."""
-    return Derived(blank, (field, Stored(np.array(True), ())))
+    return MappedArray(blank, (field, SourceArray(np.array(True), ())))
 
 
 def is_present(values: Array) -> Array:
@@ -309,6 +311,6 @@ def _pick(which: Array, *options: Array) -> Array:
     return chosen[0] if len(chosen) == 1 else np.concatenate(chosen, axis=axis)
 
 
-def stack(fields: Sequence[Field], dim: Hashable) -> Derived:
+def stack(fields: Sequence[Field], dim: Hashable) -> MappedArray:
     """The fields side by side on a new first dim."""
-    return Derived(_pick, (Stored(np.arange(len(fields)), (dim,)), *fields))
+    return MappedArray(_pick, (SourceArray(np.arange(len(fields)), (dim,)), *fields))

@@ -15,7 +15,7 @@ from xassess.engine.weights import STRATUM
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
 
-MOST_STRATA = 2000
+MAX_STRATA = 2000
 # The variance within a stratum needs two samples.
 _FEWEST = 2
 _CELLS_AT_ONCE = 2**22
@@ -27,9 +27,9 @@ def _cells(labels: Array, areas: Array) -> tuple[Array, Array, list[Any], Array]
     flat = labels.ravel()
     positions = np.flatnonzero((flat if flat.dtype == bool else is_present(flat)) & (areas > 0))
     codes, names = factorize(flat[positions], "strata")
-    if len(names) > MOST_STRATA:
+    if len(names) > MAX_STRATA:
         raise InputError(
-            f"strata holds over {MOST_STRATA:,} distinct values: cut it into classes first."
+            f"strata holds over {MAX_STRATA:,} distinct values: cut it into classes first."
         )
     return positions, codes, list(map(as_label, names.tolist())), areas[positions]
 

@@ -19,8 +19,8 @@ from xassess.folds.source import Source, column
 from xassess.folds.splitter import Splitter, make_folds, no_splitter
 from xassess.geo.distance import Points, some_of
 
-_MOST_PAIRED = 10_000
-_MOST_CATEGORIES = 1_000
+_MAX_PAIRED = 10_000
+_MAX_CATEGORIES = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +130,9 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
         or name in trained.categories
         or "flag_values" in variable.attrs
     }
-    if many := [name for name, own in classes.items() if len(own) > _MOST_CATEGORIES]:
+    if many := [name for name, own in classes.items() if len(own) > _MAX_CATEGORIES]:
         raise InputError(
-            f"{examples(many)} has over {_MOST_CATEGORIES:,} categories. Remove it from features=."
+            f"{examples(many)} has over {_MAX_CATEGORIES:,} categories. Remove it from features=."
         )
     if constant := [name for name in table if table[name].nunique() < 2]:
         raise InputError(
@@ -145,7 +145,7 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
     scale = np.repeat(list(importance.values()), widths) / columns.std(axis=0, ddof=1)
     columns = (columns - centre) * scale
     # It scales the index and the threshold alike, so a sample cannot change what is inside.
-    some = columns[some_of(len(columns), _MOST_PAIRED, np.random.default_rng(0))]
+    some = columns[some_of(len(columns), _MAX_PAIRED, np.random.default_rng(0))]
     total = 0.0
     for start in range(0, len(some), 256):
         distances = cdist(some[start : start + 256], some[start:])

@@ -19,7 +19,7 @@ from xassess.folds.rows import RowSplits
 from xassess.folds.source import Source
 from xassess.folds.splitter import Splitter, make_folds
 
-MOST_FITS = 2_000_000
+MAX_FITS = 2_000_000
 # In place of a split's number: train and test on all rows.
 ALL = -1
 
@@ -132,8 +132,8 @@ def run_fits(
 
 
 def _require_few(n_fits: int, advice: str) -> None:
-    if n_fits > MOST_FITS:
-        raise InputError(f"This needs {n_fits:,} fits, and may need {MOST_FITS:,}. {advice}")
+    if n_fits > MAX_FITS:
+        raise InputError(f"This needs {n_fits:,} fits, and may need {MAX_FITS:,}. {advice}")
 
 
 def _inner(work: Work, ds: xr.Dataset, fit: Fit, recipe: Splitter) -> Strategy:

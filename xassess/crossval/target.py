@@ -20,7 +20,7 @@ from xassess.folds.source import column
 Floats = NDArray[np.float64]
 
 _FLAGS = ("flag_values", "flag_meanings")
-_MOST_CLASSES = 1_000
+_MAX_CLASSES = 1_000
 
 
 class Target:
@@ -89,10 +89,10 @@ class Target:
     def labels(self) -> NDArray[Any]:
         """The classes that occur, sorted, or in the order of a categorical."""
         labels = np.unique(self.values)
-        if len(labels) > _MOST_CLASSES:
+        if len(labels) > _MAX_CLASSES:
             raise InputError(
                 f"The target {self.name!r} has {len(labels):,} classes, and may have "
-                f"{_MOST_CLASSES:,}. Use a regressor."
+                f"{_MAX_CLASSES:,}. Use a regressor."
             )
         if self._order is not None:
             order = pd.Index(self._categories(labels))

@@ -9,9 +9,9 @@ from itertools import count
 from typing import Any
 
 # More tasks than this cost more to schedule than they balance.
-_MOST_TASKS = 1_000
+_MAX_TASKS = 1_000
 _QUIET_SECONDS = 3
-_MOST_LOSSES = 3
+_MAX_LOSSES = 3
 
 
 class Runner:
@@ -25,7 +25,7 @@ class Runner:
     def map(self, func: Callable[[Any, Any], Any], jobs: Sequence[Any], title: str) -> list[Any]:
         if not jobs:
             return []
-        size = -(-len(jobs) // _MOST_TASKS)
+        size = -(-len(jobs) // _MAX_TASKS)
         batches = [_Opaque(jobs[start : start + size]) for start in range(0, len(jobs), size)]
         bar = {
             "desc": title,
@@ -71,7 +71,7 @@ class Runner:
                     break
                 except CancelledError:
                     # Sent data cannot be recomputed: they die with the only worker holding them.
-                    if losses == _MOST_LOSSES:
+                    if losses == _MAX_LOSSES:
                         raise
                     self._sent = None
                 finally:

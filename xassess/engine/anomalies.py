@@ -13,7 +13,7 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.job import Job
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, stack
+from xassess.fields import Array, Field, MappedArray, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.models import on_common_pairs
@@ -21,11 +21,13 @@ from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.side import COMPUTED_FROM, Side
 from xassess.states.moments import COMOMENTS, ComomentSums
+from xassess.states.operands import OBS, PRED, WEIGHT
 
-_FEWEST_VALUES = 3
+_MIN_VALUES = 3
 _SIDE = "__side__"
 MEAN_OBS, MEAN_PRED = (
-    Metric(name, name, attrgetter(name), COMOMENTS, 1, None) for name in ("mean_obs", "mean_pred")
+    Metric(name, name, formula=attrgetter(name), states=COMOMENTS, units=1, best=None)
+    for name in ("mean_obs", "mean_pred")
 )
 
 
@@ -52,7 +54,7 @@ def _predicts_nothing(s: ComomentSums) -> Array:
 
 
 _ONLY_REFLECTS_OBS, _PREDICTS_NOTHING = (
-    Metric(formula.__name__, "", formula, COMOMENTS, 0, None)
+    Metric(formula.__name__, "", formula=formula, states=COMOMENTS, units=0, best=None)
     for formula in (_only_reflects_obs, _predicts_nothing)
 )
 
@@ -106,7 +108,7 @@ class Anomalies:
             else:
                 means = _own_means(self.climate, singles, weight)
         return [
-            replace(side, field=Derived(_less, (side.field, mean)), dtype=np.dtype(float))
+            replace(side, field=MappedArray(_less, (side.field, mean)), dtype=np.dtype(float))
             for side, mean in zip(sides, means, strict=True)
         ]
 
@@ -122,10 +124,10 @@ def _in_groups(
 ) -> list[Field]:
     """Each metric of each value's group, for all predictions side by side."""
     obs, *preds = (side.field for side in sides)
-    operands = {"pred": stack(preds, _SIDE), "obs": on_common_pairs(obs, *preds)}
+    operands = {PRED: stack(preds, _SIDE), OBS: on_common_pairs(obs, *preds)}
     if weight is not None:
-        operands["weight"] = weight
-    formulas = Formulas(metrics, tuple(own.n for own in climate.codes), _FEWEST_VALUES)
+        operands[WEIGHT] = weight
+    formulas = Formulas(metrics, tuple(own.n for own in climate.codes), _MIN_VALUES)
     job = Job(
         sizes=climate.sizes(*operands.values()),
         reduced=climate.along,
@@ -151,7 +153,7 @@ def _means_of_other_years(
 ) -> list[Field]:
     fields = [side.field for side in sides]
     years = climate.other_years(
-        pair, stack(fields, _SIDE), on_common_pairs(*fields), weight, _FEWEST_VALUES
+        pair, stack(fields, _SIDE), on_common_pairs(*fields), weight, _MIN_VALUES
     )
     means = [_of_side(years.mean, i, side) for i, side in enumerate(sides)]
     for i, side in enumerate(sides):
@@ -179,13 +181,13 @@ def _centre_of_climatology(
         return [_of_side(f, 0, side) for f in _in_groups(climate, [obs, pred], weight, *metrics)]
 
     is_flat, mean, mean_obs = in_groups(side, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
-    centre = Derived(_moved_by, (mean, mean_obs, other_years_obs))
-    centre = Derived(_where_known, (is_flat, side.field, centre))
+    centre = MappedArray(_moved_by, (mean, mean_obs, other_years_obs))
+    centre = MappedArray(_where_known, (is_flat, side.field, centre))
     if not is_plain_baseline(side):
         return centre
     # Its mean over a whole year of a group is exact, where the rest only removes an offset.
     (predicts_nothing,) = in_groups(replace(side, field=whole_year), _PREDICTS_NOTHING)
-    return Derived(_where_known, (predicts_nothing, whole_year, centre))
+    return MappedArray(_where_known, (predicts_nothing, whole_year, centre))
 
 
 def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:

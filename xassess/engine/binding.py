@@ -15,14 +15,18 @@ from xassess.states.base import State
 from xassess.states.bins import Bins, Ranks
 from xassess.states.fractions import Fractions, GridAxis
 from xassess.states.moments import Squares
+from xassess.states.operands import OBS, Operand
 from xassess.states.tables import Classes, Confusion, Events
-from xassess.states.terms import Mean
+from xassess.states.terms import BrierOfEvent, LogLossOfEvent, Mean
 
-_MOST_SHARES = 100
+_MAX_SHARES = 100
 # Up to this many, the whole table is small, and quicker to count than its margins.
 _FEW_CLASSES = 24
-# The recipes that score the probability of one event as they read it.
-_OF_ONE_EVENT = {"brier": "Squares", "log_loss": "LogLoss"}
+# The sums that score the probability of one event as they read it.
+_OF_ONE_EVENT = {
+    Operand("pred", "brier"): BrierOfEvent,
+    Operand("pred", "log_loss"): LogLossOfEvent,
+}
 
 
 def counting_state(plan: Plan) -> State:
@@ -53,7 +57,7 @@ def _default_edges(plan: Plan, state: Bins) -> tuple[float, ...]:
         raise InputError(
             "roc needs cuts=, the predicted values to warn from, unless they are probabilities."
         )
-    if state.of_probabilities and 0 < m <= _MOST_SHARES:
+    if state.of_probabilities and 0 < m <= _MAX_SHARES:
         return tuple((k + 0.5) / m for k in range(m))
     n = 10 if state.of_probabilities else m or 1000
     return tuple(k / n for k in range(1, n + (not state.of_probabilities)))
@@ -91,17 +95,15 @@ def _bound_state(plan: Plan, state: State) -> State:
         return replace(state, edges=_default_edges(plan, state))
     if isinstance(state, Bins) and not state.of_probabilities and plan.scores_are_negated:
         return replace(state, edges=tuple(-edge for edge in reversed(state.edges or ())))
-    if isinstance(state, Mean) and state.form in _OF_ONE_EVENT and not plan.has_several_classes:
-        return replace(state, form="probability", recipe=_OF_ONE_EVENT[state.form])
+    if isinstance(state, Mean) and state.of in _OF_ONE_EVENT and not plan.has_several_classes:
+        return _OF_ONE_EVENT[state.of](side=state.side)
     if isinstance(state, Ranks):
         return replace(state, n_members=plan.n_members)
     return _fractions(plan, state) if isinstance(state, Fractions) else state
 
 
 def bound(plan: Plan, metric: Metric) -> Metric:
-    if (plan.event or plan.classes) and any(
-        s.inputs[:1] in (("obs",), ("obs_number",)) for s in metric.states
-    ):
+    if (plan.event or plan.classes) and any(s.inputs[:1] == (OBS,) for s in metric.states):
         modifier = "classes" if plan.event is None else "event"
         raise InputError(f"{metric.name} is a score of numbers: ask for it without .{modifier}.")
     is_on_circle = plan.pair.obs.period is not None and plan.kind == "numbers"

@@ -9,25 +9,25 @@ import numpy as np
 from xassess.chunks import BLOCK_SIZE, rechunked
 from xassess.engine.job import Job
 from xassess.engine.tiles import shrink
-from xassess.fields import Stored
+from xassess.fields import SourceArray
 
 Chunks = dict[Hashable, tuple[int, ...]]
 
 # With fewer steps in a block, its summaries would outweigh its data.
-_FEWEST_STEPS = 32
+_MIN_STEPS = 32
 
 
 def even_chunks(size: int, extent: int) -> tuple[int, ...]:
     return (extent,) * (size // extent) + (size % extent,) * (size % extent > 0)
 
 
-def _as_dask(leaf: Stored) -> Stored:
+def _as_dask(leaf: SourceArray) -> SourceArray:
     chunks = -1 if leaf.data.dtype == object else "auto"  # dask cannot size objects
     data = leaf.data if leaf.is_lazy else da.from_array(leaf.data, chunks=chunks)
-    return Stored(Stored(data, leaf.axes).gathered({}), tuple(leaf.sizes))
+    return SourceArray(SourceArray(data, leaf.axes).gathered({}), tuple(leaf.sizes))
 
 
-def _shared_chunks(job: Job, arrays: list[Stored]) -> Chunks:
+def _shared_chunks(job: Job, arrays: list[SourceArray]) -> Chunks:
     """Cuts wherever an array has one, which copies nothing, unless that makes many more blocks."""
     arrays = sorted(arrays, key=lambda a: (a.data.size, a.data.npartitions))
     own = [dict(zip(array.axes, array.data.chunks, strict=True)) for array in arrays]
@@ -55,7 +55,7 @@ def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
     chunks |= {dim: (job.sizes[dim],) for dim in job.whole}
     for dim in job.reduced:
         steps = prod(extents[other] for other in job.reduced)
-        count = min(_FEWEST_STEPS // steps, 2 * BLOCK_SIZE // (job.depth * prod(extents.values())))
+        count = min(_MIN_STEPS // steps, 2 * BLOCK_SIZE // (job.depth * prod(extents.values())))
         if count > 1:
             chunks[dim] = _joined(chunks[dim], count)
             extents[dim] = max(chunks[dim])
@@ -68,7 +68,7 @@ def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
     }
 
 
-def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
+def onto_blocks(job: Job) -> tuple[Chunks, list[SourceArray]]:
     """The grid of blocks, and the job's leaves as dask arrays on it.
 
     Dims that only a derived field consumes are whole.
@@ -77,12 +77,12 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[Stored]]:
     lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
 
-    def cut(array: Stored, leaf: Stored) -> Stored:
+    def cut(array: SourceArray, leaf: SourceArray) -> SourceArray:
         own = tuple(chunks.get(dim, -1) for dim in array.axes)
         if leaf.is_lazy or array.data.size > BLOCK_SIZE:
-            return Stored(rechunked(array.data, own), array.axes)
+            return SourceArray(rechunked(array.data, own), array.axes)
         # Tasks that cut up group codes would come late in dask's order. Every chunk that another
         # score in the same compute has loaded would wait for them in memory.
-        return Stored(da.from_array(leaf.gathered({}), chunks=own), array.axes)
+        return SourceArray(da.from_array(leaf.gathered({}), chunks=own), array.axes)
 
     return chunks, list(map(cut, arrays, job.leaves))

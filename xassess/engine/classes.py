@@ -15,7 +15,7 @@ from xassess.engine.climate import Climate
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import AS_ONE_EVENT, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown
-from xassess.fields import Array, Derived, Field, stack
+from xassess.fields import Array, Field, MappedArray, stack
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
@@ -23,7 +23,7 @@ from xassess.pairing.side import Side
 from xassess.states.labels import distinct, number_bins, number_labels
 from xassess.threads import each, n_threads
 
-MOST_CLASSES = 2000
+MAX_CLASSES = 2000
 LABEL, EDGE = "label", "__edge__"
 _LABELS_AT_ONCE = 2**21
 
@@ -77,7 +77,7 @@ def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
 
 def _at_quantiles(pair: Pair, quantiles: Any, by: Any, labels: tuple[Any, ...] | None) -> ClassRule:
     levels = np.atleast_1d(np.asarray(quantiles, float))
-    if not (np.diff(np.r_[0, levels, 1]) > 0).all() or len(levels) >= MOST_CLASSES:
+    if not (np.diff(np.r_[0, levels, 1]) > 0).all() or len(levels) >= MAX_CLASSES:
         raise InputError(
             f"quantiles= must rise from above 0 to below 1, as [1/3, 2/3] do, not {quantiles!r}."
         )
@@ -97,10 +97,9 @@ def find_rule(
                 [labels] if isinstance(labels, str) else np.asarray(labels, object).tolist(),
             )
         )
-        if len(set(labels)) < len(labels) or not 0 < len(labels) <= MOST_CLASSES:
+        if len(set(labels)) < len(labels) or not 0 < len(labels) <= MAX_CLASSES:
             raise InputError(
-                f"labels= takes 1 to {MOST_CLASSES:,} classes, each once, not "
-                f"{examples(labels, 8)}."
+                f"labels= takes 1 to {MAX_CLASSES:,} classes, each once, not {examples(labels, 8)}."
             )
     if quantiles is not None:
         if edges is not None:
@@ -110,10 +109,10 @@ def find_rule(
         return ClassRule(labels)
     side, guards = _find_edges(pair, edges)
     n = side.sizes[EDGE] + 1
-    if n > MOST_CLASSES or (labels is not None and len(labels) != n):
+    if n > MAX_CLASSES or (labels is not None and len(labels) != n):
         raise InputError(
             f"edges= makes {n:,} classes, one below the first edge and one from each on. There may "
-            f"be {MOST_CLASSES:,} at most, and labels= must name each."
+            f"be {MAX_CLASSES:,} at most, and labels= must name each."
         )
     return ClassRule(labels, side, guards)
 
@@ -150,7 +149,7 @@ def _ending_in_label(labels: list[Any], side: Side) -> tuple[Any, ...]:
 
 def _found(sides: Sequence[Side], further: Sequence[Any]) -> set[Any]:
     """The labels that occur, and the `further` ones. This computes chunked sides, in one pass."""
-    search = partial(distinct, most=MOST_CLASSES)
+    search = partial(distinct, most=MAX_CLASSES)
     parts: list[list[Any]] = []
     for side in sides:
         array = side.variable().data
@@ -209,10 +208,10 @@ class ClassSet:
             return cls(_ending_in_label(declared[:2], sides[-1]), True, rule)
         spelt = {label.casefold() for label in declared if isinstance(label, str)}
         others = {x for x in others if not (isinstance(x, str) and x.casefold() in spelt)}
-        if not 0 < len(declared) + len(others) <= MOST_CLASSES:
+        if not 0 < len(declared) + len(others) <= MAX_CLASSES:
             raise InputError(
                 f"{sides[0].label} and the prediction hold "
-                f"{'no' if not found else f'over {MOST_CLASSES:,}'} distinct labels. Cut numbers "
+                f"{'no' if not found else f'over {MAX_CLASSES:,}'} distinct labels. Cut numbers "
                 "into classes with .classes(edges=[...])."
             )
         labels = [*declared, *others]
@@ -258,21 +257,21 @@ class ClassSet:
         """The edges that cut this side, if any, in its own precision."""
         if self.rule.edges is None or side.holds_classes:
             return None
-        return Derived(partial(_in_precision, side.dtype), (self.rule.edges.field,))
+        return MappedArray(partial(_in_precision, side.dtype), (self.rule.edges.field,))
 
     def numbers(self, side: Side, sides: Sequence[Side]) -> Field:
         """The side's values as class numbers. Without flags of its own, it takes the others'."""
         if self.rule.quantiles is not None and "flag_values" in side.attrs:  # numbered already
             return side.field
         if (edges := self.edges_of(side)) is not None:
-            return Derived(number_bins, (against_edges(side, edges), edges), (EDGE,))
+            return MappedArray(number_bins, (against_edges(side, edges), edges), (EDGE,))
         number = {label: i for i, label in enumerate(self.labels)}
         flags = side.flags or _flags(sides)
         if side.holds_numbers and (
             own := {v: number[name] for v, name in flags.items() if name in number}
         ):
             number = own
-        return Derived(
+        return MappedArray(
             partial(number_labels, list(number), list(number.values()), side.label), (side.field,)
         )
 

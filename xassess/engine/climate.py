@@ -14,8 +14,9 @@ from xassess.engine.groups import Grouping, by_labels, each_of, joint_codes
 from xassess.engine.job import Codes, Job, Output
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
-from xassess.fields import Array, Field, Stored
+from xassess.fields import Array, Field, SourceArray
 from xassess.pairing.pair import Pair
+from xassess.states.operands import OBS, PRED, WEIGHT
 from xassess.states.terms import Mean
 
 BY_MONTH = "time.month"
@@ -119,22 +120,22 @@ class Climate:
         else:
             years = years_of(pair, times, of_stamps=_lacks_monthly_bounds(pair))
         codes, distinct = pd.factorize(years.values.ravel())
-        return Codes(Stored(codes.reshape(years.shape), years.dims), len(distinct))
+        return Codes(SourceArray(codes.reshape(years.shape), years.dims), len(distinct))
 
     def other_years(
         self, pair: Pair, values: Field, where: Field, weight: Field | None = None, fewest: int = 1
     ) -> OtherYears:
         """Over the positions at which `where` has a value, for groups with `fewest` of them."""
         codes = (*self.codes, self._years(pair))
-        operands = {"obs": where, "pred_value": values}
+        operands = {OBS: where, PRED: values}
         if weight is not None:
-            operands["weight"] = weight
+            operands[WEIGHT] = weight
         job = Job(
             sizes=self.sizes(*operands.values(), codes[-1].field),
             reduced=self.along,
             operands=operands,
             codes=codes,
-            states=(Mean("obs", "value"),),
+            states=(Mean(PRED),),
             finish=_LeaveYearOut(tuple(own.n for own in codes), fewest),
         )
         return OtherYears(*(per_value(job, result) for result in run_first(job)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
+from typing import Literal
 
 import numpy as np
 import xarray as xr
@@ -17,13 +18,18 @@ from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.terciles import ClimateShares
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field, Stored, blank, with_room_for_gaps
+from xassess.fields import Array, Field, MappedArray, SourceArray, blank, with_room_for_gaps
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.states import cases
 
-_ANY_CASE = Stored(np.zeros(()), ())
+_OF_CLASSES: dict[str, Callable[..., Array]] = {
+    "brier": cases.brier,
+    "log_loss": cases.log_loss,
+    "rps": cases.rps,
+}
+_ANY_CASE = SourceArray(np.zeros(()), ())
 
 
 def _coverage(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
@@ -40,7 +46,7 @@ def _mean_of_two(first: Array, second: Array) -> Array:
 
 
 def _half_way(first: Field, second: Field) -> Field:
-    return Derived(_mean_of_two, (first, second))
+    return MappedArray(_mean_of_two, (first, second))
 
 
 def _no_and_yes(share: Array) -> Array:
@@ -67,8 +73,8 @@ class Distribution:
         self.climate = climate
         self.event = plan.event or Event()
 
-    def _of_members(self, func: Callable[..., Array], *fields: Field) -> Derived:
-        return Derived(func, fields, (self.plan.member,))
+    def _of_members(self, func: Callable[..., Array], *fields: Field) -> MappedArray:
+        return MappedArray(func, fields, (self.plan.member,))
 
     def _require_ensemble(self, what: str) -> None:
         if self.plan.member is None:
@@ -101,8 +107,8 @@ class Distribution:
     def of_moments(self, func: Callable[[Array], Array]) -> Field:
         self._require_ensemble("The spread")
         if self.plan.member not in self.side.sizes:
-            return Derived(blank, (self.side.field, Stored(np.array(False), ())))
-        return Derived(func, (self._of_members(cases.member_moments, self.side.field),))
+            return MappedArray(blank, (self.side.field, SourceArray(np.array(False), ())))
+        return MappedArray(func, (self._of_members(cases.member_moments, self.side.field),))
 
     def ranks(self) -> Field:
         self._require_ensemble("rank_histogram")
@@ -121,7 +127,7 @@ class Distribution:
             side = conform(self.plan.pair, given, "probability", may_add_dims=True)[0]
         labels = list(map(as_label, side.frame[LABEL].values.tolist()))
         field = side.field if side.dtype.kind == "f" else with_room_for_gaps(side.field)
-        return Derived(partial(cases.require_whole, side.label), (field,), (LABEL,)), labels
+        return MappedArray(partial(cases.require_whole, side.label), (field,), (LABEL,)), labels
 
     def _counts(self) -> Field | None:
         """The members in each class, or for and against the event."""
@@ -139,7 +145,7 @@ class Distribution:
             return self._of_members(partial(cases.event_counts, self.event.below), *fields)
         if (edges := plan.class_set.edges_of(self.side)) is not None:
             values = against_edges(self.side, edges)
-            return Derived(cases.counts_between, (values, edges), (plan.member, EDGE))
+            return MappedArray(cases.counts_between, (values, edges), (plan.member, EDGE))
         numbers, n = plan.class_set.numbers(self.side, self.sides), len(plan.class_set.labels)
         return self._of_members(partial(cases.class_counts, n), _ANY_CASE, numbers)
 
@@ -149,9 +155,9 @@ class Distribution:
         if self.climate is not None:
             return self.climate.shares
         if (counts := self._counts()) is not None:
-            return Derived(cases.shares_of, (counts,))
+            return MappedArray(cases.shares_of, (counts,))
         if plan.kind != "classes":
-            return Derived(_no_and_yes, (self.probability(),))
+            return MappedArray(_no_and_yes, (self.probability(),))
         if given is None:
             raise InputError(
                 "This score needs probabilities of the classes: an .ensemble, or a prediction "
@@ -161,7 +167,7 @@ class Distribution:
         positions = [
             numbers.index(k) if k in numbers else -1 for k in range(len(plan.class_set.labels))
         ]
-        return Derived(partial(_arranged, positions), (given[0],))
+        return MappedArray(partial(_arranged, positions), (given[0],))
 
     @property
     def is_probabilistic(self) -> bool:
@@ -173,9 +179,9 @@ class Distribution:
         if plan.kind == "classes":
             plan.class_set.require_two()
         if plan.member is not None or (plan.kind == "classes" and self.is_probabilistic):
-            return Derived(itemgetter(1), (self.shares(),))
+            return MappedArray(itemgetter(1), (self.shares(),))
         if (given := self._given_shares()) is not None:
-            return Derived(partial(_share_of, self.event.among(given[1])), (given[0],))
+            return MappedArray(partial(_share_of, self.event.among(given[1])), (given[0],))
         if side.dtype.kind == "b":
             return side.field
         if side.holds_classes:
@@ -194,9 +200,11 @@ class Distribution:
                 f"{side.label} must be probabilities from 0 to 1. If it is in percent, divide it "
                 "by 100 and set its attrs['units'] to '1'."
             )
-        return Derived(partial(cases.require_probabilities, side.label), (side.field,))
+        return MappedArray(partial(cases.require_probabilities, side.label), (side.field,))
 
-    def scored(self, name: str, fair: bool, outcome: Field) -> Field:
+    def scored(
+        self, name: Literal["brier", "log_loss", "rps"], fair: bool, outcome: Field
+    ) -> Field:
         """Each case's Brier score, log loss or RPS."""
         counts = self._counts() if fair else None
         if fair:
@@ -204,13 +212,13 @@ class Distribution:
         if name == "rps" and self.plan.kind == "classes":
             self.plan.class_set.require_order()
         if name == "rps" or self.plan.has_several_classes:
-            func, shares = getattr(cases, name), self.shares()
+            func, shares = _OF_CLASSES[name], self.shares()
         else:
             func, shares = cases.brier_of_event, self.probability()
-        scores = Derived(func, (outcome, shares, *filter(None, [counts])))
+        scores = MappedArray(func, (outcome, shares, *filter(None, [counts])))
         if fair and self.climate is not None:
             noise = self.climate.sampling_noise(by_class=func is cases.brier)
-            return Derived(np.subtract, (scores, noise))
+            return MappedArray(np.subtract, (scores, noise))
         if fair and self._shares_its_mean:
             return _half_way(scores, self.scored(name, False, outcome))
         return scores
@@ -229,18 +237,15 @@ class Distribution:
             )
         return levels.values
 
-    def quantile(self) -> Field:
-        return self.side.field
-
     def quantile_level(self) -> Field:
-        return Stored(self._levels().astype(float), self.side.frame[QUANTILE].dims)
+        return SourceArray(self._levels().astype(float), self.side.frame[QUANTILE].dims)
 
-    def of_interval(self, name: str, level: str) -> Field:
+    def of_interval(
+        self, name: Literal["coverage", "interval_score"], level: float | None
+    ) -> Field:
         levels = np.atleast_1d(self._levels())
         wanted = (
-            0.5 + float(level) * np.array([-0.5, 0.5])
-            if level
-            else np.array([levels.min(), levels.max()])
+            0.5 + level * np.array([-0.5, 0.5]) if level else np.array([levels.min(), levels.max()])
         )
         positions = np.abs(levels[:, None] - wanted).argmin(axis=0)
         if np.abs(levels[positions] - wanted).max() > 1e-6 or wanted[0] == wanted[1]:
@@ -252,14 +257,14 @@ class Distribution:
             self.side.field.take(QUANTILE, xr.Variable((), position)) for position in positions
         )
         func = _coverage if name == "coverage" else cases.interval_score
-        return Derived(partial(func, *wanted), (self.obs.field, *limits))
+        return MappedArray(partial(func, *wanted), (self.obs.field, *limits))
 
     def single(self) -> Side:
         """What scores of one value see: the members' mean, or the likeliest class."""
         side = self.side
         if LABEL in self.plan.consumed and LABEL in side.sizes:
             shares, names = self._given_shares() or (side.field, [])
-            field = Derived(partial(_labelled, np.array(names)), (shares,))
+            field = MappedArray(partial(_labelled, np.array(names)), (shares,))
             return replace(side, field=field, dtype=np.array(names).dtype, attrs={})
         if self.plan.member not in side.sizes:
             return side
@@ -267,13 +272,13 @@ class Distribution:
             labels = np.array(self.plan.class_set.labels)
             return replace(
                 side,
-                field=Derived(partial(_labelled, labels), (self.shares(),)),
+                field=MappedArray(partial(_labelled, labels), (self.shares(),)),
                 dtype=labels.dtype,
                 attrs={},
             )
         if not side.holds_numbers or side.dtype.kind == "b":
             return replace(
-                side, field=Derived(_majority, (self.probability(),)), dtype=np.dtype(bool)
+                side, field=MappedArray(_majority, (self.probability(),)), dtype=np.dtype(bool)
             )
         if side.period is not None:
             mean = self._of_members(

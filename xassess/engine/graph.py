@@ -17,7 +17,7 @@ from dask.task_spec import Task, TaskRef
 from xassess.engine import tiles
 from xassess.engine.blocks import Chunks, even_chunks, onto_blocks
 from xassess.engine.job import Job, Partial, finish, merge, present_codes, touched_slots
-from xassess.fields import Array, Stored
+from xassess.fields import Array, SourceArray
 
 _FAN_IN = 6
 # No merge grows a partial past this, and no finishing task receives more.
@@ -53,13 +53,13 @@ class _BlockJob:
     job: Job
 
     @classmethod
-    def of(cls, job: Job, arrays: Sequence[Stored]) -> "_BlockJob":
-        blanks = [Stored(np.empty((0,) * len(array.axes)), array.axes) for array in arrays]
+    def of(cls, job: Job, arrays: Sequence[SourceArray]) -> "_BlockJob":
+        blanks = [SourceArray(np.empty((0,) * len(array.axes)), array.axes) for array in arrays]
         return cls(job.with_leaves(blanks, job.sizes))
 
     def on(self, blocks: Sequence[Array]) -> Job:
         pairs = zip(blocks, self.job.leaves, strict=True)
-        leaves = [Stored(np.asarray(block), leaf.axes) for block, leaf in pairs]
+        leaves = [SourceArray(np.asarray(block), leaf.axes) for block, leaf in pairs]
         sizes = {dim: n for leaf in leaves for dim, n in leaf.sizes.items()}
         return self.job.with_leaves(
             leaves, {dim: sizes.get(dim, n) for dim, n in self.job.sizes.items()}
@@ -84,7 +84,7 @@ def _cut(cells: Any, part: Partial) -> Partial:
 
 
 class _Builder:
-    def __init__(self, job: Job, chunks: Chunks, arrays: list[Stored]) -> None:
+    def __init__(self, job: Job, chunks: Chunks, arrays: list[SourceArray]) -> None:
         self.job, self.chunks, self.arrays = job, chunks, arrays
         self.steps = _BlockJob.of(job, arrays)
         self.token = tokenize(self.steps, [array.data.name for array in arrays])

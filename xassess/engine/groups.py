@@ -13,12 +13,12 @@ import xarray as xr
 from xassess.coords.labels import factorize, in_native_order
 from xassess.engine.job import Codes
 from xassess.errors import InputError
-from xassess.fields import Stored
+from xassess.fields import SourceArray
 from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
 from xassess.threads import each, n_threads
 
-MOST_GROUPS = 10**7
+MAX_GROUPS = 10**7
 _BINNED_AT_ONCE = 2**19
 
 
@@ -62,12 +62,12 @@ def _described(attrs: Any) -> dict[str, Any]:
 
 
 def _codes(codes: xr.Variable, n: int, name: Hashable) -> Codes:
-    if not 0 < n <= MOST_GROUPS:
+    if not 0 < n <= MAX_GROUPS:
         raise InputError(
-            f"groupby({name!r}) makes {n:,} groups; it takes 1 to {MOST_GROUPS:,}. "
+            f"groupby({name!r}) makes {n:,} groups; it takes 1 to {MAX_GROUPS:,}. "
             + ("Bin the labels with xarray's BinGrouper." if n else "All its labels are missing.")
         )
-    return Codes(Stored.of(codes), n)
+    return Codes(SourceArray.of(codes), n)
 
 
 def each_of(by: Any) -> list[Any]:
@@ -156,7 +156,7 @@ def joint_codes(groupings: Sequence[Grouping]) -> xr.Variable:
     joint = xr.Variable((), 0)
     for grouping in groupings:
         field = grouping.codes.field
-        assert isinstance(field, Stored)
+        assert isinstance(field, SourceArray)
         codes = xr.Variable(field.axes, field.data).compute().astype(np.int64)
         joint = (joint * grouping.codes.n + codes).where((joint >= 0) & (codes >= 0), -1)
     return joint

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from xassess.fields import Array, Field, Region, Stored
+from xassess.fields import Array, Field, Region, SourceArray
 from xassess.states.base import State
+from xassess.states.operands import Operand
 from xassess.states.tile import Tile
 
 _NO_SLOT = -(2**40)
@@ -55,7 +56,7 @@ class Job:
 
     sizes: Mapping[Hashable, int]
     reduced: tuple[Hashable, ...]
-    operands: Mapping[str, Field]
+    operands: Mapping[Operand, Field]
     codes: tuple[Codes, ...]
     states: tuple[State, ...]
     finish: Finish
@@ -87,11 +88,11 @@ class Job:
         return 8 * sum(state.n_fields for state in self.states)
 
     @cached_property
-    def leaves(self) -> list[Stored]:
+    def leaves(self) -> list[SourceArray]:
         fields = [*self.operands.values(), *(codes.field for codes in self.codes)]
         return list({id(leaf): leaf for field in fields for leaf in field.leaves()}.values())
 
-    def with_leaves(self, leaves: Sequence[Stored], sizes: Mapping[Hashable, int]) -> "Job":
+    def with_leaves(self, leaves: Sequence[SourceArray], sizes: Mapping[Hashable, int]) -> "Job":
         """The same job on other arrays."""
         new = {id(old): leaf for old, leaf in zip(self.leaves, leaves, strict=True)}
 

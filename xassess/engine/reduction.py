@@ -12,7 +12,7 @@ import xarray as xr
 from xassess.engine import binding
 from xassess.engine.anomalies import MEAN_OBS
 from xassess.engine.formulas import Formulas
-from xassess.engine.groups import MOST_GROUPS, Grouping
+from xassess.engine.groups import MAX_GROUPS, Grouping
 from xassess.engine.job import Codes, Finish, Job
 from xassess.engine.plan import Plan
 from xassess.engine.running import per_value, run_first
@@ -23,6 +23,7 @@ from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field
 from xassess.metrics.metric import Dims, Metric
 from xassess.states.base import State
+from xassess.states.operands import WEIGHT, Operand
 
 
 def as_names(dim: Dims) -> list[Hashable]:
@@ -71,9 +72,9 @@ class Reduction:
                 raise InputError(
                     f"The groups and a kept dim are both called {grouping.dim!r}: rename one."
                 )
-        if (n := prod(reduction.group_shape)) > MOST_GROUPS:
+        if (n := prod(reduction.group_shape)) > MAX_GROUPS:
             raise InputError(
-                f"groupby makes {n:,} combinations of groups; the limit is {MOST_GROUPS:,}."
+                f"groupby makes {n:,} combinations of groups; the limit is {MAX_GROUPS:,}."
             )
         return reduction
 
@@ -125,14 +126,12 @@ class Reduction:
             tuple(bound), self.group_shape, self.plan.pair.options.min_count, axes, is_weighted
         )
 
-    def _operand(self, name: str, given: Mapping[str, Field]) -> Field:
-        if name == "mean_obs":
-            means = Formulas((MEAN_OBS,), self.group_shape)
-            job = self.job(means.states, means)
-            return per_value(job, run_first(job)[0])
-        if name in given:
-            return given[name]
-        return self.values[name]
+    def _field_of(self, operand: Operand) -> Field:
+        if operand.form != "mean":
+            return self.values[operand]
+        means = Formulas((MEAN_OBS,), self.group_shape)
+        job = self.job(means.states, means)
+        return per_value(job, run_first(job)[0])
 
     def _time_order(self) -> xr.Variable | None:
         """What puts a series in the order of time, as users' functions expect, if it is not."""
@@ -155,13 +154,13 @@ class Reduction:
         states: Sequence[State],
         finish: Finish,
         codes: Sequence[Codes] | None = None,
-        **given: Field,
+        given: Mapping[Operand, Field] | None = None,
     ) -> Job:
         """By default there is one slot per group. `given` are operands that the plan lacks."""
-        names = dict.fromkeys(name for state in states for name in state.inputs)
-        operands = {name: self._operand(name, given) for name in names}
+        given, wanted = given or {}, dict.fromkeys(x for state in states for x in state.inputs)
+        operands = {x: given[x] if x in given else self._field_of(x) for x in wanted}
         if self.weights.field is not None:
-            operands["weight"] = self.weights.field
+            operands[WEIGHT] = self.weights.field
         codes = [grouping.codes for grouping in self.groupings] if codes is None else codes
         if (
             any(state.needs_series for state in states)

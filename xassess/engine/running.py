@@ -9,7 +9,7 @@ import numpy as np
 
 from xassess.engine import tiles
 from xassess.engine.job import Job
-from xassess.fields import Array, Derived, Field, Stored
+from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.threads import n_threads
 
 _GROUP = "__group__"
@@ -37,12 +37,12 @@ def run_first(job: Job) -> list[Any]:
 
         token = tokenize([leaf.data.name for leaf in job.leaves if leaf.is_lazy], job.reduced)
 
-        def reread(leaf: Stored) -> Stored:
+        def reread(leaf: SourceArray) -> SourceArray:
             cuts = zip(leaf.axes, leaf.data.numblocks, strict=True) if leaf.is_lazy else ()
             is_held = any(
                 n > 1 and set(getattr(axis, "dims", [axis])) & set(job.reduced) for axis, n in cuts
             )
-            return Stored(read_again(leaf.data, token), leaf.axes) if is_held else leaf
+            return SourceArray(read_again(leaf.data, token), leaf.axes) if is_held else leaf
 
         job = job.with_leaves(list(map(reread, job.leaves)), job.sizes)
     return run(job)
@@ -63,9 +63,11 @@ def _lookup(sizes: Sequence[int], table: Array, *codes: Array) -> Array:
 def per_value(job: Job, result: Any) -> Field:
     """A result per slot and cell, as a field that gives each of the job's values its own."""
     if not job.codes:
-        return Stored(result, job.kept)
+        return SourceArray(result, job.kept)
     sizes = [codes.n for codes in job.codes]
-    table = Stored(result.reshape((prod(sizes), *result.shape[len(sizes) :])), (_GROUP, *job.kept))
-    return Derived(
+    table = SourceArray(
+        result.reshape((prod(sizes), *result.shape[len(sizes) :])), (_GROUP, *job.kept)
+    )
+    return MappedArray(
         partial(_lookup, sizes), (table, *(codes.field for codes in job.codes)), (_GROUP,)
     )

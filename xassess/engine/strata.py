@@ -10,7 +10,8 @@ from xassess.engine.job import Job, Output
 from xassess.engine.running import per_value, run
 from xassess.engine.values import Values
 from xassess.engine.weights import Weights, unlabelled_strata
-from xassess.fields import Array, Derived, Field, blank, is_present
+from xassess.fields import Array, Field, MappedArray, blank, is_present
+from xassess.states.operands import OBS, PRED, WEIGHT, Operand
 from xassess.states.terms import Mean
 
 
@@ -59,18 +60,18 @@ def keeping_strata(
     obs = values.plan.pair.obs
     if not set(strata.codes.field.sizes) & set(reduced):
         return weights
-    is_labelled = Derived(_one_if_present, (obs.field,))
-    operands: dict[str, Field] = {
-        "obs": values.where_predicted(Derived(_zero_if_present, (values.first_prediction,))),
-        "pred_value": is_labelled,
+    is_labelled = MappedArray(_one_if_present, (obs.field,))
+    operands: dict[Operand, Field] = {
+        OBS: values.where_predicted(MappedArray(_zero_if_present, (values.first_prediction,))),
+        PRED: is_labelled,
     }
     if weights.field is not None:
-        operands["weight"] = weights.field
+        operands[WEIGHT] = weights.field
     is_one_survey = all(dim in reduced for dim in obs.sizes)
     finish = _Factors(np.asarray(strata.coords[strata.dim][1]), is_one_survey)
-    job = Job(sizes, reduced, operands, (strata.codes,), (Mean("obs", "value"),), finish)
+    job = Job(sizes, reduced, operands, (strata.codes,), (Mean(PRED),), finish)
     (factors,) = run(job)
     if isinstance(factors, np.ndarray) and not (abs(factors - 1) > 1e-12).any():
         return weights
     given = is_labelled if weights.field is None else weights.field
-    return replace(weights, field=Derived(_raised, (given, per_value(job, factors))))
+    return replace(weights, field=MappedArray(_raised, (given, per_value(job, factors))))

@@ -12,12 +12,13 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.job import Job
 from xassess.engine.running import per_value, run
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, blank, is_present, stack
+from xassess.fields import Array, Field, MappedArray, blank, is_present, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
 from xassess.states.labels import number_bins
+from xassess.states.operands import OBS, PRED
 from xassess.states.series import Evaluate, Series
 
 _EDGE = "__own_edge__"
@@ -109,21 +110,21 @@ class ClimateShares:
         cls, own: OwnQuantiles, pair: Pair, classes: Field, is_tied: Sequence[Field]
     ) -> "ClimateShares":
         edges = range(len(own.levels))
-        below = stack([Derived(partial(_is_below, k), (classes,)) for k in edges], _EDGE)
+        below = stack([MappedArray(partial(_is_below, k), (classes,)) for k in edges], _EDGE)
         observed, count, _ = own.climate.other_years(pair, below, where=classes)
         ties = stack(is_tied, _EDGE)
-        shares = Derived(partial(_shares_below, own.levels), (observed, ties), (_EDGE,))
+        shares = MappedArray(partial(_shares_below, own.levels), (observed, ties), (_EDGE,))
         return cls(shares, ties, count)
 
     @property
     def shares(self) -> Field:
         """Of each class, along a first axis."""
-        return Derived(_class_shares, (self.below,))
+        return MappedArray(_class_shares, (self.below,))
 
     def sampling_noise(self, by_class: bool) -> Field:
         """What the few other years add to the RPS on average, or `by_class` to the Brier score."""
         fields = self.below, self.is_tied, self.count
-        return Derived(partial(_sampling_noise, by_class), fields, (_EDGE,))
+        return MappedArray(partial(_sampling_noise, by_class), fields, (_EDGE,))
 
 
 def cut_at_own_quantiles(
@@ -139,12 +140,13 @@ def cut_at_own_quantiles(
     common = on_pairs.rename({member: "__members__"})
     state = Series(partial(_quantiles, own.levels), n_values=2 * n)
     metrics = tuple(
-        Metric(str(i), "", lambda s, i=i: s.values[i], (state,), 1, None) for i in range(2 * n)
+        Metric(str(i), "", formula=lambda s, i=i: s.values[i], states=(state,), units=1, best=None)
+        for i in range(2 * n)
     )
     formulas = Formulas(metrics, tuple(codes.n for codes in climate.codes), n + 1)
 
     def edges_and_ties(side: Side) -> tuple[list[Field], list[Field]]:
-        operands = {"obs": common, "pred": side.field}
+        operands = {OBS: common, PRED: side.field}
         reduced = (*climate.along, member) if member in side.sizes else climate.along
         job = Job(
             climate.sizes(*operands.values()), reduced, operands, climate.codes, (state,), formulas
@@ -153,16 +155,16 @@ def cut_at_own_quantiles(
         return fields[:n], fields[n:]
 
     edges, is_tied = edges_and_ties(sides[0])
-    fields, shares = [Derived(_binned, (sides[0].field, *edges))], None
+    fields, shares = [MappedArray(_binned, (sides[0].field, *edges))], None
     for side, single in zip(sides[1:], singles[1:], strict=True):
         if is_climatology(side):
             _require_plain_climatology(side)
             # Its own values would run against each observation that they leave out.
-            observed = Derived(_binned, (on_pairs, *edges))
+            observed = MappedArray(_binned, (on_pairs, *edges))
             shares = shares or ClimateShares.of(own, pair, observed, is_tied)
-            fields.append(Derived(_likeliest, (shares.shares, single.field)))
+            fields.append(MappedArray(_likeliest, (shares.shares, single.field)))
         else:
-            fields.append(Derived(_binned, (side.field, *edges_and_ties(side)[0])))
+            fields.append(MappedArray(_binned, (side.field, *edges_and_ties(side)[0])))
     flags: dict[Hashable, Array] = {"flag_values": np.arange(n + 1)}
     return [
         replace(side, field=field, dtype=np.dtype(np.float32), attrs={**side.attrs, **flags})

@@ -13,7 +13,7 @@ import xarray as xr
 from xassess.coords.directions import within_turn
 from xassess.coords.labels import as_label, require_one_spelling, without_padding
 from xassess.errors import InputError, some
-from xassess.fields import Array, Derived, Field, Stored, blank, is_present
+from xassess.fields import Array, Field, MappedArray, SourceArray, blank, is_present
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
@@ -30,7 +30,7 @@ _SPELLINGS: dict[str, tuple[Any, ...]] = {
 }
 #: Advice that keeps the gaps, and drops flags that no longer describe the values.
 AS_ONE_EVENT = "obs=(obs == label).where(obs.notnull()).drop_attrs(), for a label that obs holds"
-_HALF = Stored(np.array(0.5, np.float32), ())
+_HALF = SourceArray(np.array(0.5, np.float32), ())
 
 
 def in_precision_of(dtype: Any, values: Array) -> Array:
@@ -47,7 +47,7 @@ def against_cut(side: Side, cut: Field) -> Field:
     """The side's values to hold against a cut. Of directions, -10 and 350 are on one side of it."""
     if side.period is None:
         return side.field
-    return Derived(partial(within_turn, side.period), (side.field, cut))
+    return MappedArray(partial(within_turn, side.period), (side.field, cut))
 
 
 def _require_codes(label: str, values: Array) -> Array:
@@ -124,29 +124,31 @@ class Event:
         if self.threshold is not None and self.op in ("==", "!=") and side.dtype.kind != "b":
             field = side.field
             if self.of_classes and side.dtype.kind == "f" and not side.holds_classes:
-                field = Derived(partial(_require_codes, side.label), (field,))
-            return Derived(partial(_equals, side.dtype), (field, self.threshold.field))
+                field = MappedArray(partial(_require_codes, side.label), (field,))
+            return MappedArray(partial(_equals, side.dtype), (field, self.threshold.field))
         if not side.holds_numbers:
             raise InputError(
                 f"{side.label} holds text: make one label the event with .event('==', label)."
             )
         if self._is_yes_or_no(side) and (self.below or side.dtype.kind != "b"):
-            return Derived(partial(_zero_or_one, side.label, self.below), (side.field,))
+            return MappedArray(partial(_zero_or_one, side.label, self.below), (side.field,))
         return side.field if self.threshold is None else against_cut(side, self.threshold.field)
 
     def cut(self, side: Side) -> Field:
         if self.threshold is None or self._is_yes_or_no(side) or self.op in ("==", "!="):
             return _HALF
-        return Derived(partial(_cut, side.dtype, self.op in (">", "<=")), (self.threshold.field,))
+        return MappedArray(
+            partial(_cut, side.dtype, self.op in (">", "<=")), (self.threshold.field,)
+        )
 
     def where_known(self, field: Field) -> Field:
         """Missing where the threshold is."""
         if self.threshold is None or self.threshold.dtype.kind not in "biuf":
             return field
         own = self.threshold.field
-        if isinstance(own, Stored) and not own.is_lazy and not np.isnan(own.data).any():
+        if isinstance(own, SourceArray) and not own.is_lazy and not np.isnan(own.data).any():
             return field
-        return Derived(_where_known, (field, own))
+        return MappedArray(_where_known, (field, own))
 
     def with_dim(self, name: Hashable) -> "Event":
         """With another name for the dim that lists its thresholds."""
@@ -171,9 +173,9 @@ class Event:
     def happens(self, side: Side) -> Field:
         """1, 0 or NaN."""
         if self.threshold is None:
-            return Derived(partial(np.asarray, dtype=np.float32), (self.level(side),))
+            return MappedArray(partial(np.asarray, dtype=np.float32), (self.level(side),))
         return self.where_known(
-            Derived(partial(_happens, self.below), (self.level(side), self.cut(side)))
+            MappedArray(partial(_happens, self.below), (self.level(side), self.cut(side)))
         )
 
 

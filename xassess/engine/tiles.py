@@ -8,7 +8,7 @@ from math import ceil, prod
 import numpy as np
 
 from xassess.engine.job import Job, Partial, absorb, empty, finish, merge, summarise
-from xassess.fields import Array, Region, Stored
+from xassess.fields import Array, Region, SourceArray
 from xassess.states.layout import SHORT_ROW
 from xassess.states.rows import is_native
 from xassess.threads import each
@@ -49,7 +49,7 @@ def split(sizes: Mapping[Hashable, int], extents: Mapping[Hashable, int]) -> lis
     return [dict(zip(sizes, region, strict=True)) for region in product(*cuts)]
 
 
-def _memory_order(job: Job, leaf: Stored) -> list[Hashable]:
+def _memory_order(job: Job, leaf: SourceArray) -> list[Hashable]:
     """The job's dims from outermost to innermost in this array."""
     strides = {
         dim: abs(stride)
@@ -67,7 +67,11 @@ def _is_read_in_place(job: Job, order: Sequence[Hashable]) -> bool:
     for field in job.operands.values():
         if prod(field.sizes.values()) * 16 <= size:
             continue
-        if not isinstance(field, Stored) or field.is_gathered or not is_native(field.data.dtype):
+        if (
+            not isinstance(field, SourceArray)
+            or field.is_gathered
+            or not is_native(field.data.dtype)
+        ):
             return False
     return job.sizes[order[-1]] >= SHORT_ROW and all(s.in_place for s in job.states)
 

@@ -1,7 +1,4 @@
-"""The operands that states ask for, by name.
-
-A name is a side and a form, such as "obs_class"; the plain numbers are "obs" and "pred".
-"""
+"""The field of each operand that states ask for."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,11 +11,12 @@ from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, stack
+from xassess.fields import Array, Field, MappedArray, stack, with_room_for_gaps
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.states import cases
+from xassess.states.operands import Form, Operand
 
 
 def _negated(values: Array) -> Array:
@@ -48,7 +46,7 @@ class Values:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.event = plan.event or Event()
-        self._operands: dict[str, Field] = {}
+        self._operands: dict[Operand, Field] = {}
 
     def _singles(self, sides: list[Side]) -> list[Side]:
         if not self.plan.consumed:
@@ -87,7 +85,9 @@ class Values:
         obs, *preds = self._singles(self.whole)
         if obs.period is not None and self.plan.kind == "numbers":
             turn = partial(nearest_turn, obs.period)
-            preds = [replace(pred, field=Derived(turn, (obs.field, pred.field))) for pred in preds]
+            preds = [
+                replace(pred, field=MappedArray(turn, (obs.field, pred.field))) for pred in preds
+            ]
         return [obs, *preds]
 
     def _happens(self, side: Side) -> Field:
@@ -97,16 +97,35 @@ class Values:
         plan.class_set.require_two()
         return plan.class_set.numbers(side, self.whole)
 
-    def _of_side(self, form: str, side: Side) -> Field:
-        if form == "class" or (form == "outcome" and self.plan.kind == "classes"):
-            return self.plan.class_set.numbers(side, self.whole)
-        if form in ("event", "outcome"):
-            return self._happens(side)
-        if form == "value":  # what the user's own metrics see
-            return self._of_side(
-                "number" if self.plan.event is self.plan.classes is None else "outcome", side
-            )
-        return _numbers(side) if form in ("", "number") else getattr(self.event, form)(side)
+    def _of_side(self, form: Form, side: Side) -> Field:
+        plan = self.plan
+        if form == "value":
+            form = "number" if plan.event is None and plan.classes is None else "outcome"
+        if form == "outcome":
+            form = "class" if plan.kind == "classes" else "event"
+        match form:
+            case "number":
+                return _numbers(side)
+            case "class":
+                return plan.class_set.numbers(side, self.whole)
+            case "event":
+                return self._happens(side)
+            case "level":
+                return self.event.level(side)
+            case "cut":
+                return self.event.cut(side)
+        raise ValueError(f"Only a prediction has the form {form!r}.")
+
+    def _of_obs(self, form: Form) -> Field:
+        if form == "unmodified":
+            obs = self.plan.pair.obs
+            if not obs.holds_numbers or obs.holds_classes:
+                return with_room_for_gaps(self._of_obs("outcome"))
+            return obs.field if obs.dtype.kind == "f" else with_room_for_gaps(obs.field)
+        field = self._of_side(form, self.whole[0])
+        if form == "cut":
+            return field
+        return self.where_predicted(self.event.where_known(field) if form == "level" else field)
 
     def _score(self, distribution: Distribution, side: Side) -> Field:
         """A number that is higher where the event is more likely."""
@@ -114,36 +133,44 @@ class Values:
             return distribution.probability()
         if self.event.op in ("==", "!=") or side.dtype.kind == "b" or side.holds_classes:
             return self._happens(side)
-        return Derived(_negated, (side.field,)) if self.event.below else side.field
+        return MappedArray(_negated, (side.field,)) if self.event.below else side.field
 
-    def _of_prediction(self, form: str, i: int) -> Field:
+    def _of_prediction(self, operand: Operand, i: int) -> Field:
+        """Of the prediction that is side `i`."""
         climate = self._modified[1] if is_climatology(self.whole[i]) else None
-        own = Distribution(self.plan, self.whole[i], self.whole[0], self.whole, climate)
-        name, _, level = form.partition(" ")
-        is_fair, name = name.startswith("fair_"), name.removeprefix("fair_")
-        match name:
+        distribution = Distribution(self.plan, self.whole[i], self.whole[0], self.whole, climate)
+        match form := operand.form:
             case "crps":
                 _numbers(self.whole[i])
-                return own.crps(is_fair)
+                return distribution.crps(operand.fair)
             case "brier" | "log_loss" | "rps":
-                return own.scored(name, is_fair, self._of_side("outcome", self.whole[0]))
+                outcome = self._of_side("outcome", self.whole[0])
+                return distribution.scored(form, operand.fair, outcome)
             case "variance":
-                return own.of_moments(cases.member_variance)
+                return distribution.of_moments(cases.member_variance)
             case "expected_square_error":
-                return own.of_moments(cases.expected_square_error)
+                return distribution.of_moments(cases.expected_square_error)
             case "coverage" | "interval_score":
-                return own.of_interval(name, level)
-            case "probability" | "quantile" | "quantile_level" | "ranks":
-                return getattr(own, name)()
+                return distribution.of_interval(form, operand.level)
+            case "probability":
+                return distribution.probability()
+            case "quantile":
+                return self.whole[i].field
+            case "quantile_level":
+                return distribution.quantile_level()
+            case "ranks":
+                return distribution.ranks()
+            case "share" if distribution.is_probabilistic:
+                return distribution.probability()
             case "share":
-                return own.probability() if own.is_probabilistic else self._happens(self.sides[i])
+                return self._happens(self.sides[i])
             case "score":
-                return self._score(own, self.sides[i])
+                return self._score(distribution, self.sides[i])
         return self._of_side(form, self.sides[i])
 
     def _present(self, side: Side) -> Field:
         is_spanned = QUANTILE in self.plan.consumed and QUANTILE in side.sizes
-        return Derived(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
+        return MappedArray(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
 
     def where_predicted(self, field: Field) -> Field:
         """The field, missing where any of several predictions is. States see to a single one."""
@@ -154,20 +181,17 @@ class Values:
         """One value per case, which is missing where the case has no prediction."""
         return self._present(self.sides[1])
 
-    def __getitem__(self, name: str) -> Field:
-        if name not in self._operands:
-            owner, _, form = name.partition("_")
-            if owner == "baseline":
-                field = self._of_prediction(form, len(self.whole) - 1)
-            elif owner == "pred":
-                fields = [
-                    self._of_prediction(form, i + 1) for i in range(len(self.plan.pair.models) or 1)
-                ]
-                field = stack(fields, MODEL) if self.plan.pair.models else fields[0]
-            else:
-                field = self._of_side(form, self.whole[0])
-                field = self.event.where_known(field) if form == "level" else field
-                if form != "cut":
-                    field = self.where_predicted(field)
-            self._operands[name] = field
-        return self._operands[name]
+    def _field_of(self, operand: Operand) -> Field:
+        if operand.side == "obs":
+            return self._of_obs(operand.form)
+        if operand.side == "baseline":
+            return self._of_prediction(operand, len(self.whole) - 1)
+        if not (models := self.plan.pair.models):
+            return self._of_prediction(operand, 1)
+        return stack([self._of_prediction(operand, i + 1) for i in range(len(models))], MODEL)
+
+    def __getitem__(self, operand: Operand) -> Field:
+        """Each is made once, so that all states share its evaluation."""
+        if operand not in self._operands:
+            self._operands[operand] = self._field_of(operand)
+        return self._operands[operand]

@@ -12,7 +12,7 @@ import xarray as xr
 from xassess.coords.areas import is_stated_mask, required_areas
 from xassess.engine.groups import Grouping, by_labels
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field, Stored, as_array
+from xassess.fields import Array, Field, MappedArray, SourceArray, as_array
 from xassess.pairing.guards import checked
 from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import Pair
@@ -81,7 +81,7 @@ def _for_paired_samples(pair: Pair, given: xr.DataArray, paired: Field, strata: 
             "xa.stratified_weights on the rest. If they lie outside the part of the map that is "
             "scored, drop them from the weights too."
         )
-    return Stored(weights * np.append(factors, 1)[codes], (dim,))
+    return SourceArray(weights * np.append(factors, 1)[codes], (dim,))
 
 
 def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
@@ -155,12 +155,14 @@ def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -
             return given
     areas = cells.relative()
     is_lazy = pair.pred.field.is_lazy or pair.obs.field.is_lazy
-    field = Stored.of(areas if is_lazy or isinstance(areas.data, np.ndarray) else areas.compute())
+    field = SourceArray.of(
+        areas if is_lazy or isinstance(areas.data, np.ndarray) else areas.compute()
+    )
     if given.field is None:
         return Weights(field, "cell area")
     if hasattr(is_mask, "dask"):
-        both = Derived(_under_mask, (Stored(is_mask, ()), field, given.field))
+        both = MappedArray(_under_mask, (SourceArray(is_mask, ()), field, given.field))
         return Weights(both, f"{given.description}, times cell area if that is a mask")
     return Weights(
-        Derived(np.multiply, (field, given.field)), f"{given.description} times cell area"
+        MappedArray(np.multiply, (field, given.field)), f"{given.description} times cell area"
     )

@@ -25,7 +25,7 @@ from xassess.geo.distance import Points
 Floats = NDArray[np.float64]
 
 _TARGETS = 5_000
-_MOST_CELLS = 4_000_000
+_MAX_CELLS = 4_000_000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -59,7 +59,7 @@ def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
     axes = _axes(area, places)
     stride = 1
     if axes.is_grid:
-        stride = ceil(sqrt(prod(area.sizes[dim] for dim in axes.dims) / _MOST_CELLS)) or 1
+        stride = ceil(sqrt(prod(area.sizes[dim] for dim in axes.dims) / _MAX_CELLS)) or 1
         area = area.isel(dict.fromkeys(axes.dims, slice(None, None, stride)))
     cells = Places(Source(area, _mask(area, axes)), axes.x.name, axes.y.name)
     valid = cells.samples.valid[cells.known]

@@ -14,8 +14,8 @@ from xassess.folds.source import Source, column
 from xassess.geo import variograms
 from xassess.geo.distance import some_of
 
-_MOST_PLACES = 3_000
-_MOST_SLICES = 24
+_MAX_PLACES = 3_000
+_MAX_SLICES = 24
 # A model that explains less of the sill than this is fitted to noise.
 _LEAST_STRUCTURE = 0.1
 
@@ -43,9 +43,9 @@ def of_places(places: Places, source: Source, variable: Any) -> xr.Dataset:
         )
     rng = np.random.default_rng(0)
     kept = np.flatnonzero(places.valid)
-    kept = kept[some_of(len(kept), _MOST_PLACES, rng)]
+    kept = kept[some_of(len(kept), _MAX_PLACES, rng)]
     others = {dim: size for dim, size in values.sizes.items() if dim not in sizes}
-    slices = some_of(int(np.prod(list(others.values()))), _MOST_SLICES, rng)
+    slices = some_of(int(np.prod(list(others.values()))), _MAX_SLICES, rng)
     if others:
         at = np.unravel_index(slices, tuple(others.values()))
         values = values.isel(

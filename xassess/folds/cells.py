@@ -11,10 +11,10 @@ from xassess.folds.partition import Numbers
 from xassess.folds.places import Places
 
 # Row and column must fit in one integer together.
-_MOST_CELLS_ACROSS = 2**31
+_MAX_CELLS_ACROSS = 2**31
 
 
-class Board:
+class BlockGrid:
     """The box around some places, to be cut into cells. On the sphere, sizes are in degrees."""
 
     def __init__(self, places: Places) -> None:
@@ -40,7 +40,7 @@ class Board:
 
         With `true_width`, cells on the sphere span more degrees of longitude towards the poles.
         """
-        if max(self._width, self._height) > size * _MOST_CELLS_ACROSS:
+        if max(self._width, self._height) > size * _MAX_CELLS_ACROSS:
             raise InputError(
                 "size= is less than a billionth of the data's extent. Check its units: a number is "
                 "in those of the coordinates."

@@ -139,7 +139,7 @@ class Folds:
 
         Of very many folds it draws a selection, unless `fold` names some.
         """
-        from xassess.plots.folds import draw_folds
+        from xassess.folds.figures import draw_folds
 
         return draw_folds(self._samples, self._partition, self._axes, fold, repeat, ax)
 
@@ -147,7 +147,7 @@ class Folds:
         self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None, ax: Any = None
     ) -> Any:
         """The distributions of `distances`. Good folds follow the curve of the area."""
-        from xassess.plots.folds import draw_distances
+        from xassess.folds.figures import draw_distances
 
         return draw_distances(self.distances(area, x=x, y=y), ax)
 

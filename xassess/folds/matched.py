@@ -24,12 +24,12 @@ from xassess.threads import each, n_threads
 Floats = NDArray[np.float64]
 
 # Ward's tree is quadratic in memory; further samples follow the nearest one that is in it.
-_MOST_IN_TREE = 5_000
+_MAX_IN_TREE = 5_000
 _CANDIDATES = 100
 _NEIGHBOURS = 32
-_MOST_FOLDS = 100
-_MOST_THREADS = 8
-_MOST_PLACES = 20_000
+_MAX_FOLDS = 100
+_MAX_THREADS = 8
+_MAX_PLACES = 20_000
 
 
 def _require_area(splitter: "KNNDM | NNDM") -> None:
@@ -74,8 +74,8 @@ class KNNDM(Splitter):
         check_count(self.n_folds, "n_folds", 2)
         check_count(self.seed, "seed", 0)
         _require_area(self)
-        if self.n_folds > _MOST_FOLDS:
-            raise InputError(f"n_folds={self.n_folds} is more than {_MOST_FOLDS}. Use NNDM.")
+        if self.n_folds > _MAX_FOLDS:
+            raise InputError(f"n_folds={self.n_folds} is more than {_MAX_FOLDS}. Use NNDM.")
         if not isinstance(self.max_share, Real) or not 0 < self.max_share <= 1:
             raise InputError(f"max_share={self.max_share!r} must be above 0 and at most 1.")
 
@@ -86,7 +86,7 @@ class KNNDM(Splitter):
         site = require_places(places, self.n_folds)[1]
         points, rng = places.points[places.valid], np.random.default_rng(self.seed)
         target = points.nearest(targets_of(self.area, places))[0]
-        chosen = some_of(len(points), _MOST_IN_TREE, rng)
+        chosen = some_of(len(points), _MAX_IN_TREE, rng)
         near = points.neighbours(points[chosen], _NEIGHBOURS)
         if ks_2samp(near[0][:, 1], target, alternative="greater", method="asymp").pvalue >= 0.05:
             folds = balanced(np.bincount(site), self.n_folds, rng)[site]
@@ -98,7 +98,7 @@ class KNNDM(Splitter):
 
             # Building and searching trees releases the GIL.
             found = each(
-                scored, list(self._candidates(points, chosen)), min(n_threads(), _MOST_THREADS)
+                scored, list(self._candidates(points, chosen)), min(n_threads(), _MAX_THREADS)
             )
             best = min(found, key=lambda candidate: candidate[0], default=None)
             if best is None:
@@ -171,9 +171,9 @@ class NNDM(Splitter):
     def _divide(self, source: Source) -> Division:
         places = Places(source, self.x, self.y)
         sites = places.points[places.sites()[0]]
-        if not 2 <= len(sites) <= _MOST_PLACES:
+        if not 2 <= len(sites) <= _MAX_PLACES:
             raise InputError(
-                f"NNDM fits once for each place and takes 2 to {_MOST_PLACES:,}, not "
+                f"NNDM fits once for each place and takes 2 to {_MAX_PLACES:,}, not "
                 f"{len(sites):,}. {'Use KNNDM for more.' if len(sites) > 1 else 'Check x and y.'}"
             )
         target = np.sort(sites.nearest(targets_of(self.area, places))[0])

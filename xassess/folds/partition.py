@@ -16,8 +16,8 @@ Numbers = NDArray[np.intp]
 # Given a fold's test samples, those it must not train on, in any order and with any overlap.
 Withhold = Callable[[Numbers], Numbers]
 
-_MOST_LABELS = 10**9
-_MOST_MASKED = 2 * 10**10
+_MAX_LABELS = 10**9
+_MAX_MASKED = 2 * 10**10
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +70,10 @@ class Partition:
         train: Callable[[int], NDArray[np.bool_]],
     ) -> Partition:
         """From each split's training mask, for splitters that withhold much of the data."""
-        if n_folds * labels.size > _MOST_MASKED:
+        if n_folds * labels.size > _MAX_MASKED:
             raise InputError(
                 f"{n_folds * len(labels):,} folds of {len(usable):,} samples are too many: their "
-                f"product may reach {_MOST_MASKED:.0e}. Use a smaller n_folds= or repeats=."
+                f"product may reach {_MAX_MASKED:.0e}. Use a smaller n_folds= or repeats=."
             )
         runs = []
         for split in range(n_folds * len(labels)):
@@ -127,10 +127,10 @@ class Partition:
 
 def untested(repeats: int, n_samples: int, argument: str = "repeats") -> NDArray[np.int32]:
     """Labels to be filled in."""
-    if repeats > 1 and repeats * n_samples > _MOST_LABELS:
+    if repeats > 1 and repeats * n_samples > _MAX_LABELS:
         raise InputError(
             f"{argument}={repeats:,} of {n_samples:,} samples are too many: their product may "
-            f"reach {_MOST_LABELS:.0e}. Use fewer, or split fewer dims."
+            f"reach {_MAX_LABELS:.0e}. Use fewer, or split fewer dims."
         )
     return np.full((repeats, n_samples), -1, np.int32)
 

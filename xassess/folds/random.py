@@ -16,8 +16,8 @@ from xassess.folds.samples import Samples
 from xassess.folds.source import Dims, Source, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
-_FEWEST_TO_TEST = 30
-_MOST_CLASSES = 20
+_MIN_TO_TEST = 30
+_MAX_CLASSES = 20
 _BINS = 10
 _INNER_RESAMPLES = 10
 
@@ -138,8 +138,8 @@ class HoldOut(_Random):
             steps = (rng.uniform(1e-6, 1 - 1e-6) + np.arange(n)) * (ends[-1] / n)
             own[valid[order[np.searchsorted(ends, steps)]]] = 0
         outcome = f"{n:,} of {len(valid):,} samples"
-        if n < _FEWEST_TO_TEST and not source.nested:
-            outcome += f", under {_FEWEST_TO_TEST} to test on"
+        if n < _MIN_TO_TEST and not source.nested:
+            outcome += f", under {_MIN_TO_TEST} to test on"
             warnings.warn(
                 f"{self!r} leaves only {n} samples to test on, so its score is very uncertain. "
                 "KFold tests every sample.",
@@ -205,7 +205,7 @@ def _strata(source: Source, samples: Samples, stratify: Any) -> Numbers | None:
     codes, classes = factorize(values, None if is_categorical else "stratify=")
     # Strata are numbered as they first appear, which a seed's draw depends on.
     codes = np.where(codes < 0, -1, pd.factorize(codes)[0])
-    if values.dtype.kind in "iuf" and len(classes) > max(_MOST_CLASSES, len(values) // 20):
+    if values.dtype.kind in "iuf" and len(classes) > max(_MAX_CLASSES, len(values) // 20):
         edges = np.nanquantile(values, np.arange(1, _BINS) / _BINS)
         return np.where(codes < 0, -1, np.searchsorted(edges, values))
     return codes

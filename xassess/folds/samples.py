@@ -24,7 +24,7 @@ from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints
 from xassess.folds.source import TIMES, Source, column
 
 _OWN_DIMS = ("fold", "repeat")
-_MOST_READ_AT_ONCE = 2**23
+_MAX_READ_AT_ONCE = 2**23
 WHERE_AND_WHEN = ("x", "y", "longitude", "latitude", *TIMES)
 _VALUES = "<values>"
 
@@ -190,7 +190,7 @@ def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np
 
 
 def _has_value(variable: xr.Variable, kept: Mapping[Hashable, int]) -> xr.Variable:
-    if variable.chunks is None and variable.size > _MOST_READ_AT_ONCE:
+    if variable.chunks is None and variable.size > _MAX_READ_AT_ONCE:
         # By halves, so that a file opened without chunks is never in memory as a whole.
         dim, size = next(item for item in variable.sizes.items() if item[1] > 1)
         halves = slice(size // 2), slice(size // 2, None)

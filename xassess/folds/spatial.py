@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from xassess.errors import InputError
 from xassess.folds.autocorrelation import practical_range
 from xassess.folds.blocks import Blocks, BlockSplitter
-from xassess.folds.cells import Board
+from xassess.folds.cells import BlockGrid
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.places import Places, check_length
 from xassess.folds.source import Source
@@ -19,9 +19,9 @@ from xassess.folds.splitter import Division, Splitter, check_count, require_enou
 from xassess.geo.distance import METRES_PER_DEGREE, Points, some_of
 
 _BLOCKS_PER_FOLD = 5
-_MOST_CLUSTERS = 1_000
-_MOST_CLUSTERED = 20_000
-_MOST_WITHHELD = 10**8
+_MAX_CLUSTERS = 1_000
+_MAX_CLUSTERED = 20_000
+_MAX_WITHHELD = 10**8
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +73,7 @@ class SpaceBlocks(BlockSplitter):
 
     def _divide(self, source: Source) -> Division:
         places = Places(source, self.x, self.y)
-        board = Board(places)
+        board = BlockGrid(places)
         if self.size == "auto":
             blocks = self._by_variogram(places, board, source)
         elif self.size is not None:
@@ -83,7 +83,7 @@ class SpaceBlocks(BlockSplitter):
         withhold = _within(places, self.buffer) if self.buffer else None
         return self._partition(places.samples, places.known, blocks, withhold)
 
-    def _by_extent(self, places: Places, board: Board) -> Blocks:
+    def _by_extent(self, places: Places, board: BlockGrid) -> Blocks:
         n_folds = self.n_folds or 5
         size = board.size_for(_BLOCKS_PER_FOLD * n_folds)
         # Clustered samples leave most of their box empty.
@@ -93,7 +93,7 @@ class SpaceBlocks(BlockSplitter):
                 break
         return blocks
 
-    def _by_variogram(self, places: Places, board: Board, source: Source) -> Blocks:
+    def _by_variogram(self, places: Places, board: BlockGrid, source: Source) -> Blocks:
         # A training part may show no usable range where the whole data did.
         with suppress(*[InputError] * source.nested):
             size = practical_range(places, source, self.variable)
@@ -125,9 +125,9 @@ class Clusters(Splitter):
         check_count(self.seed, "seed", 0)
         check_count(self.repeats, "repeats", 1)
         check_length(self.buffer, "buffer", may_be_zero=True)
-        if self.n_folds > _MOST_CLUSTERS:
+        if self.n_folds > _MAX_CLUSTERS:
             raise InputError(
-                f"n_folds={self.n_folds} is more than {_MOST_CLUSTERS:,}. For so many folds, use "
+                f"n_folds={self.n_folds} is more than {_MAX_CLUSTERS:,}. For so many folds, use "
                 "SpaceBlocks(None) with a small size=."
             )
 
@@ -136,7 +136,7 @@ class Clusters(Splitter):
         sites = places.points[require_places(places, self.n_folds)[0]]
         labels, rng = untested(self.repeats, len(places.samples)), np.random.default_rng(self.seed)
         for own in labels:
-            centres = _centres(sites[some_of(len(sites), _MOST_CLUSTERED, rng)], self.n_folds, rng)
+            centres = _centres(sites[some_of(len(sites), _MAX_CLUSTERED, rng)], self.n_folds, rng)
             own[:] = places.per_sample(centres.nearest(places.points)[1])
         withhold = _within(places, self.buffer) if self.buffer else None
         partition = Partition.build(self.n_folds, labels, places.known, withhold)
@@ -178,10 +178,10 @@ def leave_places_out(places: Places, radius: float | NDArray[np.float64]) -> Div
     points, radii = places.points, np.broadcast_to(radius, len(first))
     probes = some_of(len(first), 100, np.random.default_rng(0))
     expected = len(first) * np.mean([len(points.ball(first[i], radii[i])) for i in probes])
-    if expected > _MOST_WITHHELD:
+    if expected > _MAX_WITHHELD:
         raise InputError(
             f"The buffers of {len(first):,} places hold about {expected:.0e} samples in all, and "
-            f"may hold {_MOST_WITHHELD:.0e}. Use a smaller buffer=, SpaceBlocks or KNNDM."
+            f"may hold {_MAX_WITHHELD:.0e}. Use a smaller buffer=, SpaceBlocks or KNNDM."
         )
     folds = np.full(len(points), -1)
     folds[places.valid] = site
@@ -195,7 +195,7 @@ def leave_places_out(places: Places, radius: float | NDArray[np.float64]) -> Div
     return places.samples, partition, f"{len(first):,} places in {places.names}"
 
 
-def _blocks(places: Places, board: Board, size: float | str) -> Blocks:
+def _blocks(places: Places, board: BlockGrid, size: float | str) -> Blocks:
     cell, diagonal = board.cut(places.length(size, "size"), true_width=isinstance(size, str))
     valid = places.samples.valid
     weights = np.bincount(

@@ -14,7 +14,7 @@ from xassess.geo.distance import EARTH_RADIUS
 
 Floats = NDArray[np.float64]
 
-_MOST_TRIED = 2**24
+_MAX_TRIED = 2**24
 
 
 def read(area: Any) -> tuple[Any, str | None]:
@@ -62,7 +62,7 @@ def lattice(polygon: Any, n: int, geographic: bool) -> tuple[Floats, Floats, flo
 
     west, south, east, north = polygon.bounds
     width, height = east - west, north - south
-    tried = min(n * width * height / polygon.area, _MOST_TRIED)
+    tried = min(n * width * height / polygon.area, _MAX_TRIED)
     columns = int(np.clip(np.sqrt(tried * width / height), 1, tried))
     rows = int(tried // columns)
     if geographic:

@@ -13,32 +13,34 @@ from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
-from xassess.fields import Array, Field, with_room_for_gaps
+from xassess.fields import Array
 from xassess.inference import statements
 from xassess.inference.draws import Draws
 from xassess.inference.intervals import Intervals, Replicates, is_symmetric
 from xassess.inference.limits import Limits, final, in_quadrature, without_shrinkage
-from xassess.inference.resampled import MOST_HALVES, Resampled
+from xassess.inference.resampled import MAX_HALVES, Resampled
 from xassess.inference.settings import (
-    FEWEST_FOR_BLOCKS,
     LEAST_OF_A_YEAR,
-    MOST_SUMS,
-    MOST_UNITS,
+    MAX_SUMS,
+    MAX_UNITS,
+    MIN_FOR_BLOCKS,
     STUDENT_T,
     Bootstrap,
 )
 from xassess.inference.units import Units, find_ways
 from xassess.metrics.metric import POSITIVE, Metric
 from xassess.states.base import State
+from xassess.states.operands import RUN, Operand
 from xassess.states.series import Evaluate, Series
 from xassess.states.terms import Extremes, Mean
 
 STATS = ("estimate", "lower", "upper", "se")
 #: The dim of the fields of `Limits`.
 ROW = "__row__"
-_FEWEST_BUNDLES = 32
+_OBSERVED = Operand("obs", "unmodified")
+_MIN_BUNDLES = 32
 # In a longer record, a cell that has only one year of it gets too few runs to fit a cycle to.
-_MOST_YEARS_AROUND_ONE = 4
+_MAX_YEARS_AROUND_ONE = 4
 
 
 def _resampled(metric: Metric, n_runs: int, draws: Draws | None) -> Metric:
@@ -62,33 +64,25 @@ def _observed_state(units: Units, of_series: bool) -> State | None:
         return None
     years = np.where(seasons.any(axis=2), seasons[..., -1], np.nan)
     spans = np.fmax.reduce(years, axis=1) - np.fmin.reduce(years, axis=1)
-    if not ((spans > 0.9 * LEAST_OF_A_YEAR) & (spans < _MOST_YEARS_AROUND_ONE)).any():
+    if not ((spans > 0.9 * LEAST_OF_A_YEAR) & (spans < _MAX_YEARS_AROUND_ONE)).any():
         return None
     if of_series:
-        return Resampled(_no_value, ("observed",) * 2, 1, _weighted_values, units.runs.n)
-    return Mean("observed", "observed")
-
-
-def _observed_field(reduction: Reduction) -> Field:
-    """The observations as they came, since numbers show a cycle best; else their classes."""
-    obs = reduction.plan.pair.obs
-    is_numeric = obs.holds_numbers and not obs.holds_classes
-    field = obs.field if is_numeric else reduction.values["obs_outcome"]
-    return field if is_numeric and obs.dtype.kind == "f" else with_room_for_gaps(field)
+        return Resampled(_no_value, (_OBSERVED, _OBSERVED), 1, _weighted_values, units.runs.n)
+    return Mean(_OBSERVED, obs=_OBSERVED)
 
 
 def _most_units(formulas: Formulas) -> int:
     """As many as the sums of each, such as the cells of a large table, leave room for."""
     if any(isinstance(state, Series) and state.influence is None for state in formulas.states):
-        return MOST_HALVES - 1
+        return MAX_HALVES - 1
     n_fields = sum(state.n_fields for state in formulas.states)
-    if n_fields > MOST_SUMS // _FEWEST_BUNDLES * 4:
+    if n_fields > MAX_SUMS // _MIN_BUNDLES * 4:
         raise InputError(
             f"These scores need {n_fields:,} sums for each resampled block, too many for an "
             "interval. Ask for the confusion table, or for curves of so many cuts, without "
             ".bootstrap."
         )
-    return int(np.clip(MOST_SUMS // n_fields, _FEWEST_BUNDLES, MOST_UNITS))
+    return int(np.clip(MAX_SUMS // n_fields, _MIN_BUNDLES, MAX_UNITS))
 
 
 def scores_of(reduction: Reduction, metric: Metric) -> xr.Variable:
@@ -142,7 +136,7 @@ class Bootstrapped:
     def attrs(self, metric: Metric, of_limits: bool = True) -> dict[str, Any]:
         settings, n_runs = self.settings, min(way.runs.n for way in self.ways)
         method = "studentized" if settings.is_studentized else settings.method
-        takes_t = max(way.runs.n for way in self.ways) < FEWEST_FOR_BLOCKS or is_symmetric(metric)
+        takes_t = max(way.runs.n for way in self.ways) < MIN_FOR_BLOCKS or is_symmetric(metric)
         if of_limits and settings.is_studentized and takes_t:
             method = STUDENT_T
         return {
@@ -175,11 +169,10 @@ class Bootstrapped:
             if whole:
                 own = [_resampled(m, runs.n, None if needs_pivots else draws) for m in own]
             formulas = replace(self.formulas, metrics=tuple(own), groups=reduction.group_shape)
-            states, given = formulas.states, {"run": runs.numbers}
+            states = formulas.states
             observed = _observed_state(units, whole) if needs_pivots else None
             if observed is not None:
                 states = (*states, observed)
-                given |= dict.fromkeys(["observed", "pred_observed"], _observed_field(reduction))
             finish: Replicates | Intervals = Replicates(
                 formulas, draws, runs.n, runs.seasons, self.repeats
             )
@@ -193,7 +186,7 @@ class Bootstrapped:
                     student_t=self.student_t,
                     observed=observed,
                 )
-            job = reduction.job(states, finish, None if whole else runs.codes, **given)
+            job = reduction.job(states, finish, None if whole else runs.codes, {RUN: runs.numbers})
             for metric, values in zip(own, run(job), strict=True):
                 variable = labeller.variable(values, {}, (dim, *metric.dims))
                 results[metric.name] = variable.transpose(..., dim)

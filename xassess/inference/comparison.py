@@ -16,13 +16,13 @@ from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
-from xassess.fields import Array, Stored
+from xassess.fields import Array, SourceArray
 from xassess.inference.bootstrap import Bootstrapped
 from xassess.inference.influence import RunSums
 from xassess.inference.limits import Limits
 from xassess.inference.runs import cut_runs
 from xassess.inference.series import find_series
-from xassess.inference.settings import FEWEST_UNITS, Bootstrap
+from xassess.inference.settings import MIN_UNITS, Bootstrap
 from xassess.inference.studentized import centred
 from xassess.inference.units import resampled_dims
 from xassess.metrics import relative
@@ -55,7 +55,7 @@ def _q_values(p_values: Array) -> Array:
 
 def _with_repeats_as_groups(reduction: Reduction) -> Reduction:
     n = reduction.kept[REPEAT]
-    grouping = Grouping(REPEAT, Codes(Stored(np.arange(n), (REPEAT,)), n), {})
+    grouping = Grouping(REPEAT, Codes(SourceArray(np.arange(n), (REPEAT,)), n), {})
     return replace(
         reduction, reduced=(*reduction.reduced, REPEAT), groupings=(grouping, *reduction.groupings)
     )
@@ -123,7 +123,7 @@ class _DieboldMariano:
         for lag in range(1, min(h, len(u))):
             variance += 2 * (1 - self.is_tapered * lag / h) * (u[lag:] * u[:-lag]).sum(axis=0)
         n, difference = (sums.weights > 0).sum(axis=0), sums.estimate(metric)
-        variance = np.where((variance > 0) & (n >= max(FEWEST_UNITS, h + 1)), variance, np.nan)
+        variance = np.where((variance > 0) & (n >= max(MIN_UNITS, h + 1)), variance, np.nan)
         statistic = difference * np.sqrt((n + 1 - 2 * h + h * (h - 1) / n) / n / variance)
         return [difference, statistic, 2 * stdtr(n - 1, -abs(statistic))]
 

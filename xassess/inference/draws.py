@@ -8,7 +8,7 @@ from math import isqrt
 import numpy as np
 
 from xassess.fields import Array
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, FEWEST_UNITS, MOST_RUNS
+from xassess.inference.settings import MAX_RUNS, MIN_FOR_BLOCKS, MIN_UNITS
 
 # Numbers held at a time, so that they stay in the cache.
 AT_ONCE = 2**17
@@ -17,7 +17,7 @@ AT_ONCE = 2**17
 @lru_cache(maxsize=16)
 def _starts(seed: int, n_resamples: int, m: int) -> Array:
     # Records of any length share the same uniform numbers.
-    uniform = np.random.default_rng(seed).random((n_resamples, isqrt(MOST_RUNS) + 2))
+    uniform = np.random.default_rng(seed).random((n_resamples, isqrt(MAX_RUNS) + 2))
     return (uniform[:, : m // isqrt(m)] * m).astype(np.int64)
 
 
@@ -43,7 +43,7 @@ class Draws:
         """
         present = weights > 0
         counts = present.sum(axis=0)
-        for m in np.unique(counts[counts >= FEWEST_UNITS]).tolist():
+        for m in np.unique(counts[counts >= MIN_UNITS]).tolist():
             series = np.flatnonzero(counts == m)
             if self.strata or m == len(weights):
                 yield series, np.arange(len(weights))[:, None]
@@ -56,7 +56,7 @@ class Draws:
 
         for replicates in in_batches(np.arange(self.n_resamples), AT_ONCE // m):
             counts = np.empty((len(replicates), m))
-            if self.is_serial and m >= FEWEST_FOR_BLOCKS:
+            if self.is_serial and m >= MIN_FOR_BLOCKS:
                 runs = (self.starts(m)[replicates, :, None] + np.arange(isqrt(m))) % m
                 counts[:] = 0
                 np.add.at(counts, (np.arange(len(replicates))[:, None, None], runs), 1)

@@ -11,7 +11,7 @@ from xassess.inference.draws import Draws
 from xassess.inference.settings import block_length
 from xassess.metrics.metric import Metric
 from xassess.metrics.scales import LINEAR
-from xassess.states.base import State, kept
+from xassess.states.base import State, cached
 
 # A complex step has no cancellation, so it can be far below any curvature.
 _STEP = 1e-12
@@ -95,7 +95,7 @@ class RunSums:
             rest[2] = total[2] + rest[2] * sums[1] / rest[1] - sums[2]
         return rest
 
-    @kept
+    @cached
     def without_blocks(self) -> list[WithoutBlocks]:
         """The fullest records come first, and later ones replace what those say of a series."""
         assert self.draws is not None
@@ -135,6 +135,9 @@ class RunSums:
         total: Any = 0
         for source in dict.fromkeys(self.formulas.sources(metric)):
             parts = self.parts[source]
+            # An infinite sum, as of relative errors at 0, must not spoil formulas on the others.
+            if not np.isfinite(self.totals[source]).all():
+                parts = np.where(np.isfinite(parts), parts, 0)
             if len(parts) >= parts.shape[1]:  # with so few runs, going along each is cheaper
                 total = total + self._slopes(metric, source, parts)
                 continue

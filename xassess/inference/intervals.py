@@ -14,7 +14,7 @@ from xassess.inference.influence import RunSums, by_run
 from xassess.inference.jackknife import jackknife, scale_for_skew
 from xassess.inference.limits import Limits, of_distances
 from xassess.inference.percentile import percentile_interval
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, block_length
+from xassess.inference.settings import MIN_FOR_BLOCKS, block_length
 from xassess.inference.shares import with_unseen_misses, with_wilson
 from xassess.inference.studentized import Blocks, Studentizer, centred
 from xassess.metrics import relative
@@ -188,7 +188,7 @@ class Intervals(Resampling):
         is_bounded = is_symmetric(metric.compares or metric) or bool(metric.dims)
         may_be_skewed = not is_bounded and not self.draws.strata
         if may_be_skewed:
-            has_few_runs = (sums.weights > 0).sum(axis=0) < FEWEST_FOR_BLOCKS
+            has_few_runs = (sums.weights > 0).sum(axis=0) < MIN_FOR_BLOCKS
             limits = np.where(has_few_runs, _skewed(metric, estimate, arms / slope, limits), limits)
         if blocks is not None and self.along_time:
             inside = _within_range(limits, blocks, scale, estimate, slope, self.null)
@@ -223,7 +223,7 @@ class Intervals(Resampling):
         rows = np.full((4, *estimate.shape), np.nan)
         influence = sums.influence(metric) if self.method == "bca" else None
         for series, m, replicates in self._replicates(metric, sums):
-            freedom = (m // block_length(m) if self.draws.is_serial else m) - 1
+            dof = (m // block_length(m) if self.draws.is_serial else m) - 1
             for own in np.ndindex(estimate.shape[:-1]):
                 u = (
                     None
@@ -236,7 +236,7 @@ class Intervals(Resampling):
                     u,
                     self.confidence,
                     self.null,
-                    freedom,
+                    dof,
                 )
         lower, upper, se, p_value = rows
         return Limits(estimate, lower, upper, se, p_value, np.zeros_like(estimate))

@@ -20,12 +20,12 @@ from xassess.inference.persistence import (
     variance_of_sum,
     window_sums,
 )
-from xassess.inference.settings import FEWEST_UNITS, TWO_YEARS
+from xassess.inference.settings import MIN_UNITS, TWO_YEARS
 
 kernel = kernel_using(settings, persistence, cycles)
 _LANES = 8
 # With fewer runs, the range of their scores may be narrower than their mean is uncertain.
-_FEWEST_FOR_RANGE = 60
+_MIN_FOR_RANGE = 60
 
 
 @kernel
@@ -50,7 +50,7 @@ def block_sums(
         size = 0.0
         for j in range(m):
             size += u[j] * u[j]
-        if m < FEWEST_UNITS or not size < np.inf:
+        if m < MIN_UNITS or not size < np.inf:
             continue
         if size == 0:
             se[i] = 0
@@ -74,7 +74,7 @@ def block_sums(
         is_short[i] = has_few_spells(u, m, 1, work) or (
             length > 3 and has_few_spells(u, m, length // 2, work)
         )
-        if m < _FEWEST_FOR_RANGE and not is_short[i]:
+        if m < _MIN_FOR_RANGE and not is_short[i]:
             ranges[i] = np.nan
         # Influences made with estimates from the same data are too small, as residuals are.
         independent_runs = m * size / variance

@@ -12,7 +12,7 @@ def percentile_interval(
     influence: Array | None,
     confidence: float,
     null: float | None,
-    freedom: int,
+    dof: int,
 ) -> Array:
     """For replicates as (series, replicate): lower, upper, se and, against a `null`, the p-value.
 
@@ -36,7 +36,7 @@ def percentile_interval(
         acceleration = (influence**3).sum(axis=0) / (6 * (influence**2).sum(axis=0) ** 1.5)
     rows = [*ordered.quantiles(ndtr(bias + (bias + z) / (1 - acceleration * (bias + z)))), se]
     if null is not None:
-        below, above = ordered.tails(np.full(len(estimate), null), freedom)
+        below, above = ordered.tails(np.full(len(estimate), null), dof)
         z = np.where(below < above, ndtri(below), -ndtri(above)) - bias
         rows.append(2 * ndtr(-abs(z / np.maximum(1 + acceleration * z, 1e-300) - bias)))
     else:

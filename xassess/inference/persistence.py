@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from xassess.compiled import helper
-from xassess.inference.settings import FEWEST_FOR_BLOCKS
+from xassess.inference.settings import MIN_FOR_BLOCKS
 
-_MOST_PERSISTENCE = 0.97
+_MAX_PERSISTENCE = 0.97
 # A record with fewer independent spells is too short for its memory.
-_FEWEST_SPELLS = 3.0
+_MIN_SPELLS = 3.0
 
 
 @helper
 def runs_per_block(m: int) -> int:
-    return int(np.sqrt(m)) if m >= FEWEST_FOR_BLOCKS else 1
+    return int(np.sqrt(m)) if m >= MIN_FOR_BLOCKS else 1
 
 
 @helper
@@ -47,7 +47,7 @@ def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
     for j in range(m):
         products += sums[j] * sums[j + h - m if j + h >= m else j + h]
     r, count, block = products / squares, m / h, length / h
-    rho = min(max(r + (1 + 4 * r) / count, 0.0), _MOST_PERSISTENCE)
+    rho = min(max(r + (1 + 4 * r) / count, 0.0), _MAX_PERSISTENCE)
     whole, share = _inflation(rho, count), block / count
     return (1 - share) * whole / (_inflation(rho, block) - share * whole)
 
@@ -82,7 +82,7 @@ def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
     """Whether sums of h runs are clearly persistent, and the record holds few such spells."""
     r, count = correlation_of_sums(u, m, h, sums), m / h
     rho = min(r + (1 + 4 * r) / count, 1.0)
-    return r * np.sqrt(count) > 2 and count * (1 - rho) / (1 + rho) < _FEWEST_SPELLS
+    return r * np.sqrt(count) > 2 and count * (1 - rho) / (1 + rho) < _MIN_SPELLS
 
 
 @helper

@@ -7,10 +7,11 @@ import numpy as np
 
 from xassess.fields import Array
 from xassess.inference.draws import Draws
+from xassess.states.operands import RUN, Operand
 from xassess.states.series import Evaluate, Series
 
 #: Without a formula for its influence, a function is tried on this many halves of the runs, less 1.
-MOST_HALVES = 256
+MAX_HALVES = 256
 
 
 def _half_sample_influence(evaluate: Evaluate, weight: Array, runs: Array, n_runs: int) -> Array:
@@ -33,8 +34,8 @@ class Resampled(Series):
     draws: Draws | None = None
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return *self.of, "run"
+    def reads(self) -> tuple[Operand, ...]:
+        return *self.of, RUN
 
     @property
     def n_fields(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from xassess.engine.groups import joint_codes
 from xassess.engine.job import Codes
 from xassess.engine.reduction import Reduction
-from xassess.fields import Array, Derived, Field, Stored
+from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.inference.series import Series
 
 # Absent steps keep their place in time unless they would leave less than this share of the runs.
@@ -28,7 +28,7 @@ class Runs:
     @property
     def numbers(self) -> Field:
         """Each value's run within its group."""
-        return Derived(np.remainder, (self.codes[-1].field, Stored(np.array(self.n), ())))
+        return MappedArray(np.remainder, (self.codes[-1].field, SourceArray(np.array(self.n), ())))
 
 
 def _positions(series: Series, group: Array, step: Array, starts: Array) -> Array:
@@ -51,7 +51,7 @@ def _seasons(years: Array, slots: Array, n_slots: int) -> Array:
 
 def shared_runs(reduction: Reduction, series: Series) -> Runs:
     """One run per step, the same for all groups."""
-    steps = Codes(Stored.of(series.steps), len(series.clock))
+    steps = Codes(SourceArray.of(series.steps), len(series.clock))
     return Runs(
         reduction, (*(grouping.codes for grouping in reduction.groupings), steps), steps.n, None
     )
@@ -87,7 +87,10 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
         seasons = _seasons(series.years[step], slots, n_groups * n).reshape(n_groups, n, -1)
     return Runs(
         replace(reduction, groupings=(*across, *along)),
-        (*(grouping.codes for grouping in across), Codes(Stored(codes, keys.dims), n_groups * n)),
+        (
+            *(grouping.codes for grouping in across),
+            Codes(SourceArray(codes, keys.dims), n_groups * n),
+        ),
         n,
         seasons,
     )

@@ -8,17 +8,17 @@ from typing import Any
 from xassess.errors import InputError
 from xassess.metrics.metric import Dims, one_of
 
-FEWEST_RESAMPLES, MOST_RESAMPLES = 20, 10**6
+MIN_RESAMPLES, MAX_RESAMPLES = 20, 10**6
 #: A series of any length is cut into at most this many runs.
-MOST_RUNS = 144
+MAX_RUNS = 144
 #: More independent units than this are dealt at random into this many bundles.
-MOST_UNITS = 2**14
+MAX_UNITS = 2**14
 #: With fewer runs or units there is no interval.
-FEWEST_UNITS = 5
+MIN_UNITS = 5
 #: With fewer, there are too few to draw from, and Student's t takes over.
-FEWEST_FOR_BLOCKS = 30
+MIN_FOR_BLOCKS = 30
 #: Units are also bundled until they have no more sums than this for one series.
-MOST_SUMS = 2**22
+MAX_SUMS = 2**22
 #: A record shorter than this, in years, shows too little of an annual cycle to fit one.
 LEAST_OF_A_YEAR = 0.75
 #: From this length on, the cycle repeats, and so can be told from slow errors.
@@ -28,7 +28,7 @@ STUDENT_T = "Student's t"
 
 def block_length(n_runs: int) -> int:
     """The runs in one circular block."""
-    return isqrt(n_runs) if n_runs >= FEWEST_FOR_BLOCKS else 1
+    return isqrt(n_runs) if n_runs >= MIN_FOR_BLOCKS else 1
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Bootstrap:
 
     def __post_init__(self) -> None:
         n = self.n_resamples
-        if not isinstance(n, Integral) or not FEWEST_RESAMPLES <= n <= MOST_RESAMPLES:
+        if not isinstance(n, Integral) or not MIN_RESAMPLES <= n <= MAX_RESAMPLES:
             raise InputError(
-                f"n_resamples= is a whole number from {FEWEST_RESAMPLES} to {MOST_RESAMPLES:,}, "
+                f"n_resamples= is a whole number from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}, "
                 f"not {n!r}."
             )
         if not 0 < self.confidence < 1:

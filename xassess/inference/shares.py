@@ -5,7 +5,7 @@ import numpy as np
 from xassess.fields import Array
 from xassess.inference.influence import RunSums
 from xassess.inference.limits import Limits, is_point
-from xassess.inference.settings import FEWEST_UNITS
+from xassess.inference.settings import MIN_UNITS
 from xassess.metrics.metric import Metric
 from xassess.states.tables import ClassCounts
 
@@ -15,7 +15,7 @@ def with_wilson(metric: Metric, limits: Limits, sums: RunSums, confidence: float
     from scipy.special import ndtri
 
     share = limits.estimate
-    has_runs = (sums.weights > 0).sum(axis=0) >= FEWEST_UNITS
+    has_runs = (sums.weights > 0).sum(axis=0) >= MIN_UNITS
     lacks = ((share == 0) | (share == 1) | is_point(limits)) & has_runs
     if metric.cases is None or not lacks.any():
         return limits

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.tables import is_id_name
-from xassess.inference.settings import FEWEST_UNITS
+from xassess.inference.settings import MIN_UNITS
 from xassess.pairing.columns import with_columns
 from xassess.pairing.pair import Pair
 from xassess.pairing.tables import dated_rows
@@ -60,10 +60,10 @@ def population(pair: Pair, resampled: dict[str, tuple[Hashable, ...]]) -> str:
 
 def of_few_units(n_units: int) -> dict[str, str]:
     """The attrs of a result that rests on this many steps or blocks."""
-    if n_units < FEWEST_UNITS:
+    if n_units < MIN_UNITS:
         return {
             CAUTION: f"There are too few steps or blocks for an interval or a verdict: {n_units}, "
-            f"where {FEWEST_UNITS} are needed."
+            f"where {MIN_UNITS} are needed."
         }
     if n_units < _FEW_UNITS:
         return {CAUTION: f"The limits rest on only {n_units} steps or blocks, so they are rough."}

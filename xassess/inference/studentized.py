@@ -8,7 +8,7 @@ import numpy as np
 
 from xassess.fields import Array
 from xassess.inference.draws import AT_ONCE, Draws, in_batches
-from xassess.inference.settings import FEWEST_FOR_BLOCKS, block_length
+from xassess.inference.settings import MIN_FOR_BLOCKS, block_length
 from xassess.inference.tails import Sorted
 
 # Independent draws are made again for each batch of series, so these are larger.
@@ -41,7 +41,7 @@ class Pivot(NamedTuple):
 class _Batch(NamedTuple):
     series: Array
     se: Array
-    freedom: int
+    dof: int
     #: As (series, replicate); None where Student's t stands in for them.
     pivots: Array | None
 
@@ -89,20 +89,20 @@ class Studentizer:
         n, se, runs = self.draws.n_resamples, blocks.se, blocks.n_runs
         for m in np.unique(runs[se >= 0]).tolist():
             series = np.flatnonzero((runs == m) & (se >= 0))
-            freedom = m // block_length(m) - 1
-            if m < FEWEST_FOR_BLOCKS or self.is_symmetric:
-                yield _Batch(series, se[series], freedom, None)
+            dof = m // block_length(m) - 1
+            if m < MIN_FOR_BLOCKS or self.is_symmetric:
+                yield _Batch(series, se[series], dof, None)
                 continue
             for own in in_batches(series, max(AT_ONCE // n, 8)):
                 pivots = np.empty((len(own), n))
                 kernels.pivots(blocks.sums, own, self.draws.starts(m), pivots)
-                yield _Batch(own, se[own], freedom, pivots)
+                yield _Batch(own, se[own], dof, pivots)
 
     def _independent(self, influence: Array) -> Iterator[_Batch]:
         draws, influence = self.draws, centred(influence, self.weights)
         for record, runs in draws.records(self.weights):
             sizes = np.array(draws.strata or [len(runs)])
-            freedom = int((self.weights[:, record[0]] > 0).sum()) - len(sizes)
+            dof = int((self.weights[:, record[0]] > 0).sum()) - len(sizes)
             for batch in in_batches(
                 np.arange(len(record)), _PIVOTS_OF_ONE_DRAW // draws.n_resamples
             ):
@@ -114,11 +114,11 @@ class Studentizer:
                 n = np.repeat(np.add.reduceat(labelled * 1.0, starts), sizes, axis=0)
                 u = u - labelled * np.repeat(np.add.reduceat(u, starts), sizes, axis=0) / n
                 squares, pivots = u * u * (n / (n - 1)), None
-                if freedom + 1 >= FEWEST_FOR_BLOCKS and not self.is_symmetric:
+                if dof + 1 >= MIN_FOR_BLOCKS and not self.is_symmetric:
                     pivots = np.hstack(
                         [_pivots(c, u, squares, sizes).T for c in draws.counts(len(u))]
                     )
-                yield _Batch(record[batch], np.sqrt(squares.sum(axis=0)), freedom, pivots)
+                yield _Batch(record[batch], np.sqrt(squares.sum(axis=0)), dof, pivots)
 
     def __call__(
         self, influence: Array, unseen: Array, confidence: float, distance: Array | None
@@ -130,17 +130,14 @@ class Studentizer:
         out = np.full((4, len(unseen)), np.nan)
         blocks = self._blocks(influence) if self.draws.is_serial else None
         batches = self._independent(influence) if blocks is None else self._serial(blocks)
-        for series, se, freedom, pivots in batches:
+        for series, se, dof, pivots in batches:
             ordered = None if pivots is None else Sorted(pivots)
             # Where no run differs from the others, a sum of them is certain.
             out[0, series] = se = np.where(se > 0, np.sqrt(se**2 + unseen[series]), se)
-            limits = stdtrit(freedom, shares) if ordered is None else ordered.quantiles(shares)
+            limits = stdtrit(dof, shares) if ordered is None else ordered.quantiles(shares)
             out[1:3, series] = np.where(se == 0, 0, limits)
             if distance is not None:
                 t = distance[series] / se
-                if ordered is None:
-                    tail = stdtr(freedom, -abs(t))
-                else:
-                    tail = ordered.tails(t, freedom).min(axis=0)
+                tail = stdtr(dof, -abs(t)) if ordered is None else ordered.tails(t, dof).min(axis=0)
                 out[3, series] = np.where(se == 0, distance[series] == 0, 2 * tail)
         return Pivot(se=out[0], low=out[1], high=out[2], p_value=out[3], blocks=blocks)

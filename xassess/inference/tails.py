@@ -27,7 +27,7 @@ class Sorted:
             below == above, below, below + place % 1 * (above - below)
         ) + 0 * np.asarray(shares)
 
-    def tails(self, at: Array, freedom: float) -> Array:
+    def tails(self, at: Array, dof: float) -> Array:
         """The shares below and above `at`, which go on falling beyond the replicates."""
         from scipy.special import stdtr, stdtrit
 
@@ -35,11 +35,9 @@ class Sorted:
         rank = (
             (self.draws < at[:, None]).sum(axis=1) + (self.draws <= at[:, None]).sum(axis=1) + 1
         ) / 2
-        edge = stdtrit(freedom, _TAIL)
+        edge = stdtrit(dof, _TAIL)
         below = np.where(
-            at < low, stdtr(freedom, edge * (middle - at) / (middle - low)), rank / (self.n + 1)
+            at < low, stdtr(dof, edge * (middle - at) / (middle - low)), rank / (self.n + 1)
         )
-        above = np.where(
-            at > high, stdtr(freedom, edge * (at - middle) / (high - middle)), 1 - below
-        )
+        above = np.where(at > high, stdtr(dof, edge * (at - middle) / (high - middle)), 1 - below)
         return np.stack([np.where(at > high, 1 - above, below), above])

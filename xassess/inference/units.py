@@ -16,7 +16,7 @@ from xassess.coords.units import conversion
 from xassess.engine.groups import by_labels
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Stored
+from xassess.fields import Array, SourceArray
 from xassess.folds import Folds, SpaceBlocks
 from xassess.folds.folds import labels_for
 from xassess.inference.runs import Runs, cut_runs, shared_runs
@@ -29,7 +29,7 @@ from xassess.inference.series import (
     in_order,
     through_space,
 )
-from xassess.inference.settings import MOST_RUNS, Bootstrap, block_length
+from xassess.inference.settings import MAX_RUNS, Bootstrap, block_length
 from xassess.inference.statements import TIMES, noun_for, plural
 from xassess.pairing.pair import Pair
 
@@ -75,7 +75,7 @@ def _numbered(labels: xr.Variable) -> Series:
 def _labels(pair: Pair, given: Any, dims: set[Hashable], argument: str) -> xr.Variable:
     given = labels_for(given, pair) if isinstance(given, Folds) else given
     field = by_labels(pair, given).codes.field
-    assert isinstance(field, Stored)
+    assert isinstance(field, SourceArray)
     labels = xr.Variable(field.axes, field.data)
     if not dims & set(labels.dims):
         raise InputError(
@@ -200,7 +200,7 @@ def _noun(pair: Pair, dims: tuple[Hashable, ...], block: Any = None) -> str:
 
 
 def _in_blocks(reduction: Reduction, series: Series, noun: str) -> Units:
-    runs = cut_runs(reduction, series, MOST_RUNS)
+    runs = cut_runs(reduction, series, MAX_RUNS)
     description = (
         f"circular blocks along {series.kind}, each {block_length(runs.n)}/{runs.n} of the series"
     )
@@ -267,7 +267,7 @@ def _of_columns(
     given, are_of_dates = None, False
     if settings.has_own_blocks:
         blocks, what = _blocks(pair, dims, settings.block)
-        if what == "single steps":  # of which a table has many rows each
+        if isinstance(settings.block, Integral) and settings.block == 1:  # a step, of many rows
             blocks = series.steps
         are_of_dates = series.kind == "time" and _follows_dates(blocks, series)
         noun = TIMES if are_of_dates else _noun(pair, blocks.dims, settings.block)

@@ -44,7 +44,19 @@ class AgreementScores(Family[Result]):
             return 1 - ratio(s.mse, s.var_obs)
 
         name = "coefficient of determination"
-        return self._score(Metric("r2", name, formula, COMOMENTS, 0, 1, UP_TO_ONE, SHORTFALL), dim)
+        return self._score(
+            Metric(
+                "r2",
+                name,
+                formula=formula,
+                states=COMOMENTS,
+                units=0,
+                best=1,
+                bounds=UP_TO_ONE,
+                scale=SHORTFALL,
+            ),
+            dim,
+        )
 
     def nse(self, dim: Dims = None) -> Result:
         """The Nash-Sutcliffe efficiency: another name for `r2`."""
@@ -58,7 +70,14 @@ class AgreementScores(Family[Result]):
         """
         name = "Pearson correlation"
         metric = Metric(
-            "pearson_r", name, lambda s: s.correlation, COMOMENTS, 0, 1, SIGNED_SHARE, FISHER
+            "pearson_r",
+            name,
+            formula=lambda s: s.correlation,
+            states=COMOMENTS,
+            units=0,
+            best=1,
+            bounds=SIGNED_SHARE,
+            scale=FISHER,
         )
         return self._score(metric, dim)
 
@@ -70,7 +89,14 @@ class AgreementScores(Family[Result]):
         """
         name = "squared Pearson correlation"
         metric = Metric(
-            "pearson_r2", name, lambda s: s.correlation**2, COMOMENTS, 0, 1, SHARE, SHORTFALL
+            "pearson_r2",
+            name,
+            formula=lambda s: s.correlation**2,
+            states=COMOMENTS,
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=SHORTFALL,
         )
         return self._score(metric, dim)
 
@@ -87,12 +113,12 @@ class AgreementScores(Family[Result]):
         metric = Metric(
             "willmott_d",
             "index of agreement",
-            formula,
-            (*COMOMENTS, Agreement()),
-            0,
-            1,
-            SHARE,
-            SHORTFALL,
+            formula=formula,
+            states=(*COMOMENTS, Agreement()),
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=SHORTFALL,
         )
         return self._score(metric, dim)
 
@@ -114,7 +140,14 @@ class AgreementScores(Family[Result]):
         name = "refined index of agreement"
         return self._score(
             Metric(
-                "willmott_dr", name, formula, (*MOMENTS, Agreement()), 0, 1, SIGNED_SHARE, SHORTFALL
+                "willmott_dr",
+                name,
+                formula=formula,
+                states=(*MOMENTS, Agreement()),
+                units=0,
+                best=1,
+                bounds=SIGNED_SHARE,
+                scale=SHORTFALL,
             ),
             dim,
         )
@@ -137,12 +170,12 @@ class AgreementScores(Family[Result]):
         metric = Metric(
             "kge",
             name,
-            formula,
-            COMOMENTS,
-            0,
-            1,
-            UP_TO_ONE,
-            DISTANCE,
+            formula=formula,
+            states=COMOMENTS,
+            units=0,
+            best=1,
+            bounds=UP_TO_ONE,
+            scale=DISTANCE,
             variant=str(version),
             divides_by_mean=True,
         )
@@ -160,7 +193,17 @@ class AgreementScores(Family[Result]):
 
         name = "concordance correlation"
         return self._score(
-            Metric("concordance", name, formula, COMOMENTS, 0, 1, SIGNED_SHARE, FISHER), dim
+            Metric(
+                "concordance",
+                name,
+                formula=formula,
+                states=COMOMENTS,
+                units=0,
+                best=1,
+                bounds=SIGNED_SHARE,
+                scale=FISHER,
+            ),
+            dim,
         )
 
     def slope(self, dim: Dims = None) -> Result:
@@ -172,7 +215,10 @@ class AgreementScores(Family[Result]):
         def formula(s: ComomentSums) -> Array:
             return ratio(s.covariance, s.var_obs)
 
-        return self._score(Metric("slope", "regression slope", formula, COMOMENTS, 0, 1), dim)
+        return self._score(
+            Metric("slope", "regression slope", formula=formula, states=COMOMENTS, units=0, best=1),
+            dim,
+        )
 
     def intercept(self, dim: Dims = None) -> Result:
         """mean p − slope · mean o, of the same line.
@@ -184,7 +230,15 @@ class AgreementScores(Family[Result]):
             return s.bias - ratio(s.cov_error_obs, s.var_obs) * s.mean_obs
 
         return self._score(
-            Metric("intercept", "regression intercept", formula, COMOMENTS, 1, 0), dim
+            Metric(
+                "intercept",
+                "regression intercept",
+                formula=formula,
+                states=COMOMENTS,
+                units=1,
+                best=0,
+            ),
+            dim,
         )
 
     def std_ratio(self, dim: Dims = None) -> Result:
@@ -198,4 +252,16 @@ class AgreementScores(Family[Result]):
             return ratio(s.sd_pred, s.sd_obs)
 
         name = "ratio of standard deviations"
-        return self._score(Metric("std_ratio", name, formula, COMOMENTS, 0, 1, POSITIVE, LOG), dim)
+        return self._score(
+            Metric(
+                "std_ratio",
+                name,
+                formula=formula,
+                states=COMOMENTS,
+                units=0,
+                best=1,
+                bounds=POSITIVE,
+                scale=LOG,
+            ),
+            dim,
+        )

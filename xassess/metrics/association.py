@@ -60,7 +60,16 @@ def _part(name: str, test: str, func: OfCorrelation, independent: bool) -> Metri
 def _test(name: str, long_name: str, independent: bool, **funcs: OfCorrelation) -> Metric:
     parts = tuple(_part(part, long_name, func, independent) for part, func in funcs.items())
     first = parts[0]
-    return Metric(name, long_name, first.formula, first.states, 0, None, scale=None, parts=parts)
+    return Metric(
+        name,
+        long_name,
+        formula=first.formula,
+        states=first.states,
+        units=0,
+        best=None,
+        scale=None,
+        parts=parts,
+    )
 
 
 #: The number of pairs; with weights, Kish's effective number.

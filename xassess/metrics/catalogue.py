@@ -83,6 +83,13 @@ def find_metric(metric: str | Metric) -> Metric:
     return getattr(catalogue, name)()
 
 
+def fair_form(metric: Metric, *, is_ensemble: bool) -> Metric:
+    """The form by which ensembles of any size compare, if the metric has one."""
+    if metric.name == "crps" or (is_ensemble and metric.name in ("rps", "brier")):
+        return getattr(catalogue, metric.name)(fair=True)
+    return metric
+
+
 def find_metrics(given: Iterable[str | Metric] | str | Metric) -> list[Metric]:
     """The metrics with distinct names, and those that give a Dataset as its variables."""
     found = [find_metric(m) for m in ([given] if isinstance(given, str | Metric) else given)]

@@ -61,12 +61,12 @@ def _per_class(
     return Metric(
         name,
         long_name,
-        formula,
-        TABLE,
-        0,
-        best,
-        bounds,
-        scale,
+        formula=formula,
+        states=TABLE,
+        units=0,
+        best=best,
+        bounds=bounds,
+        scale=scale,
         dims=dims,
         variant=average or "",
         cases=partial(_cases_in, share_of) if share_of and average is None else None,
@@ -104,11 +104,11 @@ class CategoricalScores(Family[Result]):
         metric = Metric(
             "confusion",
             "confusion table",
-            formula,
-            WHOLE_TABLE,
-            0,
-            None,
-            POSITIVE,
+            formula=formula,
+            states=WHOLE_TABLE,
+            units=0,
+            best=None,
+            bounds=POSITIVE,
             dims=dims,
             counts="cells",
         )
@@ -126,7 +126,17 @@ class CategoricalScores(Family[Result]):
             a, _, c, _ = table.by_class
             return ratio(a.sum(axis=0), (a + c).sum(axis=0))
 
-        metric = Metric("accuracy", "accuracy", formula, TABLE, 0, 1, SHARE, LOGIT, cases=all_cases)
+        metric = Metric(
+            "accuracy",
+            "accuracy",
+            formula=formula,
+            states=TABLE,
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=LOGIT,
+            cases=all_cases,
+        )
         return self._score(metric, dim)
 
     def pss(self, dim: Dims = None) -> Result:
@@ -142,7 +152,17 @@ class CategoricalScores(Family[Result]):
             return ratio(_beyond_chance(table), ((a + c) * (b + d)).sum(axis=0))
 
         return self._score(
-            Metric("pss", "Peirce skill score", formula, TABLE, 0, 1, SIGNED_SHARE, FISHER), dim
+            Metric(
+                "pss",
+                "Peirce skill score",
+                formula=formula,
+                states=TABLE,
+                units=0,
+                best=1,
+                bounds=SIGNED_SHARE,
+                scale=FISHER,
+            ),
+            dim,
         )
 
     def success_index(self, dim: Dims = None) -> Result:
@@ -174,7 +194,15 @@ class CategoricalScores(Family[Result]):
         name = f"Heidke skill score with {weighting} weights" if weighting else "Heidke skill score"
         states = ORDERED_TABLE if weighting else TABLE
         metric = Metric(
-            "hss", name, formula, states, 0, 1, SIGNED_SHARE, FISHER, variant=weighting or ""
+            "hss",
+            name,
+            formula=formula,
+            states=states,
+            units=0,
+            best=1,
+            bounds=SIGNED_SHARE,
+            scale=FISHER,
+            variant=weighting or "",
         )
         return self._score(metric, dim)
 
@@ -197,7 +225,17 @@ class CategoricalScores(Family[Result]):
             return ratio(_beyond_chance(table), np.sqrt(spreads))
 
         return self._score(
-            Metric("mcc", "Matthews correlation", formula, TABLE, 0, 1, SIGNED_SHARE, FISHER), dim
+            Metric(
+                "mcc",
+                "Matthews correlation",
+                formula=formula,
+                states=TABLE,
+                units=0,
+                best=1,
+                bounds=SIGNED_SHARE,
+                scale=FISHER,
+            ),
+            dim,
         )
 
     def gerrity(self, dim: Dims = None) -> Result:
@@ -212,7 +250,14 @@ class CategoricalScores(Family[Result]):
             return np.mean([ratio(a, a + c) - ratio(b, b + d) for a, b, c, d in cuts], axis=0)
 
         metric = Metric(
-            "gerrity", "Gerrity score", formula, ORDERED_TABLE, 0, 1, SIGNED_SHARE, FISHER
+            "gerrity",
+            "Gerrity score",
+            formula=formula,
+            states=ORDERED_TABLE,
+            units=0,
+            best=1,
+            bounds=SIGNED_SHARE,
+            scale=FISHER,
         )
         return self._score(metric, dim)
 

@@ -8,11 +8,12 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.metrics.metric import Metric
 from xassess.metrics.ranks import in_order
+from xassess.states.operands import PRED, Operand
 from xassess.states.series import Evaluate, Series
 from xassess.states.tables import Classes, Confusion, Events
 from xassess.states.tile import Array
 
-_MOST_ROUNDS = 50
+_MAX_ROUNDS = 50
 # Scores closer than this are equal, so that rounding does not choose between cuts.
 _TIE = 1e-12
 
@@ -102,7 +103,7 @@ def _edges_of_series(
 
     # Start by predicting each class as often as it is observed.
     cuts = np.minimum(np.searchsorted(below.sum(axis=0), below[:-1, -1].cumsum()), len(values))
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         start = cuts
         for kind in range(n):
             options = np.column_stack([cuts, candidates(cuts, kind)])
@@ -140,10 +141,20 @@ def _chosen(name: str, metric: Metric, state: Series, cut: Metric) -> Metric:
 def best_threshold(metric: Metric, below: bool) -> Metric:
     """With `below`, the prediction is negated, and low values are the events."""
     state = Series(
-        partial(_best_threshold, metric, -1 if below else 1), ("obs_event", "pred_score"), 2
+        partial(_best_threshold, metric, -1 if below else 1),
+        (Operand("obs", "event"), Operand("pred", "score")),
+        2,
     )
     name = f"threshold with the best {metric.long_name}, for pred {'<=' if below else '>='} it"
-    cut = Metric("threshold", name, lambda s: s.values[0], (state,), 1, None, scale=None)
+    cut = Metric(
+        "threshold",
+        name,
+        formula=lambda s: s.values[0],
+        states=(state,),
+        units=1,
+        best=None,
+        scale=None,
+    )
     return _chosen("best_threshold", metric, state, cut)
 
 
@@ -153,9 +164,18 @@ def best_edges(metric: Metric, n_classes: int) -> Metric:
             f"{metric.name} has one value per class: pass "
             f"xa.catalogue.{metric.name}(average='macro')."
         )
-    state = Series(partial(_best_edges, metric, n_classes), ("obs_class", "pred"), n_classes)
+    state = Series(
+        partial(_best_edges, metric, n_classes), (Operand("obs", "class"), PRED), n_classes
+    )
     name = f"edges with the best {metric.long_name}"
     cut = Metric(
-        "edges", name, lambda s: s.values[:-1], (state,), 1, None, scale=None, dims=("edge",)
+        "edges",
+        name,
+        formula=lambda s: s.values[:-1],
+        states=(state,),
+        units=1,
+        best=None,
+        scale=None,
+        dims=("edge",),
     )
     return _chosen("best_edges", metric, state, cut)

@@ -8,7 +8,8 @@ from xassess.metrics.scales import LOG, LOGIT, SQUARE
 from xassess.states.base import Sums
 from xassess.states.bins import Ranks
 from xassess.states.moments import SQUARES, SquareSums
-from xassess.states.terms import Mean, TermSums
+from xassess.states.operands import Operand
+from xassess.states.terms import Mean, Pinball, TermSums
 from xassess.states.tile import Array
 
 
@@ -34,10 +35,20 @@ class EnsembleScores(Family[Result]):
         """
         name, states = (
             f"{'fair ' * fair}continuous ranked probability score",
-            (Mean("obs_number", "fair_crps" if fair else "crps"),),
+            (Mean(Operand("pred", "crps", fair=fair)),),
         )
         return self._score(
-            Metric("crps", name, mean_term, states, 1, 0, POSITIVE, variant="fair" * fair), dim
+            Metric(
+                "crps",
+                name,
+                formula=mean_term,
+                states=states,
+                units=1,
+                best=0,
+                bounds=POSITIVE,
+                variant="fair" * fair,
+            ),
+            dim,
         )
 
     def spread(self, dim: Dims = None) -> Result:
@@ -46,17 +57,17 @@ class EnsembleScores(Family[Result]):
         From 0 upwards, with no best value. Cases with one member are left out.
         Source: Fortin and others 2014.
         """
-        states = (Mean("obs_number", "variance"),)
+        states = (Mean(Operand("pred", "variance")),)
         return self._score(
             Metric(
                 "spread",
                 "ensemble spread",
-                lambda s: np.sqrt(s.term),
-                states,
-                1,
-                None,
-                POSITIVE,
-                SQUARE,
+                formula=lambda s: np.sqrt(s.term),
+                states=states,
+                units=1,
+                best=None,
+                bounds=POSITIVE,
+                scale=SQUARE,
             ),
             dim,
         )
@@ -71,10 +82,17 @@ class EnsembleScores(Family[Result]):
         def formula(errors: SquareSums, expected: TermSums) -> Array:
             return np.sqrt(ratio(expected.term, errors.mse))
 
-        states = (*SQUARES, Mean("obs_number", "expected_square_error"))
+        states = (*SQUARES, Mean(Operand("pred", "expected_square_error")))
         return self._score(
             Metric(
-                "spread_skill_ratio", "spread-skill ratio", formula, states, 0, 1, POSITIVE, LOG
+                "spread_skill_ratio",
+                "spread-skill ratio",
+                formula=formula,
+                states=states,
+                units=0,
+                best=1,
+                bounds=POSITIVE,
+                scale=LOG,
             ),
             dim,
         )
@@ -94,11 +112,11 @@ class EnsembleScores(Family[Result]):
             Metric(
                 "rank_histogram",
                 "rank histogram",
-                formula,
-                (Ranks(),),
-                0,
-                None,
-                POSITIVE,
+                formula=formula,
+                states=(Ranks(),),
+                units=0,
+                best=None,
+                bounds=POSITIVE,
                 dims=("rank",),
             ),
             dim,
@@ -110,9 +128,18 @@ class EnsembleScores(Family[Result]):
         From 0, the best, upwards. Source: Koenker and Bassett 1978.
         Also called: quantile score.
         """
-        states = (Mean("obs_number", "quantile", "Pinball", "quantile_level"),)
+        states = (Pinball(),)
         return self._score(
-            Metric("pinball", "pinball loss", mean_term, states, 1, 0, POSITIVE), dim
+            Metric(
+                "pinball",
+                "pinball loss",
+                formula=mean_term,
+                states=states,
+                units=1,
+                best=0,
+                bounds=POSITIVE,
+            ),
+            dim,
         )
 
     def coverage(self, dim: Dims = None, *, level: float | None = None) -> Result:
@@ -122,16 +149,16 @@ class EnsembleScores(Family[Result]):
         Source: Gneiting and others 2007.
         Also called: PICP.
         """
-        states = (Mean("obs_number", f"coverage {_level(level)}"),)
+        states = (Mean(Operand("pred", "coverage", level=level)),)
         metric = Metric(
             "coverage",
             "coverage",
-            mean_term,
-            states,
-            0,
-            level,
-            SHARE,
-            LOGIT,
+            formula=mean_term,
+            states=states,
+            units=0,
+            best=level,
+            bounds=SHARE,
+            scale=LOGIT,
             cases=all_cases,
             variant=_level(level),
             spans="quantile",
@@ -144,15 +171,15 @@ class EnsembleScores(Family[Result]):
         From 0, the best, upwards. Source: Gneiting and Raftery 2007.
         Also called: Winkler score.
         """
-        states = (Mean("obs_number", f"interval_score {_level(level)}"),)
+        states = (Mean(Operand("pred", "interval_score", level=level)),)
         metric = Metric(
             "interval_score",
             "interval score",
-            mean_term,
-            states,
-            1,
-            0,
-            POSITIVE,
+            formula=mean_term,
+            states=states,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
             variant=_level(level),
             spans="quantile",
         )

@@ -38,7 +38,14 @@ class ErrorScores(Family[Result]):
         It is never weighted.
         """
         metric = Metric(
-            "count", "number of pairs", lambda s: s.count, (), 0, None, POSITIVE, counts="pairs"
+            "count",
+            "number of pairs",
+            formula=lambda s: s.count,
+            states=(),
+            units=0,
+            best=None,
+            bounds=POSITIVE,
+            counts="pairs",
         )
         return self._score(metric, dim)
 
@@ -49,7 +56,16 @@ class ErrorScores(Family[Result]):
         Also called: mean error, ME, MBE.
         """
         return self._score(
-            Metric("bias", "bias", lambda s: s.bias, ERRORS, 1, 0, of_errors=True), dim
+            Metric(
+                "bias",
+                "bias",
+                formula=lambda s: s.bias,
+                states=ERRORS,
+                units=1,
+                best=0,
+                of_errors=True,
+            ),
+            dim,
         )
 
     def mae(self, dim: Dims = None) -> Result:
@@ -58,7 +74,14 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
         metric = Metric(
-            "mae", "mean absolute error", lambda s: s.mae, ERRORS, 1, 0, POSITIVE, of_errors=True
+            "mae",
+            "mean absolute error",
+            formula=lambda s: s.mae,
+            states=ERRORS,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            of_errors=True,
         )
         return self._score(metric, dim)
 
@@ -68,7 +91,14 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
         metric = Metric(
-            "mse", "mean squared error", lambda s: s.mse, SQUARES, 2, 0, POSITIVE, of_errors=True
+            "mse",
+            "mean squared error",
+            formula=lambda s: s.mse,
+            states=SQUARES,
+            units=2,
+            best=0,
+            bounds=POSITIVE,
+            of_errors=True,
         )
         return self._score(metric, dim)
 
@@ -80,7 +110,15 @@ class ErrorScores(Family[Result]):
         """
         name = "root mean squared error"
         metric = Metric(
-            "rmse", name, lambda s: np.sqrt(s.mse), SQUARES, 1, 0, POSITIVE, SQUARE, of_errors=True
+            "rmse",
+            name,
+            formula=lambda s: np.sqrt(s.mse),
+            states=SQUARES,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=SQUARE,
+            of_errors=True,
         )
         return self._score(metric, dim)
 
@@ -91,7 +129,14 @@ class ErrorScores(Family[Result]):
         Also called: PRESS, of leave-one-out predictions.
         """
         metric = Metric(
-            "sse", "sum of squared errors", lambda s: s.sse, SQUARES, 2, 0, POSITIVE, of_errors=True
+            "sse",
+            "sum of squared errors",
+            formula=lambda s: s.sse,
+            states=SQUARES,
+            units=2,
+            best=0,
+            bounds=POSITIVE,
+            of_errors=True,
         )
         return self._score(metric, dim)
 
@@ -106,7 +151,14 @@ class ErrorScores(Family[Result]):
             return np.sqrt(s.bias**2 + ratio(s.cov_error_obs**2, s.var_obs))
 
         metric = Metric(
-            "rmse_systematic", "systematic RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE
+            "rmse_systematic",
+            "systematic RMSE",
+            formula=formula,
+            states=MOMENTS,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=SQUARE,
         )
         return self._score(metric, dim)
 
@@ -121,7 +173,14 @@ class ErrorScores(Family[Result]):
             return np.sqrt(_unsystematic_mse(s))
 
         metric = Metric(
-            "rmse_unsystematic", "unsystematic RMSE", formula, MOMENTS, 1, 0, POSITIVE, SQUARE
+            "rmse_unsystematic",
+            "unsystematic RMSE",
+            formula=formula,
+            states=MOMENTS,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=SQUARE,
         )
         return self._score(metric, dim)
 
@@ -138,12 +197,12 @@ class ErrorScores(Family[Result]):
         metric = Metric(
             "centered_rmse",
             "centred RMSE",
-            formula,
-            MOMENTS,
-            1,
-            0,
-            POSITIVE,
-            SQUARE,
+            formula=formula,
+            states=MOMENTS,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=SQUARE,
             of_errors=True,
         )
         return self._score(metric, dim)
@@ -172,12 +231,12 @@ class ErrorScores(Family[Result]):
             Metric(
                 "nrmse",
                 name,
-                formula,
-                states,
-                0,
-                0,
-                POSITIVE,
-                SQUARE,
+                formula=formula,
+                states=states,
+                units=0,
+                best=0,
+                bounds=POSITIVE,
+                scale=SQUARE,
                 variant=str(by),
                 divides_by_mean=by == "mean",
             ),
@@ -194,12 +253,12 @@ class ErrorScores(Family[Result]):
         metric = Metric(
             "max_error",
             "largest absolute error",
-            lambda s: s.largest_error,
-            states,
-            1,
-            0,
-            POSITIVE,
-            None,
+            formula=lambda s: s.largest("absolute_error"),
+            states=states,
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=None,
             of_errors=True,
         )
         return self._score(metric, dim)
@@ -213,7 +272,16 @@ class ErrorScores(Family[Result]):
         """
         name = "mean absolute relative error"
         return self._score(
-            Metric("mape", name, lambda s: s.relative_error, RATIOS, 0, 0, POSITIVE), dim
+            Metric(
+                "mape",
+                name,
+                formula=lambda s: s.mean("relative_error"),
+                states=RATIOS,
+                units=0,
+                best=0,
+                bounds=POSITIVE,
+            ),
+            dim,
         )
 
     def percent_bias(self, dim: Dims = None) -> Result:
@@ -229,7 +297,13 @@ class ErrorScores(Family[Result]):
 
         return self._score(
             Metric(
-                "percent_bias", "percent bias", formula, COMOMENTS, "%", 0, divides_by_mean=True
+                "percent_bias",
+                "percent bias",
+                formula=formula,
+                states=COMOMENTS,
+                units="%",
+                best=0,
+                divides_by_mean=True,
             ),
             dim,
         )
@@ -248,10 +322,10 @@ class ErrorScores(Family[Result]):
             Metric(
                 "multiplicative_bias",
                 "multiplicative bias",
-                formula,
-                COMOMENTS,
-                0,
-                1,
+                formula=formula,
+                states=COMOMENTS,
+                units=0,
+                best=1,
                 divides_by_mean=True,
             ),
             dim,
@@ -270,7 +344,13 @@ class ErrorScores(Family[Result]):
 
         return self._score(
             Metric(
-                "fractional_bias", "fractional bias", formula, COMOMENTS, 0, 0, divides_by_mean=True
+                "fractional_bias",
+                "fractional bias",
+                formula=formula,
+                states=COMOMENTS,
+                units=0,
+                best=0,
+                divides_by_mean=True,
             ),
             dim,
         )
@@ -284,7 +364,15 @@ class ErrorScores(Family[Result]):
         """
         name = "mean fractional bias"
         return self._score(
-            Metric("mean_fractional_bias", name, lambda s: s.fractional_bias, RATIOS, 0, 0), dim
+            Metric(
+                "mean_fractional_bias",
+                name,
+                formula=lambda s: s.mean("fractional_bias"),
+                states=RATIOS,
+                units=0,
+                best=0,
+            ),
+            dim,
         )
 
     def fac2(self, dim: Dims = None) -> Result:
@@ -294,6 +382,14 @@ class ErrorScores(Family[Result]):
         """
         name = "share within a factor of two"
         metric = Metric(
-            "fac2", name, lambda s: s.within_factor_two, RATIOS, 0, 1, SHARE, LOGIT, cases=all_cases
+            "fac2",
+            name,
+            formula=lambda s: s.mean("within_factor_two"),
+            states=RATIOS,
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=LOGIT,
+            cases=all_cases,
         )
         return self._score(metric, dim)

@@ -12,12 +12,13 @@ from xassess.errors import InputError
 from xassess.metrics import own
 from xassess.metrics.scales import LINEAR, Scale
 from xassess.states.base import State, Sums
+from xassess.states.operands import Operand
 from xassess.states.series import Series
 from xassess.states.terms import Term
 from xassess.states.tile import Array
 
 Dims = Hashable | Iterable[Hashable] | None
-_VALUES = "obs_value", "pred_value"
+_VALUES = Operand("obs", "value"), Operand("pred", "value")
 Result = TypeVar("Result")
 
 POSITIVE, SHARE, UP_TO_ONE, SIGNED_SHARE = (0, np.inf), (0, 1), (-np.inf, 1), (-1, 1)
@@ -105,11 +106,11 @@ class Metric:
         return cls(
             name,
             long_name or name,
-            attrgetter("term"),
-            (state,),
-            units,
-            best,
-            bounds,
+            formula=attrgetter("term"),
+            states=(state,),
+            units=units,
+            best=best,
+            bounds=bounds,
             of_errors=True,
         )
 
@@ -138,11 +139,11 @@ class Metric:
         return cls(
             name,
             long_name or name,
-            attrgetter("value"),
-            (state,),
-            units,
-            best,
-            bounds,
+            formula=attrgetter("value"),
+            states=(state,),
+            units=units,
+            best=best,
+            bounds=bounds,
             of_errors=True,
         )
 

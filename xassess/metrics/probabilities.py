@@ -13,25 +13,27 @@ from xassess.metrics.scales import LINEAR, LOGIT
 from xassess.states.bins import Bins, BinSums
 from xassess.states.fractions import Fractions
 from xassess.states.moments import ComomentSums
+from xassess.states.operands import Operand
 from xassess.states.terms import Mean
 from xassess.states.tile import Array
 
-MOST_BINS = 100_000
+MAX_BINS = 100_000
+_OUTCOME = Operand("obs", "outcome")
 
 
 def _edges(given: Any, argument: str) -> tuple[float, ...] | None:
     if given is None:
         return None
     edges = np.unique(np.asarray(given, float))
-    if not 0 < len(edges) <= MOST_BINS or np.isnan(edges).any():
-        raise InputError(f"{argument}= takes 1 to {MOST_BINS:,} numbers.")
+    if not 0 < len(edges) <= MAX_BINS or np.isnan(edges).any():
+        raise InputError(f"{argument}= takes 1 to {MAX_BINS:,} numbers.")
     return tuple(edges.tolist())
 
 
 def _bins(bins: int | Sequence[float] | None) -> Bins:
     if isinstance(bins, int | np.integer):
-        if not 0 < bins <= MOST_BINS:
-            raise InputError(f"bins= takes 1 to {MOST_BINS:,} bins, not {bins}.")
+        if not 0 < bins <= MAX_BINS:
+            raise InputError(f"bins= takes 1 to {MAX_BINS:,} bins, not {bins}.")
         return Bins(tuple(i / int(bins) for i in range(1, bins)))
     edges = _edges(bins, "bins")
     return Bins(edges and tuple(edge for edge in edges if 0 < edge < 1))
@@ -47,18 +49,20 @@ def _dataset(
         Metric(
             part,
             long_name,
-            formula,
-            (state,),
-            0,
-            None,
-            bounds,
-            LOGIT if bounds == SHARE else LINEAR,
+            formula=formula,
+            states=(state,),
+            units=0,
+            best=None,
+            bounds=bounds,
+            scale=LOGIT if bounds == SHARE else LINEAR,
             dims=dims,
             cases=attrgetter("weights") if part == "frequency" else None,
         )
         for part, (long_name, formula, bounds) in parts.items()
     )
-    return Metric(name, name, own[0].formula, (state,), 0, None, parts=own)
+    return Metric(
+        name, name, formula=own[0].formula, states=(state,), units=0, best=None, parts=own
+    )
 
 
 def _unreliability(s: BinSums) -> Array:
@@ -85,16 +89,16 @@ class ProbabilityScores(Family[Result]):
         From 0, the best, to 1, or 2 for classes. `fair=True` takes out the sampling noise of an
         ensemble. Source: Brier 1950; Ferro 2014.
         """
-        states = (Mean("obs_outcome", "fair_brier" if fair else "brier"),)
+        states = (Mean(Operand("pred", "brier", fair=fair), obs=_OUTCOME),)
         return self._score(
             Metric(
                 "brier",
                 f"{'fair ' * fair}Brier score",
-                mean_term,
-                states,
-                0,
-                0,
-                POSITIVE,
+                formula=mean_term,
+                states=states,
+                units=0,
+                best=0,
+                bounds=POSITIVE,
                 variant="fair" * fair,
             ),
             dim,
@@ -128,9 +132,18 @@ class ProbabilityScores(Family[Result]):
         From 0, the best, upwards. It is infinite if that p is ever 0. Source: Good 1952.
         Also called: ignorance, cross-entropy.
         """
-        states = (Mean("obs_outcome", "log_loss"),)
+        states = (Mean(Operand("pred", "log_loss"), obs=_OUTCOME),)
         return self._score(
-            Metric("log_loss", "logarithmic loss", mean_term, states, 0, 0, POSITIVE), dim
+            Metric(
+                "log_loss",
+                "logarithmic loss",
+                formula=mean_term,
+                states=states,
+                units=0,
+                best=0,
+                bounds=POSITIVE,
+            ),
+            dim,
         )
 
     def rps(self, dim: Dims = None, *, fair: bool = False) -> Result:
@@ -141,10 +154,20 @@ class ProbabilityScores(Family[Result]):
         """
         name, states = (
             f"{'fair ' * fair}ranked probability score",
-            (Mean("obs_outcome", "fair_rps" if fair else "rps"),),
+            (Mean(Operand("pred", "rps", fair=fair), obs=_OUTCOME),),
         )
         return self._score(
-            Metric("rps", name, mean_term, states, 0, 0, POSITIVE, variant="fair" * fair), dim
+            Metric(
+                "rps",
+                name,
+                formula=mean_term,
+                states=states,
+                units=0,
+                best=0,
+                bounds=POSITIVE,
+                variant="fair" * fair,
+            ),
+            dim,
         )
 
     def reliability(self, dim: Dims = None, *, bins: int | Sequence[float] | None = None) -> Any:
@@ -228,12 +251,12 @@ class ProbabilityScores(Family[Result]):
         metric = Metric(
             "fss",
             "fractions skill score",
-            formula,
-            states,
-            0,
-            1,
-            SHARE,
-            LOGIT,
+            formula=formula,
+            states=states,
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=LOGIT,
             dims=("window",) * windows.ndim,
             variant=variant,
         )

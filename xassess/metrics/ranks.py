@@ -6,6 +6,7 @@ import numpy as np
 
 from xassess.metrics.metric import POSITIVE, SHARE, SIGNED_SHARE, Dims, Family, Metric, Result
 from xassess.metrics.scales import FISHER, LOGIT
+from xassess.states.operands import Operand
 from xassess.states.series import Evaluate, Series, SeriesValues
 from xassess.states.tile import Array
 
@@ -121,7 +122,17 @@ class RankScores(Family[Result]):
 
         name, states = "Spearman correlation", (Series(_spearman, influence=_spearman_influence),)
         return self._score(
-            Metric("spearman_r", name, formula, states, 0, 1, SIGNED_SHARE, FISHER), dim
+            Metric(
+                "spearman_r",
+                name,
+                formula=formula,
+                states=states,
+                units=0,
+                best=1,
+                bounds=SIGNED_SHARE,
+                scale=FISHER,
+            ),
+            dim,
         )
 
     def median_absolute_error(self, dim: Dims = None) -> Result:
@@ -138,11 +149,11 @@ class RankScores(Family[Result]):
             Metric(
                 "median_absolute_error",
                 name,
-                lambda s: s.value,
-                states,
-                1,
-                0,
-                POSITIVE,
+                formula=lambda s: s.value,
+                states=states,
+                units=1,
+                best=0,
+                bounds=POSITIVE,
                 of_errors=True,
             ),
             dim,
@@ -157,6 +168,24 @@ class RankScores(Family[Result]):
         """
         name, states = (
             "area under the ROC curve",
-            (Series(_auc, ("obs_event", "pred_score"), influence=_auc_influence),),
+            (
+                Series(
+                    _auc,
+                    (Operand("obs", "event"), Operand("pred", "score")),
+                    influence=_auc_influence,
+                ),
+            ),
         )
-        return self._score(Metric("auc", name, lambda s: s.value, states, 0, 1, SHARE, LOGIT), dim)
+        return self._score(
+            Metric(
+                "auc",
+                name,
+                formula=lambda s: s.value,
+                states=states,
+                units=0,
+                best=1,
+                bounds=SHARE,
+                scale=LOGIT,
+            ),
+            dim,
+        )

@@ -15,9 +15,10 @@ from xassess.coords.calendars import SECOND, Step
 from xassess.coords.directions import mean_direction
 from xassess.coords.units import as_amount, months_in_rate
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, Stored, as_array
+from xassess.fields import Array, Field, MappedArray, SourceArray, as_array
 from xassess.pairing.side import Side
-from xassess.states.moments import Errors, ErrorSums
+from xassess.states.moments import Errors
+from xassess.states.operands import OBS, PRED, WEIGHT
 from xassess.states.tile import Tile
 from xassess.threads import each, n_threads
 
@@ -37,18 +38,19 @@ class Periods:
     needed: Array
 
 
-def _sums(values: Array, numbers: Array, weights: Array) -> Array:
+def _sums(values: Array, numbers: Array, weights: Array) -> tuple[Array, Array, Array]:
     """For each period along the first axis: the values present, their weight and their total."""
     along = (-1,) + (1,) * (values.ndim - 1)
     zero = np.zeros((1,) * values.ndim, np.float32)
     tile = Tile(
         shape=values.shape,
         reduced=(True,) + (False,) * (values.ndim - 1),
-        operands={"obs": zero, "pred": values, "weight": weights.reshape(along)},
+        operands={OBS: zero, PRED: values, WEIGHT: weights.reshape(along)},
         slots=(numbers.reshape(along),),
         n_slots=numbers[-1] + 1,
     )
-    return Errors().summarise(tile)[[0, 1, ErrorSums.errors]]
+    sums = Errors().read(Errors().summarise(tile))
+    return sums.count, sums.weight, sums.total("error")
 
 
 def _combine(
@@ -127,7 +129,7 @@ def as_amounts(side: Side, durations: xr.Variable, step: Step) -> Side:
         factors = np.full(durations.shape, step.months / months)
     field = side.field
     if (factors != 1).any():
-        field = Derived(np.multiply, (field, Stored(factors, durations.dims)))
+        field = MappedArray(np.multiply, (field, SourceArray(factors, durations.dims)))
     return replace(side, field=field, attrs={**side.attrs, "units": amount[0]})
 
 
@@ -151,5 +153,7 @@ def combined(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
     else:
         data = _in_memory(field, dims, periods, combine)
     if how in ("max", "min"):
-        return replace(side, field=Stored(data, dims))
-    return replace(side, field=Stored(data, dims), dtype=side.dtype_of_means, blended_by="time")
+        return replace(side, field=SourceArray(data, dims))
+    return replace(
+        side, field=SourceArray(data, dims), dtype=side.dtype_of_means, blended_by="time"
+    )

@@ -15,7 +15,7 @@ from xassess.coords.units import (
     needs_molar_mass,
 )
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Stored
+from xassess.fields import Array, MappedArray, SourceArray
 from xassess.pairing.side import Side
 
 _PINT_MONTH = 365.25 * DAY / 12
@@ -26,7 +26,7 @@ def _affine(scale: float, offset: float, values: Array) -> Array:
     return converted + offset if offset else converted
 
 
-def _calendar_lengths(side: Side, have: int, want: int) -> Stored | None:
+def _calendar_lengths(side: Side, have: int, want: int) -> SourceArray | None:
     """What corrects a rate per mean month, or year, to the month or year of each value."""
     if bool(have) == bool(want) or not side.has_time or (axis := side.times.axis) is None:
         return None
@@ -37,7 +37,7 @@ def _calendar_lengths(side: Side, have: int, want: int) -> Stored | None:
     lengths = (month_starts(first + months, axis.dates) - month_starts(first, axis.dates)) / (
         months * _PINT_MONTH
     )
-    return Stored(1 / lengths if have else lengths, axis.stamps.dims)
+    return SourceArray(1 / lengths if have else lengths, axis.stamps.dims)
 
 
 def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | None]:
@@ -60,11 +60,11 @@ def in_units_of(side: Side, obs: Side, how: str | None) -> tuple[Side, str | Non
     if how == "ignore":
         return side, f"units ignored: pred in {have}, obs in {want}"
     if how == "convert" and factors is not None:
-        field = Derived(partial(_affine, *factors), (side.field,))
+        field = MappedArray(partial(_affine, *factors), (side.field,))
         if (
             lengths := _calendar_lengths(side, months_in_rate(have), months_in_rate(want))
         ) is not None:
-            field = Derived(np.multiply, (field, lengths))
+            field = MappedArray(np.multiply, (field, lengths))
         attrs = {**side.attrs, "units": want}
         return replace(
             side, field=field, attrs=attrs, dtype=np.dtype(float), period=obs.period

@@ -10,7 +10,7 @@ from xassess.coords.calendars import DAY, Step, from_ticks, holds_dates, to_tick
 from xassess.coords.leads import lead_unit
 from xassess.coords.periods import is_accumulated, is_of_grib_periods
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Stored, as_array
+from xassess.fields import Array, MappedArray, SourceArray, as_array
 from xassess.pairing.dates import shifts
 from xassess.pairing.forecasts import with_valid_times
 from xassess.pairing.options import Options
@@ -89,8 +89,8 @@ def _with_bounds_of_steps(side: Side, other: Side, *, from_start: bool) -> Side:
         first = ends - (other.axis("accumulated").step or Step(ticks=DAY)).length
     if from_start and n > 1:
         earlier = side.field.take(lead, xr.Variable((lead,), np.maximum(np.arange(n) - 1, 0)))
-        is_first = Stored(np.arange(n) == 0, (lead,))
-        side = replace(side, field=Derived(_less_earlier, (side.field, earlier, is_first)))
+        is_first = SourceArray(np.arange(n) == 0, (lead,))
+        side = replace(side, field=MappedArray(_less_earlier, (side.field, earlier, is_first)))
     axis = side.axis("accumulated")
     bounds = np.stack([np.c_[first, ends[:, :-1]], ends], -1).reshape(*axis.stamps.shape, 2)
     return side.with_frame(axis.with_ticks(axis.ticks, bounds, axis.dates))

@@ -12,7 +12,7 @@ from xassess.coords.directions import DEGREES_PER_TURN, one_turn
 from xassess.coords.times import as_valid_time
 from xassess.coords.zones import Clock
 from xassess.errors import InputError
-from xassess.fields import Array, Derived, Field, blank, is_present, stack
+from xassess.fields import Array, Field, MappedArray, blank, is_present, stack
 from xassess.pairing import forecasts
 from xassess.pairing.align import align
 from xassess.pairing.dates import DateRule
@@ -47,7 +47,7 @@ def on_common_pairs(obs: Field, *preds: Field) -> Field:
     every = tuple(
         pred.rename({MODEL: _EVERY_MODEL}) if MODEL in pred.sizes else pred for pred in preds
     )
-    return Derived(_where_all_present, (obs, *every), (_EVERY_MODEL,))
+    return MappedArray(_where_all_present, (obs, *every), (_EVERY_MODEL,))
 
 
 def _has_same_labels(pair: Pair, other: Pair) -> bool:

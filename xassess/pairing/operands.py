@@ -14,7 +14,7 @@ from xassess.coords.tables import id_names, is_id_name
 from xassess.coords.times import Times, as_start, as_valid_time
 from xassess.coords.zones import Clock
 from xassess.errors import InputError, did_you_mean, examples, some
-from xassess.fields import Derived, in_memory
+from xassess.fields import MappedArray, in_memory
 from xassess.pairing import tables
 from xassess.pairing.align import align
 from xassess.pairing.columns import (
@@ -196,7 +196,7 @@ def conform(
     if role == "baseline":
         side = _with_labels_of_baseline(pair, side)
     side, rule = on_times_of(pair, _on_cubes(pair, side.rename(hidden)), role)
-    both = Derived(np.add, (pair.pred.field, pair.obs.field))
+    both = MappedArray(np.add, (pair.pred.field, pair.obs.field))
     target = replace(pair.pred, label="the data", field=both)
     parts = parts_of_dates(pair, side)
     # A table's column of pressures would make its rows look like levels.

@@ -11,7 +11,7 @@ import xarray as xr
 from xassess.coords.areas import CellAreas, find_areas
 from xassess.coords.times import Times, times_along
 from xassess.coords.zones import Clock
-from xassess.fields import Stored
+from xassess.fields import SourceArray
 from xassess.pairing.dates import DateRule
 from xassess.pairing.options import Options
 from xassess.pairing.report import Pairing
@@ -116,7 +116,7 @@ class Pair:
         if self.clock is not None:
             frame = self.clock.with_zones(frame, self.given.obs.frame)
         field, attrs = self.obs.field, dict(self.frame.attrs)
-        if len(sizes) == 1 and isinstance(field, Stored) and not field.is_lazy and field.sizes:
+        if len(sizes) == 1 and isinstance(field, SourceArray) and not field.is_lazy and field.sizes:
             return xr.DataArray(
                 field.gathered({}), frame.coords, tuple(sizes), self.obs.name, attrs
             )

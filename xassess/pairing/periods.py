@@ -22,7 +22,7 @@ from xassess.coords.leads import PERIOD, as_leads
 from xassess.coords.periods import GAPS_OF_A_STEP, TimeAxis
 from xassess.coords.zones import DAYS_IN, from_local, to_local
 from xassess.errors import InputError, shown
-from xassess.fields import Array, Stored
+from xassess.fields import Array, SourceArray
 from xassess.pairing.combining import Periods, as_amounts, combined
 from xassess.pairing.dates import period_name
 from xassess.pairing.resampling import Resampling, is_in_days, is_shorter, step_of
@@ -198,11 +198,11 @@ def _lead_windows(
     return starts[:, None] + np.arange(numbers.min(), numbers.max() + 2) * period.ticks, numbers
 
 
-def _joined_starts(parts: list[tuple[Array, Side]], dim: Hashable) -> Stored:
+def _joined_starts(parts: list[tuple[Array, Side]], dim: Hashable) -> SourceArray:
     """The values of groups of starts, in the order of the starts."""
     variable = xr.Variable.concat([part.variable() for _, part in parts], dim)
     order = np.argsort(np.concatenate([starts for starts, _ in parts]))
-    return Stored.of(variable).take(dim, xr.Variable((dim,), order))
+    return SourceArray.of(variable).take(dim, xr.Variable((dim,), order))
 
 
 def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) -> Side:

@@ -15,7 +15,7 @@ from xassess.coords.matching import match_dates
 from xassess.coords.places import Horizontal, comparable_places, find_layout, find_places
 from xassess.coords.tables import Rows
 from xassess.errors import InputError, some
-from xassess.fields import Array, Stored
+from xassess.fields import Array, SourceArray
 from xassess.geo.sampling import Sampler, coords_after_sampling, steps_of_points
 from xassess.geo.stencils import cell_spacing, in_space, nearest_places
 from xassess.pairing import periods, resampling
@@ -290,7 +290,7 @@ def interpolated(pred: Side, obs: Side, options: Options) -> tuple[Side, tuple[H
     note = f"pred read at the observations ({method}); {outside}"
     blended_by = "interp" if method == "linear" else pred.blended_by
     return (
-        replace(pred, field=Stored.of(values), frame=frame, blended_by=blended_by),
+        replace(pred, field=SourceArray.of(values), frame=frame, blended_by=blended_by),
         sampler.points.dims,
         note,
     )

@@ -23,7 +23,7 @@ from xassess.coords.places import Horizontal, find_layout, with_fixed_places
 from xassess.coords.times import Times
 from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Derived, Field, OnDisk, Stored, as_array, blank
+from xassess.fields import Array, Field, MappedArray, OnDisk, SourceArray, as_array, blank
 from xassess.pairing.report import Extent
 
 # More values than this are screened for codes tile by tile, when they are scored.
@@ -113,16 +113,16 @@ class Side:
         variable, screens = decoding(array.variable, label)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
-        stored = Stored.of(variable)
+        stored = SourceArray.of(variable)
         field: Field = stored
         if (
             screens
             and array.size <= _MAX_SCREENED_AT_ONCE
             and isinstance(stored.values, np.ndarray)
         ):
-            field = Stored(screened(screens, stored.values), stored.axes)
+            field = SourceArray(screened(screens, stored.values), stored.axes)
         elif screens:
-            field = Derived(partial(_screened_tile, screens), (stored,))
+            field = MappedArray(partial(_screened_tile, screens), (stored,))
         attrs = variable.attrs
         if "baseline" in attrs and not array.encoding:
             attrs = attrs | {"baseline": f"{COMPUTED_FROM} {attrs['baseline']}"}
@@ -135,7 +135,7 @@ class Side:
         """With durations and dates in seconds."""
         if self.dtype.kind not in "mM":
             return self
-        field, attrs = Derived(_seconds, (self.field,)), {**self.attrs, "units": "s"}
+        field, attrs = MappedArray(_seconds, (self.field,)), {**self.attrs, "units": "s"}
         return replace(self, field=field, attrs=attrs, dtype=np.dtype(float))
 
     @property
@@ -187,7 +187,7 @@ class Side:
 
     def sample(self) -> str:
         """For a message on text: some that is no number, if that is at hand."""
-        if not isinstance(self.field, Stored) or self.field.is_lazy:
+        if not isinstance(self.field, SourceArray) or self.field.is_lazy:
             return "text"
         labels = pd.Series(self.field.data.flat[:10_000]).dropna().astype(str).drop_duplicates()
         words = labels[pd.to_numeric(labels, errors="coerce").isna()]
@@ -289,7 +289,7 @@ class Side:
         """With a scalar coordinate as a dim of one label."""
         label = self.frame.variables[name].to_base_variable().compute().set_dims([name])
         frame = self.frame.drop_vars([name]).assign_coords({name: label})
-        field = Derived(_spread_over, (Stored(np.zeros(1, bool), (name,)), self.field))
+        field = MappedArray(_spread_over, (SourceArray(np.zeros(1, bool), (name,)), self.field))
         return replace(self, field=field, frame=frame)
 
     def gather(self, dim: Hashable, positions: xr.Variable) -> "Side":
@@ -310,7 +310,7 @@ class Side:
             usable = filled.to_numpy(np.int64).reshape(positions.shape)
         field = self.field.take(dim, xr.Variable(positions.dims, usable))
         if not found.all():
-            field = Derived(blank, (field, Stored(found, positions.dims)))
+            field = MappedArray(blank, (field, SourceArray(found, positions.dims)))
         return replace(self, field=field, frame=self.frame.drop_dims([dim], errors="ignore"))
 
     def flattened(self, dims: Sequence[Hashable]) -> "Side":
@@ -319,7 +319,7 @@ class Side:
             return self
         variable = self.variable().transpose(*dims, ...)
         flat = variable.data.reshape((-1, *variable.shape[len(dims) :]))
-        return replace(self, field=Stored(flat, (dims[0], *variable.dims[len(dims) :])))
+        return replace(self, field=SourceArray(flat, (dims[0], *variable.dims[len(dims) :])))
 
     def variable(self) -> xr.Variable:
         """The values as one array, which is lazy if the field is."""

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from xassess.fields import Array, Derived, Field, blank, is_present
+from xassess.fields import Array, Field, MappedArray, blank, is_present
 from xassess.pairing import periods, resampling
 from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
@@ -28,10 +28,10 @@ def _with_gaps_of(field: Field, other: Field) -> Field:
     further = [dim for dim in other.sizes if dim not in field.sizes]
     hidden = {dim: f"__{dim}_of_gaps__" for dim in further}
     members = tuple(hidden[dim] for dim in further if dim != MODEL)
-    present = Derived(partial(_any_present, len(members)), (other.rename(hidden),), members)
+    present = MappedArray(partial(_any_present, len(members)), (other.rename(hidden),), members)
     if MODEL in further:
-        present = Derived(_all_true, (present,), (hidden[MODEL],))
-    return Derived(blank, (field, present))
+        present = MappedArray(_all_true, (present,), (hidden[MODEL],))
+    return MappedArray(blank, (field, present))
 
 
 def _resampled(pred: Side, obs: Side, rule: Resampling) -> tuple[Side, Side]:

@@ -1,6 +1,3 @@
-"""Figures and the report. This package is imported on first use, since it needs matplotlib."""
+"""The figures of an Assessment, and the report."""
 
-from importlib.util import find_spec
-
-if find_spec("matplotlib") is None:
-    raise ImportError("Figures and reports need matplotlib: pip install matplotlib")
+import xassess.drawing  # noqa: F401  (it says what to install, if matplotlib is missing)

@@ -11,17 +11,17 @@ import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.axes import is_member
+from xassess.drawing.canvas import Picture, labelled
+from xassess.drawing.text import label, short
 from xassess.engine.reduction import Reduction
 from xassess.errors import InputError
-from xassess.inference.settings import MOST_UNITS, Bootstrap
+from xassess.inference.settings import MAX_UNITS, Bootstrap
 from xassess.inference.units import find_ways
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.canvas import Picture, labelled
 from xassess.plots.subject import Subject
-from xassess.plots.text import label, short
 
 Recipe = Callable[[], Picture]
-_MOST_PANELS = 12
+_MAX_PANELS = 12
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Contents:
         doubt, request = None, subject.request
         if request.bootstrap is None:
             try:
-                find_ways(Reduction.of(subject.plan, None), Bootstrap(), MOST_UNITS)
+                find_ways(Reduction.of(subject.plan, None), Bootstrap(), MAX_UNITS)
                 subject = Subject(replace(request, bootstrap=Bootstrap()))
             except InputError as error:
                 if baseline is not None:
@@ -129,7 +129,7 @@ def thinned(picture: Picture) -> tuple[Picture, str]:
     """With few enough panels for a page, and what to add to the caption. Repeats go first."""
     data = labelled(picture.data)
     counts = {dim: data.sizes[dim] for dim in picture.panels}
-    while prod(counts.values()) > _MOST_PANELS:
+    while prod(counts.values()) > _MAX_PANELS:
         several = [dim for dim, n in counts.items() if n > 1]
         counts[max(several, key=lambda d: (d == "repeat", d != "model", counts[d]))] -= 1
     cut = {dim: n for dim, n in counts.items() if n < data.sizes[dim]}

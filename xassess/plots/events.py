@@ -8,9 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from xassess.errors import InputError
-from xassess.metrics.metric import Dims, Metric, ratio
-from xassess.plots.canvas import (
+from xassess.drawing.canvas import (
     COLOURS,
     GUIDE,
     Canvas,
@@ -20,14 +18,17 @@ from xassess.plots.canvas import (
     slices,
     styles,
 )
+from xassess.drawing.text import position
+from xassess.errors import InputError
+from xassess.metrics.metric import Dims, Metric, ratio
 from xassess.plots.series import curves, series
 from xassess.plots.subject import FIELD, Subject, drawable
-from xassess.plots.text import position
-from xassess.states.cloud import BINS, Cloud, Dots, edges_over
+from xassess.states.cloud import BINS, Cloud, Histogram2D, edges_over
+from xassess.states.operands import Operand
 from xassess.states.tables import Confusion, Events, Table
 from xassess.states.tile import Array
 
-_OF_CUTS = Cloud(("obs_event", "pred_score"))
+_OF_CUTS = Cloud((Operand("obs", "event"), Operand("pred", "score")))
 _CUT = "cut"
 
 
@@ -36,7 +37,7 @@ def _cut_everywhere(
 ) -> xr.Dataset:
     """Scores of warning from each bin's edge on. They are exact, since no bin straddles a cut."""
     dims = others(data, FIELD)
-    clouds = [Dots(part.cloud.values) for part in slices(data, dims)]
+    clouds = [Histogram2D(part.cloud.values) for part in slices(data, dims)]
     if any(dots.n_infinite for dots in clouds):
         raise InputError("The prediction holds infinities, which no axis can: bound it with .clip.")
     ranges = [dots.box[1] for dots in clouds if dots.n_placed] or [np.array([0, 1])]

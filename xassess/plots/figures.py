@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
+from xassess.drawing.canvas import Drawn
 from xassess.errors import InputError, examples
 from xassess.metrics.catalogue import find_metrics
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.canvas import Drawn
 from xassess.plots.subject import Subject, drawable
 from xassess.request import Request
 

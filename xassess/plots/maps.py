@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 
 from xassess.coords.labels import factorize
 from xassess.coords.places import Horizontal
+from xassess.drawing.canvas import Canvas, Drawn, Picture, others
+from xassess.drawing.ground import PLACE, MapLayout, as_points
+from xassess.drawing.text import described
 from xassess.engine.reduction import find_dims
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
 from xassess.metrics.relative import higher_is_better
-from xassess.plots.canvas import Canvas, Drawn, Picture, others
-from xassess.plots.ground import PLACE, Ground, as_points
 from xassess.plots.subject import Subject, drawable
-from xassess.plots.text import described
 from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
@@ -86,7 +86,7 @@ def score_map(
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         if any(data.sizes[own] != n for own, n in {**places.x.sizes, **places.y.sizes}.items()):
             raise InputError("sel= chooses panels. For a part of the map, use ax.set_xlim.")
-        ground, values = Ground(places), data.score.values
+        ground, values = MapLayout(places), data.score.values
         canvas = Canvas(data.transpose(..., *places.dims), panels, ax, ground.size)
         own_scale = {} if "norm" in style else _colours(metric, values, baseline is not None)
         projected = {key: style[key] for key in style.keys() & {"transform"}}

@@ -5,11 +5,11 @@ from typing import Any
 
 import xarray as xr
 
-from xassess import __version__
 from xassess.errors import some
 from xassess.inference.settings import STUDENT_T
 from xassess.inference.statements import POPULATION
 from xassess.plots.contents import Contents
+from xassess.version import __version__
 
 
 def listed(items: Sequence[object]) -> str:

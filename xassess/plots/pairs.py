@@ -10,12 +10,12 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.ndimage import gaussian_filter1d
 
+from xassess.drawing.canvas import COLOURS, GUIDE, Canvas, Drawn, Picture, note, others
+from xassess.drawing.text import literal, number, short
 from xassess.errors import InputError
 from xassess.metrics.metric import Dims, one_of
-from xassess.plots.canvas import COLOURS, GUIDE, Canvas, Drawn, Picture, note, others
 from xassess.plots.subject import FIELD, Subject
-from xassess.plots.text import literal, number, short
-from xassess.states.cloud import BINS, MOST_POINTS, Cloud, Dots, edges_over
+from xassess.states.cloud import BINS, MAX_POINTS, Cloud, Histogram2D, edges_over
 from xassess.states.tile import Array
 
 _LINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.5}
@@ -37,7 +37,7 @@ def _limits(boxes: list[Array]) -> Array:
     return np.array([low - margin, high + margin])
 
 
-def _smoothed(dots: Dots) -> tuple[Array, Array]:
+def _smoothed(dots: Histogram2D) -> tuple[Array, Array]:
     """Running means of both x and y, which keeps a straight line straight at its ends."""
     x, y = (edges[:-1] + np.diff(edges) / 2 for edges in (edges_over(*own) for own in dots.box))
     cells = dots.cells(dots.box)
@@ -50,12 +50,12 @@ def _smoothed(dots: Dots) -> tuple[Array, Array]:
     return sums[1] / sums[0], sums[2] / sums[0]
 
 
-def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list[Dots]:
+def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list[Histogram2D]:
     """Points, or where any panel has too many, densities in the same bins and colours."""
-    clouds = [Dots(part.cloud.values) for part in canvas.parts]
+    clouds = [Histogram2D(part.cloud.values) for part in canvas.parts]
     box = box_of([dots.box for dots in clouds if dots.n_placed])
     most = max(dots.n_placed for dots in clouds)
-    if most <= MOST_POINTS:
+    if most <= MAX_POINTS:
         size, alpha = (14, 0.7) if most < 500 else (5, 0.4)
         for ax, dots in zip(canvas.axes, clouds, strict=True):
             x, y = dots.points.T
@@ -77,7 +77,7 @@ def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list
     return clouds
 
 
-def _corner(part: xr.Dataset, dots: Dots, names: list[str]) -> str:
+def _corner(part: xr.Dataset, dots: Histogram2D, names: list[str]) -> str:
     lines = [f"n = {part['count'].item():,}"]
     for name in names:
         units = part[name].attrs.get("units", "1")

@@ -18,16 +18,16 @@ from matplotlib.axes import Axes
 from tqdm.auto import tqdm
 from tqdm.dask import TqdmCallback
 
+from xassess.drawing.canvas import Picture, labelled, others, slices
+from xassess.drawing.text import number, short, with_units
 from xassess.errors import InputError, shown
 from xassess.inference.statements import POPULATION, TOO_SHORT, of_few_units, too_short
 from xassess.plots import methods, page, tables
-from xassess.plots.canvas import Picture, labelled, others, slices
 from xassess.plots.contents import Contents, Recipe, thinned
 from xassess.plots.subject import Subject
-from xassess.plots.text import number, short, with_units
 from xassess.request import Request
 
-_MOST_ROWS = 500
+_MAX_ROWS = 500
 _QUIET_SECONDS = 2
 _SHORT_MARK = " †"
 
@@ -40,11 +40,11 @@ def _table(
     dims = others(data)
     rows = [
         [*(shown(part[dim].values[()]) for dim in dims), *cells(part)]
-        for part in islice(slices(data, dims), _MOST_ROWS)
+        for part in islice(slices(data, dims), _MAX_ROWS)
     ]
     yield page.table([*map(str, dims), *head], rows, len(dims))
-    if (n := prod(data.sizes[dim] for dim in dims)) > _MOST_ROWS:
-        yield page.tag("p", f"These are the first {_MOST_ROWS} of {n:,} rows.")
+    if (n := prod(data.sizes[dim] for dim in dims)) > _MAX_ROWS:
+        yield page.tag("p", f"These are the first {_MAX_ROWS} of {n:,} rows.")
 
 
 def _interval(values: Iterable[float], sign: str = "") -> str:

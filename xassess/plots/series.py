@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from xassess.drawing.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
+from xassess.drawing.rulers import Ruler, breaks
+from xassess.drawing.text import described, position
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
-from xassess.plots.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
 from xassess.plots.maps import neutral
-from xassess.plots.rulers import Ruler, breaks
 from xassess.plots.subject import Subject, drawable
-from xassess.plots.text import described, position
 
 
 def _stat(score: xr.DataArray, name: str) -> Any:

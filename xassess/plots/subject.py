@@ -9,22 +9,22 @@ from typing import Any
 
 import xarray as xr
 
-from xassess.assessment import FAIR_SCORES, Assessment
+from xassess.drawing.text import with_units
 from xassess.engine.formulas import Formulas
 from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError, examples
-from xassess.metrics.catalogue import find_metric
+from xassess.metrics.catalogue import fair_form, find_metric
 from xassess.metrics.metric import Dims, Metric
-from xassess.plots.text import with_units
 from xassess.request import Request
+from xassess.scoring import Scoring
 from xassess.states.cloud import Cloud
 from xassess.summaries import recommended
 
 FIELD = "__field__"
-_MOST_CLOUDS = 1000
+_MAX_CLOUDS = 1000
 
 
 def drawable(metric: str | Metric) -> Metric:
@@ -47,13 +47,13 @@ class Subject:
         return next(iter(self.request.plans.values()))
 
     @property
-    def scores(self) -> Assessment[xr.DataArray]:
+    def scores(self) -> Scoring[xr.DataArray]:
         """With intervals, if those were asked for."""
-        return Assessment(self.request)
+        return Scoring(self.request)
 
     @property
-    def estimates(self) -> Assessment[xr.DataArray]:
-        return Assessment(replace(self.request, bootstrap=None))
+    def estimates(self) -> Scoring[xr.DataArray]:
+        return Scoring(replace(self.request, bootstrap=None))
 
     @property
     def cuts_numbers(self) -> bool:
@@ -95,13 +95,13 @@ class Subject:
         """Those recommended scores that are one number with a best value."""
         return [m for m in self.recommended if m.best is not None and not self.has_classes(m)]
 
-    def compared(self, metric: Metric, baseline: Any, dim: Dims) -> xr.Dataset:
-        # By name, `compare` takes a score in the form that is fair to ensembles of any size.
-        return self.scores.compare(
-            metric.name if metric.name in FAIR_SCORES else metric, baseline, dim
-        )
+    def as_compared(self, metric: Metric) -> Metric:
+        return fair_form(metric, is_ensemble=self.plan.member is not None)
 
-    def changed(self, assessment: Assessment[xr.DataArray]) -> "Subject":
+    def compared(self, metric: Metric, baseline: Any, dim: Dims) -> xr.Dataset:
+        return self.scores.compare(self.as_compared(metric), baseline, dim)
+
+    def changed(self, assessment: Scoring[xr.DataArray]) -> "Subject":
         return Subject(assessment._request)
 
     def keeping(self, dims: Iterable[Hashable]) -> "Subject":
@@ -130,13 +130,21 @@ class Subject:
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
         """The state's summaries, as the variable `cloud` along `FIELD`."""
         reduction = Reduction.of(self.plan, dim)
-        if (n := prod((*reduction.kept.values(), *reduction.group_shape))) > _MOST_CLOUDS:
+        if (n := prod((*reduction.kept.values(), *reduction.group_shape))) > _MAX_CLOUDS:
             dims = [*reduction.kept, *(grouping.dim for grouping in reduction.groupings)]
             raise InputError(
                 f"This figure has {n:,} parts, along {examples(dims)}. Select fewer from the data, "
                 "or pool a dim by adding it to dim=."
             )
-        metric = Metric("cloud", "", attrgetter("fields"), (state,), None, None, dims=(FIELD,))
+        metric = Metric(
+            "cloud",
+            "",
+            formula=attrgetter("fields"),
+            states=(state,),
+            units=None,
+            best=None,
+            dims=(FIELD,),
+        )
         finish = Formulas((metric,), reduction.group_shape, axes={FIELD: state.n_fields})
         labeller, (fields,) = Labeller(reduction), run(reduction.job((state,), finish))
         attrs = {"weighting": reduction.weights.description}

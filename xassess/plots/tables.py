@@ -9,14 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from xassess.drawing.canvas import Canvas, Drawn, Picture, labelled, others, slices
+from xassess.drawing.rulers import name_ticks
+from xassess.drawing.text import literal, number, position, short, with_units
 from xassess.errors import InputError, examples, shown
 from xassess.metrics.metric import Dims, Metric
-from xassess.plots.canvas import Canvas, Drawn, Picture, labelled, others, slices
-from xassess.plots.rulers import name_ticks
 from xassess.plots.subject import Subject
-from xassess.plots.text import literal, number, position, short, with_units
 
-_MOST_WRITTEN, _MOST_CARD_CELLS = 15, 1200
+_MAX_WRITTEN, _MAX_CARD_CELLS = 15, 1200
 #: By verdict, from -1.
 VERDICTS = ("worse", "undecided", "better")
 _SIGNS, _FILLS = ("▼ ", "", "▲ "), ("#F2B38A", "#F2F2F2", "#92C5DE")
@@ -45,7 +45,7 @@ def confusion(subject: Subject, dim: Dims = None) -> Picture:
             counts = part.table.values
             shares = counts / np.where(counts.sum(axis=0) > 0, counts.sum(axis=0), np.nan)
             image = own.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-            for (i, j), count in np.ndenumerate(counts) if n <= _MOST_WRITTEN else ():
+            for (i, j), count in np.ndenumerate(counts) if n <= _MAX_WRITTEN else ():
                 colour = "white" if shares[i, j] > 0.6 else "black"
                 text = f"{count:,}" if counts.dtype.kind == "i" else number(count)
                 own.text(j, i, text, ha="center", va="center", color=colour, size="small")
@@ -70,17 +70,18 @@ def comparisons(
         )
     results = [subject.compared(metric, baseline, dim) for metric in metrics]
     names = [
-        with_units(prefix + _compared(metric, result), result.difference.attrs.get("units"))
+        with_units(
+            prefix + _compared(subject.as_compared(metric)), result.difference.attrs.get("units")
+        )
         for metric, result in zip(metrics, results, strict=True)
     ]
     joined = xr.concat(results, "score", coords="minimal", compat="override", join="exact")
     return joined.assign_coords(score=names)
 
 
-def _compared(metric: Metric, result: xr.Dataset) -> str:
-    """What `compare` took the difference of."""
-    is_fair = result.difference.long_name.startswith("difference in fair ")
-    name = f"fair {short(metric.name)}" if is_fair else short(metric.name)
+def _compared(metric: Metric) -> str:
+    """What `compare` takes the difference of."""
+    name = f"fair {short(metric.name)}" if metric.variant == "fair" else short(metric.name)
     if metric.best in metric.bounds:
         return name
     return f"|{name} − {metric.best:g}|" if metric.best else f"|{name}|"
@@ -88,10 +89,10 @@ def _compared(metric: Metric, result: xr.Dataset) -> str:
 
 def card(results: xr.Dataset) -> Picture:
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
-        if data.verdict.size > _MOST_CARD_CELLS:
+        if data.verdict.size > _MAX_CARD_CELLS:
             raise InputError(
                 f"This scorecard has {data.verdict.size:,} cells, along {examples(data.dims)}, and "
-                f"the limit is {_MOST_CARD_CELLS:,}. Choose with sel=, or add a dim to dim=."
+                f"the limit is {_MAX_CARD_CELLS:,}. Choose with sel=, or add a dim to dim=."
             )
         across = [*others(data, "model", "score"), "score"][:1]
         down = others(data, *across)

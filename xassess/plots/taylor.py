@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Wedge
 from matplotlib.ticker import MaxNLocator
 
+from xassess.drawing.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
+from xassess.drawing.text import position
 from xassess.metrics.metric import Dims
-from xassess.plots.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
 from xassess.plots.subject import Subject
-from xassess.plots.text import position
 
 _CORRELATIONS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99])
-_MOST_NAMED = 30
+_MAX_NAMED = 30
 
 
 def _frame(ax: Axes, reach: float, has_negative: bool) -> None:
@@ -48,8 +48,8 @@ def _frame(ax: Axes, reach: float, has_negative: bool) -> None:
 def taylor(subject: Subject, dim: Dims = None) -> Picture:
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         dims = others(data)
-        if prod(data.sizes.values()) > _MOST_NAMED:
-            dims = dims[:1] if data.sizes[dims[0]] <= _MOST_NAMED else []
+        if prod(data.sizes.values()) > _MAX_NAMED:
+            dims = dims[:1] if data.sizes[dims[0]] <= _MAX_NAMED else []
         has_negative = bool((data.pearson_r < 0).any())
         canvas = Canvas(data, [], ax, (5.4, 3) if has_negative else (3.8, 3.6))
         (own,), ratios = canvas.axes, data.std_ratio.values

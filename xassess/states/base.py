@@ -1,16 +1,19 @@
 """What every state can do: summarise a tile, merge two summaries, and be read by formulas."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from xassess.states.rows import Rows, sum_terms
+import numpy as np
+
+from xassess.states.operands import OBS, PRED, Operand, Predictor
+from xassess.states.rows import Rows
 from xassess.states.tile import Array, Tile
 
 Value = TypeVar("Value")
 
 
-class kept(Generic[Value]):
+class cached(Generic[Value]):
     """`cached_property`, without the lock that in Python 3.11 lets only one thread compute."""
 
     def __init__(self, func: Callable[[Any], Value]) -> None:
@@ -27,12 +30,16 @@ class Sums:
     NumPy's analytic functions, and compare real parts only.
     """
 
-    def __init__(self, fields: Array) -> None:
-        self.fields = fields
+    def __init__(self, fields: Array, names: Sequence[str] = ()) -> None:
+        """`names` are those of the fields that follow the first two."""
+        self.fields, self.names = fields, names
         self.count, self.weight = fields[0], fields[1]
 
-    def mean(self, field: int) -> Array:
-        return self.fields[field] / self.weight
+    def total(self, name: str) -> Array:
+        return self.fields[2 + self.names.index(name)]
+
+    def mean(self, name: str) -> Array:
+        return self.total(name) / self.weight
 
 
 @dataclass(frozen=True)
@@ -51,16 +58,19 @@ class State:
     #: States whose formulas can read its summary.
     includes: ClassVar[tuple[type, ...]] = ()
     #: Which prediction it summarises.
-    side: str = field(default="pred", kw_only=True)
+    side: Predictor = field(default="pred", kw_only=True)
 
     @property
-    def reads(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[Operand, ...]:
         """The operands that it needs beside the weight: a form of obs, one of pred, and extras."""
-        return "obs", "pred"
+        return OBS, PRED
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(name.replace("pred", self.side, 1) for name in self.reads)
+    def inputs(self) -> tuple[Operand, ...]:
+        """What it `reads`, of the model or of the baseline."""
+        if self.side == "pred":
+            return self.reads
+        return tuple(x._replace(side=self.side) if x.side == "pred" else x for x in self.reads)
 
     @property
     def whole_dims(self) -> tuple[Hashable, ...]:
@@ -68,7 +78,7 @@ class State:
         return ()
 
     def operands(self, tile: Tile) -> list[Array]:
-        return [tile.operands[name] for name in self.inputs]
+        return [tile.operands[operand] for operand in self.inputs]
 
     @property
     def n_fields(self) -> int:
@@ -93,10 +103,90 @@ class State:
         return parts.sum(axis=1), parts
 
 
+class Values(NamedTuple):
+    """One pair, as the `terms` of a sum see it. For a gap or a weight of 0, all of these are 0."""
+
+    weight: float
+    obs: float
+    pred: float
+    #: pred − obs.
+    error: float
+    #: The third and the fourth operand, if the state reads that many.
+    x: float
+    y: float
+
+
 @dataclass(frozen=True)
-class KernelState(State):
-    """Sums of the terms of the kernel recipe that has the same name as the class."""
+class PairSums(State):
+    """Sums over the pairs. A subclass names its `fields` and gives each pair's `terms`.
+
+    Its kernels, its merging and its place in chunks, groups and intervals follow from those.
+    """
+
+    fields: ClassVar[tuple[str, ...]]
+    #: What formulas get. A subclass of `Sums` can add what several of them derive from the fields.
+    view: ClassVar[type[Sums]] = Sums
+    #: Whether each field keeps the greatest of its terms, in place of their sum.
+    are_maxima: ClassVar[bool] = False
+    #: Whether obs and pred come less the series' first pair, which two further fields then hold.
+    is_shifted: ClassVar[bool] = False
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        """One float for each field, times the weight. Numba compiles it: keep to arithmetic."""
+        raise NotImplementedError
+
+    def __init_subclass__(cls) -> None:
+        """A gap must add nothing, and a wrong number of terms would put sums under other names."""
+        if "terms" in vars(cls):
+            nothing = (-np.inf if cls.are_maxima else 0.0,) * len(cls.fields)
+            with np.errstate(all="ignore"):
+                of_gap = cls.terms(Values(*np.zeros(len(Values._fields))))
+            if of_gap != nothing:
+                raise TypeError(f"For a gap, {cls.__name__}.terms must give {nothing}: {of_gap}.")
+
+    @classmethod
+    def names(cls) -> tuple[str, ...]:
+        return (*cls.fields, "shift_obs", "shift_pred") if cls.is_shifted else cls.fields
+
+    @property
+    def n_fields(self) -> int:
+        return 2 + len(self.names())
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> Array:
+        from xassess.states.kernels import loops_for  # numba is slow to import
+
+        loops = loops_for(cls)  # type: ignore[arg-type]
+        n_fields = 2 + len(cls.names())
+        given, out = (rows.operands, rows.cells), np.empty(rows.out_shape(n_fields))
+        if rows.is_across:
+            loops.across(*given, *rows.by_slot(), np.empty(n_fields * loops.width), out)
+            return rows.as_summary(out)
+        table, lines = rows.with_lines()
+        if rows.is_scattered(lines):
+            loops.scattered(*given, table, lines, out[0].size, out.ravel())
+        else:
+            loops.along(*given, *rows.with_spans(table, lines), out[0].size, out.ravel())
+        return rows.as_summary(out)
 
     def summarise(self, tile: Tile) -> Array:
-        rows = Rows(tile, *self.operands(tile))
-        return sum_terms(type(self).__name__, self.n_fields, rows)
+        return self.of_rows(Rows(tile, *self.operands(tile)))
+
+    def read(self, fields: Array) -> Any:
+        return self.view(fields, self.names())
+
+    def merge(self, total: Array, part: Array) -> None:
+        if self.are_maxima:
+            # The fields of an empty summary may be zeros.
+            both = (np.where(each[1] > 0, each[2:], -np.inf) for each in (total, part))
+            total[2:] = np.maximum(*both)
+            total[:2] += part[:2]
+        else:
+            total += part
+
+    def pool(self, parts: Array) -> tuple[Array, Array]:
+        if not self.are_maxima:
+            return parts.sum(axis=1), parts
+        largest = np.where(parts[1] > 0, parts[2:], -np.inf).max(axis=1)
+        return np.concatenate([parts[:2].sum(axis=1), largest]), parts[:2]

@@ -6,6 +6,7 @@ import numpy as np
 
 from xassess.states.base import State, Sums
 from xassess.states.labels import number_bins
+from xassess.states.operands import OBS, Operand
 from xassess.states.tile import Array, Tile
 
 
@@ -26,7 +27,7 @@ class BinSums(Sums):
 
     @property
     def brier(self) -> Array:
-        return self.mean(2)
+        return self.fields[2] / self.weight
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Bins(State):
     in_place = False
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs_event", "pred_probability" if self.of_probabilities else "pred_score"
+    def reads(self) -> tuple[Operand, ...]:
+        return Operand("obs", "event"), Operand(
+            "pred", "probability"
+        ) if self.of_probabilities else Operand("pred", "score")
 
     @property
     def n_bins(self) -> int:
@@ -78,8 +81,8 @@ class Ranks(State):
     in_place = False
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs_number", "pred_ranks"
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, Operand("pred", "ranks")
 
     @property
     def n_fields(self) -> int:

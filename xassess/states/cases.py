@@ -20,7 +20,6 @@ def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Arra
         axes = axes[1:]
     length = prod(members.shape[axis] for axis in axes)
     members = members.reshape(len(members), -1, length if length >= SHORT_ROW else prod(shape))
-    members.flags.writeable = False  # one signature, whether that made a copy or not
     return shape, [members, *(np.broadcast_to(other, shape).ravel() for other in others)]
 
 
@@ -33,7 +32,9 @@ def member_moments(members: Array) -> Array:
     from xassess.states import member_kernels as kernels
 
     shape, (by_case,) = _by_case(members)
-    return kernels.moments(by_case, kernels.scratch(by_case)).reshape(3, *shape)
+    return kernels.moments(kernels.members_of(by_case), kernels.block_for(by_case)).reshape(
+        3, *shape
+    )
 
 
 def member_mean(moments: Array) -> Array:
@@ -53,8 +54,11 @@ def crps(fair: bool, obs: Array, members: Array) -> Array:
     from xassess.states import member_kernels as kernels
 
     shape, (by_case, flat) = _by_case(with_members(obs.ndim, members), obs)
-    block, network = kernels.scratch(by_case), kernels.sorting_network(len(by_case))
-    return kernels.crps(by_case, as_native(flat), fair, block, network).reshape(shape)
+    blocks = kernels.block_for(by_case), kernels.block_to_sort(by_case)
+    network = kernels.sorting_network(len(by_case))
+    return kernels.crps(
+        kernels.members_of(by_case), as_native(flat), fair, *blocks, network
+    ).reshape(shape)
 
 
 def _reaching(members: Array, *cuts: Array) -> Array:
@@ -64,7 +68,9 @@ def _reaching(members: Array, *cuts: Array) -> Array:
     shape, (by_case, *flat) = _by_case(with_members(cuts[0].ndim, members), *cuts)
     rows = np.full((1 + len(cuts), prod(shape)), -np.inf, np.result_type(np.float32, *cuts))
     rows[1:] = flat
-    return kernels.reaching(by_case, rows, kernels.scratch(by_case)).reshape(-1, *shape)
+    return kernels.reaching(kernels.members_of(by_case), rows, kernels.block_for(by_case)).reshape(
+        -1, *shape
+    )
 
 
 def counts_between(members: Array, cuts: Array) -> Array:

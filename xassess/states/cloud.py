@@ -10,11 +10,12 @@ from math import floor, frexp, ldexp
 import numpy as np
 
 from xassess.states.base import State
+from xassess.states.operands import OBS, PRED, Operand
 from xassess.states.tile import Array, Tile
 
-BINS, MOST_POINTS = 192, 5000
+BINS, MAX_POINTS = 192, 5000
 _POINTS = 8
-_CELLS = _POINTS + 2 * MOST_POINTS
+_CELLS = _POINTS + 2 * MAX_POINTS
 
 
 def edges_over(low: float, high: float) -> Array:
@@ -35,7 +36,7 @@ def _tally(x: Array, y: Array, weights: Array | None, box: Array) -> Array:
     return np.bincount(cells.astype(np.intp), weights, BINS**2).reshape(BINS, BINS)
 
 
-class Dots:
+class Histogram2D:
     """One series' summary. Pairs without weight and infinite ones have no place in the picture."""
 
     def __init__(self, fields: Array) -> None:
@@ -46,8 +47,8 @@ class Dots:
 
     @property
     def points(self) -> Array:
-        """(pair, x or y); none if there are more than `MOST_POINTS`."""
-        n = self.n_placed * (self.n_placed <= MOST_POINTS)
+        """(pair, x or y); none if there are more than `MAX_POINTS`."""
+        n = self.n_placed * (self.n_placed <= MAX_POINTS)
         return self.fields[_POINTS : _POINTS + 2 * n].reshape(n, 2)
 
     def cells(self, box: Array) -> Array:
@@ -58,8 +59,8 @@ class Dots:
 
 
 def _fields(sums: Array, box: Array, points: Array, cells: Array) -> Array:
-    kept = np.zeros(2 * MOST_POINTS)
-    if sums[2] <= MOST_POINTS:
+    kept = np.zeros(2 * MAX_POINTS)
+    if sums[2] <= MAX_POINTS:
         kept[: points.size] = points.ravel()
     return np.concatenate([sums, box.ravel(), kept, cells.ravel()])
 
@@ -68,12 +69,12 @@ def _fields(sums: Array, box: Array, points: Array, cells: Array) -> Array:
 class Cloud(State):
     """Of the two operands in `of` or, with `errors_against` one of them, of that and the error."""
 
-    of: tuple[str, str] = ("obs", "pred")
+    of: tuple[Operand, Operand] = (OBS, PRED)
     errors_against: int | None = None
     in_place = False
 
     @property
-    def reads(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[Operand, ...]:
         return self.of
 
     @property
@@ -95,7 +96,7 @@ class Cloud(State):
         box = np.array([[x.min(), x.max()], [y.min(), y.max()]])
         cells = _tally(x, y, weights, box)
         sums = np.array([count, cells.sum(), len(x), count - n_finite])
-        return _fields(sums, box, np.c_[x[:MOST_POINTS], y[:MOST_POINTS]], cells)
+        return _fields(sums, box, np.c_[x[:MAX_POINTS], y[:MAX_POINTS]], cells)
 
     def summarise(self, tile: Tile) -> Array:
         arrays = self.operands(tile) + ([] if tile.weight is None else [tile.weight])
@@ -113,7 +114,7 @@ class Cloud(State):
     def merge(self, total: Array, part: Array) -> None:
         for index in np.ndindex(total.shape[1:]):
             at = (slice(None), *index)
-            first, second = Dots(total[at]), Dots(part[at])
+            first, second = Histogram2D(total[at]), Histogram2D(part[at])
             sums = first.fields[:4] + second.fields[:4]
             if first.n_placed and second.n_placed:
                 corners = np.c_[first.box, second.box]

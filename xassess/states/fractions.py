@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xassess.states.moments import Comoments
-from xassess.states.rows import Rows, sum_terms
+from xassess.states.operands import Operand
+from xassess.states.rows import Rows
 from xassess.states.tile import Array, Tile
 
 
@@ -29,8 +30,8 @@ class Fractions(Comoments):
     includes = ()
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs_event", "pred_share"
+    def reads(self) -> tuple[Operand, ...]:
+        return Operand("obs", "event"), Operand("pred", "share")
 
     @property
     def whole_dims(self) -> tuple[Hashable, ...]:
@@ -48,4 +49,4 @@ class Fractions(Comoments):
             np.ascontiguousarray(obs), np.ascontiguousarray(pred), self.window, *layout
         )
         obs, pred = (np.moveaxis(own.reshape(shape), (-2, -1), axes) for own in means)
-        return sum_terms("Comoments", self.n_fields, Rows(tile, obs, pred))
+        return Comoments.of_rows(Rows(tile, obs, pred))

@@ -1,293 +1,341 @@
-"""The loops that sum a recipe's terms over rows of memory.
+"""The loops that sum a declaration's terms over rows of memory.
 
-Three serve every recipe: `sum_across` where the axis of the rows is kept, `sum_along` where it is
-reduced, and `sum_scattered` where the slot changes every few values along it. The first two read
-up to 8 values of a row at a time, so a shorter row needs padding.
+Three serve every `PairSums`: `sum_across` where the axis of the rows is kept, `sum_along` where it
+is reduced, and `sum_scattered` where the slot changes every few values along it. LLVM turns the
+inner loops of the first two into vector code, so those choose values and never branch.
+
+`operands` are obs, pred, the weight and two extras, each as a `rows.Memory`. A row's values lie
+at an offset into each, which is the sum of a line of `cells` and a line of `rows`.
 """
 
-from typing import Any
+import marshal
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
+from numba.extending import overload
 
-from xassess.compiled import INLINE, by_type, inlined, kernel_using
-from xassess.states import cursors, lanes, recipes
-from xassess.states.cursors import expect, is_given, memories, read, row_at
-from xassess.states.lanes import Lanes, address, anywhere, load_each, spread, store_each, where
+from xassess.compiled import INLINE, inlined, kernel, with_constants
+from xassess.states import base
+from xassess.states.base import PairSums, Values
 
-kernel = kernel_using(cursors, lanes, recipes)
-# A row this long is prefetched some values ahead; a shorter one, a whole pass ahead.
-_LONG_ROW, _AHEAD = 1024, 64
+# Each declaration gets its own copy of the loops, in which `loops_for` has replaced these.
+terms: Any = None
+merge_terms: Any = None
+N_SUMS, WIDTH = 0, 0
+#: What the terms are without any pair.
+EMPTY: Any = ()
+IS_SHIFTED = ARE_MAXIMA = False
+# The sums of one pass over some columns fill this much of the processor's cache.
+_SCRATCH_VALUES = 2**15
+_COLUMNS = 256
 
 
-def _starts_of(recipe: Any) -> tuple[float, ...]:
-    return recipe.instance_class().starts
+@inlined
+def _value(memory: Any, step: Any, offset: int, j: int) -> float:
+    """Numba keeps only the branch that the types call for."""
+    if memory is None:
+        return 1.0
+    # An unsigned index spares the test for a negative one, which would stop vectorisation.
+    if memory.ndim == 2:
+        return np.float64(memory[np.uint64(offset), 0])
+    if step is None:
+        return np.float64(memory[np.uint64(offset + j)])
+    return np.float64(memory[np.uint64(offset + j * step)])
 
 
-@lanes.intrinsic
-def _empty(context: Any, recipe: Any, like: Lanes) -> Any:
-    """The fields of no pairs, as a tuple of lanes."""
-    fields = [like.vector([start] * like.n) for start in _starts_of(recipe)]
-    kind = types.UniTuple(like, len(fields))
-    return kind(recipe, like), lambda context, builder, *_: context.make_tuple(
-        builder, kind, fields
+@inlined
+def _at(operand: Any, offset: int, j: int) -> float:
+    return _value(operand[0], operand[1], offset, j)
+
+
+@inlined
+def _offsets(cells: Any, cell: int, rows: Any, row: int) -> Any:
+    return (
+        cells[cell, 0] + rows[row, 0],
+        cells[cell, 1] + rows[row, 1],
+        cells[cell, 2] + rows[row, 2],
+        cells[cell, 3] + rows[row, 3],
+        cells[cell, 4] + rows[row, 4],
     )
 
 
-@by_type
-def _numbered(recipe: Any) -> Any:
-    """As many lanes as leave the sums room in 16 registers of four, and each one's number."""
-    n = 8 if len(_starts_of(recipe)) <= 3 or recipe.instance_class is recipes.Errors else 4
-    return lambda recipe: (n, lanes.numbered(n))
-
-
-def _merge(builder: Any, start: float, a: Any, b: Any) -> Any:
-    if not start:
-        return builder.fadd(a, b, flags=["contract"])
-    keeps = builder.or_(builder.fcmp_ordered(">", a, b), builder.fcmp_unordered("!=", a, a))
-    return builder.select(keeps, a, b)  # a NaN stays, as it does in a sum
-
-
-@lanes.intrinsic
-def _merged(context: Any, recipe: Any, total: Any, terms: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        fields = [
-            _merge(builder, start, *(builder.extract_value(own, k) for own in args[1:]))
-            for k, start in enumerate(_starts_of(recipe))
-        ]
-        return context.make_tuple(builder, total, fields)
-
-    return total(recipe, total, terms), generate
-
-
-@lanes.intrinsic
-def _merge_into(context: Any, recipe: Any, total: Any, memory: Any, index: Any, pitch: Any) -> Any:
-    """Merge all lanes of each field into one number. Those lie `pitch` apart."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.gep(args[2], [args[3]])
-        for k, start in enumerate(_starts_of(recipe)):
-            field = builder.extract_value(args[1], k)
-            while half := field.type.count // 2:
-                picks = ir.VectorType(ir.IntType(32), half)
-                ends = [picks(list(range(first, first + half))) for first in (0, half)]
-                field = _merge(
-                    builder, start, *(builder.shuffle_vector(field, field, e) for e in ends)
-                )
-            value = builder.extract_element(field, ir.IntType(32)(0))
-            builder.store(_merge(builder, start, builder.load(place), value), place)
-            place = builder.gep(place, [args[4]])
-        return context.get_dummy_value()
-
-    return types.void(recipe, total, memory, types.intp, types.intp), generate
-
-
-@by_type
-def _own_terms(recipe: Any, values: Any) -> Any:
-    terms = njit(**INLINE)(recipe.instance_class.terms)
-    return lambda recipe, values: terms(*values)
-
-
-@by_type
-def _is_shifted(recipe: Any) -> Any:
-    shifted = recipe.instance_class in recipes.SHIFTED
-    return lambda recipe: shifted
+@inlined
+def _pair(operands: Any, row: Any, j: int) -> Any:
+    """Obs, pred and the weight, whether both sides are there, and whether it has weight too."""
+    obs, pred = _at(operands[0], row[0], j), _at(operands[1], row[1], j)
+    weight = _at(operands[2], row[2], j)
+    is_valid = (obs == obs) & (pred == pred)
+    return obs, pred, weight, is_valid, is_valid & (weight > 0)
 
 
 @inlined
-def _pair(like: Any, row: Any, j: int) -> Any:
-    o, p, w = read(like, row[0], j), read(like, row[1], j), read(like, row[2], j)
-    valid = (o == o) & (p == p)
-    return o, p, w, valid, valid & (w > 0)
+def _finite(value: float) -> float:
+    return value if abs(value) < np.inf else 0.0
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+@overload(_sum, jit_options=INLINE, strict=False)
+def _compiled_sum(first: Any, second: Any) -> Any:
+    """Numba cannot build a tuple in a loop, and only a tuple's sums stay in registers."""
+    if len(first) == 1:
+        return lambda first, second: (first[0] + second[0],)
+    return lambda first, second: (first[0] + second[0],) + _sum(first[1:], second[1:])  # noqa: RUF005
 
 
 @inlined
-def _added(recipe: Any, total: Any, weighted: bool, row: Any, j: int, inside: Any, xy: Any) -> Any:
-    """`total` with the pairs from j on, in the lanes that are `inside`. `xy` are any shifts."""
-    like = total[0]
-    o, p, w, valid, used = _pair(like, row, j)
-    valid, used = valid & inside, used & inside
-    x, y = xy if _is_shifted(recipe) else (read(like, row[3], j), read(like, row[4], j))
-    counted = where(used, w, 0)
-    # A weight that is seen to be 1 costs no multiplication, and the count stands in for its sum.
-    own = _own_terms(recipe, (o, p, counted if weighted else w, x, y, used))
-    total = _merged(recipe, total, (where(valid, 1, 0), counted) + own)  # noqa: RUF005
-    return (total[0], total[1] if weighted else total[0]) + total[2:]  # noqa: RUF005
+def _greater(a: float, b: float) -> float:
+    """A NaN stays, as it does in a sum."""
+    return a if (a > b) | (a != a) else b
 
 
-@inlined
-def _seed(sums: Any, held: int, pitch: int, empty: Any, waiting: Any, row: Any, j: int) -> Any:
-    """Store this row's pairs as the shifts of the lanes that wait for one. Which wait on?"""
-    x, y = load_each(empty[:2], sums, held, pitch)
-    o, p, _, _, used = _pair(x, row, j)
-    x = where(waiting & used & (abs(o) < np.inf), o, x)
-    y = where(waiting & used & (abs(p) < np.inf), p, y)
-    store_each((x, y), sums, held, pitch)
-    return waiting & ~used
+def _maxima(first: Any, second: Any) -> Any:
+    return tuple(_greater(a, b) for a, b in zip(first, second, strict=True))
 
 
-@kernel
-def sum_across(
-    recipe: Any, arrays: Any, cells: Any, rows: Any, ends: Any, batch: int, room: Any, out: Any
-) -> None:
+@overload(_maxima, jit_options=INLINE, strict=False)
+def _compiled_maxima(first: Any, second: Any) -> Any:
+    if len(first) == 1:
+        return lambda first, second: (_greater(first[0], second[0]),)
+    return lambda first, second: (_greater(first[0], second[0]),) + _maxima(first[1:], second[1:])  # noqa: RUF005
+
+
+def _pair_terms(operands: Any, row: Any, j: int, shift_obs: float, shift_pred: float) -> Any:
+    """One pair's count, weight and terms."""
+    obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
+    x, y = _at(operands[3], row[3], j), _at(operands[4], row[4], j)
+    values = Values(
+        weight if is_used else 0.0,
+        obs - shift_obs if is_used else 0.0,
+        pred - shift_pred if is_used else 0.0,
+        pred - obs if is_used else 0.0,
+        x if is_used else 0.0,
+        y if is_used else 0.0,
+    )
+    return 1.0 if is_valid else 0.0, values.weight, terms(values)
+
+
+def _merged(first: Any, second: Any) -> Any:
+    return first[0] + second[0], first[1] + second[1], merge_terms(first[2], second[2])
+
+
+def _merge_into(sums: Any, first: int, pitch: int, part: Any) -> None:
+    """Into the fields that start at `first` and lie `pitch` apart."""
+    sums[np.uint64(first)] += part[0]
+    sums[np.uint64(first + pitch)] += part[1]
+    for k in range(N_SUMS - 2):
+        at = np.uint64(first + (k + 2) * pitch)
+        sums[at] = merge_terms((sums[at],), (part[2][k],))[0]
+
+
+def _clear(sums: Any, pitch: int, n: int) -> None:
+    for field in range(N_SUMS + 2 * IS_SHIFTED):
+        start = EMPTY[field - 2] if 2 <= field < N_SUMS else 0.0
+        for j in range(n):
+            sums[np.uint64(field * pitch + j)] = start
+
+
+def _shifts(sums: Any, first: int, pitch: int) -> Any:
+    if not IS_SHIFTED:
+        return 0.0, 0.0
+    return sums[np.uint64(first + N_SUMS * pitch)], sums[np.uint64(first + (N_SUMS + 1) * pitch)]
+
+
+def _offer_shifts(sums: Any, first: int, pitch: int, operands: Any, row: Any, j: int) -> bool:
+    """Make this pair the shifts of a series without sums, so that its squares keep their digits.
+
+    Returns whether the series has no sums yet.
+    """
+    obs, pred, _, _, is_used = _pair(operands, row, j)
+    is_empty, (x, y) = sums[np.uint64(first + pitch)] == 0, _shifts(sums, first, pitch)
+    sums[np.uint64(first + N_SUMS * pitch)] = _finite(obs) if is_empty & is_used else x
+    sums[np.uint64(first + (N_SUMS + 1) * pitch)] = _finite(pred) if is_empty & is_used else y
+    return is_empty
+
+
+def sum_across(operands: Any, cells: Any, rows: Any, ends: Any, sums: Any, out: Any) -> None:
     """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :]`.
 
-    A pass adds `batch` rows to some columns' sums, which `room` holds, with any shifts after them.
+    `sums` is room for the fields of `WIDTH` columns. Each pass over them adds four rows.
     """
-    operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
-    weighted, empty, length = is_given(operands[2]), _empty(recipe, numbers), out.shape[3]
-    aligned = room[-np.int64(room.ctypes.data) // 8 % 8 :]  # to a line of the cache
-    sums, depth, shifts = address(aligned), len(empty) + 2, len(empty) * n
-    width = len(aligned) // depth // n * n
-    blocks, one = -(-length // width), min(batch, 1)  # a step of a known 1 is unrolled, and spills
-    for block in range(len(cells) * blocks):
-        cell, first, r = block // blocks, block % blocks * width, 0
-        columns = range(0, min(width, length - first), n)
-        for slot in range(len(ends)):
-            for column in columns:
-                store_each(empty + empty[:2], sums, column * depth, n)
-            any_waits = True
-            while r < ends[slot]:
-                stop = ends[slot] if ends[slot] - r <= 1.5 * batch else r + batch
-                if _is_shifted(recipe) and any_waits:
-                    any_waits = False
-                    for column in columns:
-                        j, held = min(first + column, length - n), column * depth
-                        waiting, k = load_each(empty, sums, held, n)[1] == 0, r
-                        while k < stop and anywhere(waiting):
-                            row, k = row_at(operands, cells, cell, rows, k), k + 1
-                            waiting = _seed(sums, held + shifts, n, empty, waiting, row, j)
-                        any_waits |= anywhere(waiting)
-                ahead, ahead_o, ahead_p = _AHEAD, 0, 0
-                if length < _LONG_ROW:  # the next pass is taken to lie as its first row does
-                    next_cell = min(cell + (stop == len(rows)), len(cells) - 1)
-                    ahead, next_row = 0, stop % len(rows)
-                    ahead_o = cells[next_cell, 0] + rows[next_row, 0] - cells[cell, 0] - rows[r, 0]
-                    ahead_p = cells[next_cell, 1] + rows[next_row, 1] - cells[cell, 1] - rows[r, 1]
-                for column in columns:
-                    j = min(first + column, length - n)  # the last lanes overlap those before
-                    total, k = load_each(empty, sums, column * depth, n), r
-                    xy = load_each(empty[:2], sums, column * depth + shifts, n)
-                    while k < stop:
-                        row, k = row_at(operands, cells, cell, rows, k), k + one
-                        expect(row[0], j + ahead, ahead_o)
-                        expect(row[1], j + ahead, ahead_p)
-                        total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
-                    store_each(total, sums, column * depth, n)
-                r = stop
-            for field in range(len(out)):
-                target = ((field * len(ends) + slot) * len(cells) + cell) * length
-                for column in columns:
-                    done = load_each(empty[:1], sums, column * depth + field * n, n)
-                    store_each(done, results, target + min(first + column, length - n), n)
+    length = out.shape[3]
+    for cell in range(len(cells)):
+        for first in range(0, length, WIDTH):
+            width, r = min(WIDTH, length - first), 0
+            for slot in range(len(ends)):
+                _clear(sums, WIDTH, width)
+                n_empty = width if IS_SHIFTED else 0
+                while r < ends[slot]:
+                    n_rows = 4 if ends[slot] - r >= 4 else 1
+                    # Backwards, so that the first pair is the last to be offered.
+                    for k in range(r + n_rows - 1, r - 1, -1):
+                        if n_empty:
+                            row, n_empty = _offsets(cells, cell, rows, k), 0
+                            for j in range(width):
+                                n_empty += _offer_shifts(sums, j, WIDTH, operands, row, first + j)
+                    a = _offsets(cells, cell, rows, r)
+                    if n_rows == 1:
+                        for j in range(width):
+                            x, y = _shifts(sums, j, WIDTH)
+                            _merge_into(sums, j, WIDTH, _pair_terms(operands, a, first + j, x, y))
+                    else:
+                        b = _offsets(cells, cell, rows, r + 1)
+                        c = _offsets(cells, cell, rows, r + 2)
+                        d = _offsets(cells, cell, rows, r + 3)
+                        for j in range(width):
+                            x, y = _shifts(sums, j, WIDTH)
+                            part = _pair_terms(operands, a, first + j, x, y)
+                            part = _merged(part, _pair_terms(operands, b, first + j, x, y))
+                            part = _merged(part, _pair_terms(operands, c, first + j, x, y))
+                            part = _merged(part, _pair_terms(operands, d, first + j, x, y))
+                            _merge_into(sums, j, WIDTH, part)
+                    r += n_rows
+                for field in range(len(out)):
+                    for j in range(width):
+                        out[field, slot, cell, np.uint64(first + j)] = sums[
+                            np.uint64(field * WIDTH + j)
+                        ]
 
 
-@inlined
-def _started(recipe: Any, out: Any) -> int:
-    """Fill `out` with the summaries of no pairs. Returns how far apart its fields lie."""
-    results, pitch = address(out), out.size // len(out)
-    for field in range(len(out)):
-        start = recipe.starts[field] if field < len(recipe.starts) else 0.0
-        for j in range(pitch):
-            results[field * pitch + j] = start
-    return pitch
+def _in_columns(
+    operands: Any, row: Any, start: int, stop: int, out: Any, first: int, pitch: int
+) -> int:
+    """Merge most of a long span into `out` by way of columns. Returns where the rest begins.
+
+    LLVM vectorises a running sum by itself, but not a running maximum.
+    """
+    columns = np.empty(N_SUMS * _COLUMNS)
+    _clear(columns, _COLUMNS, _COLUMNS)
+    while start + _COLUMNS <= stop:
+        for j in range(_COLUMNS):
+            _merge_into(columns, j, _COLUMNS, _pair_terms(operands, row, start + j, 0.0, 0.0))
+        start += _COLUMNS
+    for field in range(N_SUMS):
+        at = first + field * pitch
+        for value in columns[field * _COLUMNS : (field + 1) * _COLUMNS]:
+            out[at] = out[at] + value if field < 2 else _greater(out[at], value)
+    return start
 
 
-@kernel
-def sum_along(
-    recipe: Any, arrays: Any, cells: Any, rows: Any, spans: Any, length: int, out: Any
-) -> None:
-    """Sum the spans of rows, as `Rows.with_spans` gives them, into `out[field, slot, cell]`."""
-    operands, results, (n, numbers) = memories(arrays), address(out), _numbered(recipe)
-    weighted, empty, pitch = is_given(operands[2]), _empty(recipe, numbers), _started(recipe, out)
-    step = n * min(length, 1)  # a known step is unrolled, and spills
+def sum_along(operands: Any, cells: Any, rows: Any, spans: Any, pitch: int, out: Any) -> None:
+    """Sum the spans of rows, as `Rows.with_spans` gives them, into a flat (field, slot, cell)."""
+    _clear(out, pitch, pitch)
     for cell in range(len(cells)):
         for r in range(len(rows)):
-            row = row_at(operands, cells, cell, rows, r)
+            row = _offsets(cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
-                j, stop, total = spans[span, 0], spans[span, 1], empty
-                target = x = y = (spans[span, 2] + rows[r, 7]) * len(cells) + cell
-                if _is_shifted(recipe):
-                    x, y = target + len(empty) * pitch, target + (len(empty) + 1) * pitch
-                    for k in range(j, stop if results[pitch + target] == 0 else j):
-                        o, p, _, _, used = _pair(0.0, row, k)
-                        if used:
-                            results[x] = o if abs(o) < np.inf else 0
-                            results[y] = p if abs(p) < np.inf else 0
+                start, stop = spans[span, 0], spans[span, 1]
+                target = (spans[span, 2] + rows[r, 7]) * len(cells) + cell
+                if IS_SHIFTED and out[pitch + target] == 0:
+                    for j in range(start, stop):
+                        if _pair(operands, row, j)[4]:
+                            _offer_shifts(out, target, pitch, operands, row, j)
                             break
-                while j + n <= stop:
-                    expect(row[0], j + 8 * _AHEAD, 0)
-                    expect(row[1], j + 8 * _AHEAD, 0)
-                    xy = spread(numbers, results[x]), spread(numbers, results[y])
-                    total = _added(recipe, total, weighted, row, j, numbers >= 0, xy)
-                    j += step
-                if j < stop:
-                    first = max(min(j, length - n), 0)
-                    inside = (numbers >= j - first) & (numbers < stop - first)
-                    xy = spread(numbers, results[x]), spread(numbers, results[y])
-                    total = _added(recipe, total, weighted, row, first, inside, xy)
-                _merge_into(recipe, total, results, target, pitch)
+                if ARE_MAXIMA and stop - start > 4 * _COLUMNS:
+                    start = _in_columns(operands, row, start, stop, out, target, pitch)
+                (x, y), total = _shifts(out, target, pitch), (0.0, 0.0, EMPTY)
+                for j in range(stop - start):
+                    total = _merged(total, _pair_terms(operands, row, start + j, x, y))
+                _merge_into(out, target, pitch, total)
 
 
-@kernel
-def sum_scattered(recipe: Any, arrays: Any, cells: Any, rows: Any, lines: Any, out: Any) -> None:
+def sum_scattered(operands: Any, cells: Any, rows: Any, lines: Any, pitch: int, out: Any) -> None:
     """As `sum_along`, pair by pair, with the slots that `Rows.with_lines` gives."""
-    operands, results, one = memories(arrays), address(out), lanes.numbered(1)
-    weighted, empty, pitch = is_given(operands[2]), _empty(recipe, one), _started(recipe, out)
+    _clear(out, pitch, pitch)
     for cell in range(len(cells)):
         for r in range(len(rows)):
-            row, slots = row_at(operands, cells, cell, rows, r), address(lines[rows[r, 5]])
-            first = rows[r, 7] * len(cells) + cell
+            row, line = _offsets(cells, cell, rows, r), rows[r, 5]
             for j in range(lines.shape[1]):
-                if slots[j] < 0:
+                if lines[line, j] < 0:
                     continue
-                target, xy = first + slots[j] * len(cells), empty[:2]
-                total = load_each(empty, results, target, pitch)
-                if _is_shifted(recipe):
-                    shifts = target + len(empty) * pitch
-                    if anywhere(total[1] == 0):
-                        _seed(results, shifts, pitch, empty, one == 0, row, j)
-                    xy = load_each(xy, results, shifts, pitch)
-                total = _added(recipe, total, weighted, row, j, one == 0, xy)
-                store_each(total, results, target, pitch)
+                target = (lines[line, j] + rows[r, 7]) * len(cells) + cell
+                if IS_SHIFTED and out[pitch + target] == 0:
+                    _offer_shifts(out, target, pitch, operands, row, j)
+                x, y = _shifts(out, target, pitch)
+                _merge_into(out, target, pitch, _pair_terms(operands, row, j, x, y))
+
+
+class Loops(NamedTuple):
+    across: Callable[..., None]
+    along: Callable[..., None]
+    scattered: Callable[..., None]
+    #: The columns that `across` takes at a time.
+    width: int
+
+
+@cache
+def loops_for(declared: type[PairSums]) -> Loops:
+    """The three loops with one declaration's terms in them. Each compiles on its first call."""
+    n_sums = 2 + len(declared.fields)
+    # Fields that lie a power of two apart would share a few lines of the cache.
+    width = _SCRATCH_VALUES // n_sums // 64 * 64 + 8
+    constants = dict(
+        globals(),
+        terms=inlined(declared.terms),
+        merge_terms=_maxima if declared.are_maxima else _sum,
+        N_SUMS=n_sums,
+        WIDTH=width,
+        EMPTY=(-np.inf if declared.are_maxima else 0.0,) * len(declared.fields),
+        ARE_MAXIMA=declared.are_maxima,
+        IS_SHIFTED=declared.is_shifted,
+    )
+    for part in (_pair_terms, _merged, _merge_into, _clear, _shifts, _offer_shifts, _in_columns):
+        constants[part.__name__] = inlined(with_constants(part, constants))
+    # The cache must tell this declaration from any other, and from its earlier versions.
+    name, sources = declared.__qualname__, [base]
+    if declared.__module__.startswith("xassess."):
+        sources += [sys.modules[declared.__module__], sys.modules[declared.terms.__module__]]
+    else:  # a notebook has no file to watch
+        code = marshal.dumps((declared.terms.__code__, declared.are_maxima, declared.is_shifted))
+        name += f"{crc32(code):x}"
+    across, along, scattered = (
+        kernel(with_constants(loop, constants, name), tuple(sources))
+        for loop in (sum_across, sum_along, sum_scattered)
+    )
+    return Loops(across, along, scattered, width)
 
 
 @inlined
-def _count(table: Any, row: Any, j: int, results: Any, first: int, per_field: int) -> bool:
+def _count(table: Any, operands: Any, row: Any, j: int, out: Any, first: int, pitch: int) -> bool:
     classes, by_class = table
-    o, p, w, valid, used = _pair(0.0, row, j)
-    observed, predicted = np.int64(o), np.int64(p)
-    if used and not by_class:
-        results[first + (2 + predicted * classes + observed) * per_field] += w
-    elif used:
+    obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
+    if is_used and not by_class:
+        out[np.uint64(first + (2 + int(pred) * classes + int(obs)) * pitch)] += weight
+    elif is_used:
         # By arithmetic, since a branch on whether the pair is right could not be predicted.
-        is_wrong = np.int64(observed != predicted)
-        results[first + (2 + 2 * classes * is_wrong + observed) * per_field] += w
-        results[first + (2 + classes + predicted) * per_field] += w * is_wrong
-    return valid
+        is_wrong = int(obs != pred)
+        out[np.uint64(first + (2 + 2 * classes * is_wrong + int(obs)) * pitch)] += weight
+        out[np.uint64(first + (2 + classes + int(pred)) * pitch)] += weight * is_wrong
+    return is_valid
 
 
 @kernel
-def tally(table: Any, arrays: Any, cells: Any, rows: Any, spans: Any, out: Any) -> None:
-    """Count pairs of class numbers into `out[2 + pred * classes + obs, slot, cell, :]`.
+def tally(
+    table: Any, operands: Any, cells: Any, rows: Any, spans: Any, shape: Any, out: Any
+) -> None:
+    """Count pairs of class numbers into the flat `out[2 + pred * classes + obs, slot, cell, :]`.
 
     `table` is the number of classes, and whether to count only their hits, false alarms and misses.
     """
-    operands, results = memories(arrays), address(out)
-    _, n_slots, n_cells, length = out.shape
-    per_field = n_slots * n_cells * length
+    _, n_slots, n_cells, length = shape
+    pitch = n_slots * n_cells * length
     for cell in range(n_cells):
         for r in range(len(rows)):
-            row = row_at(operands, cells, cell, rows, r)
+            row = _offsets(cells, cell, rows, r)
             for span in range(rows[r, 5], rows[r, 6]):
                 first = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length
                 start, stop = spans[span, 0], spans[span, 1]
                 if length > 1:
                     for j in range(start, stop):
-                        results[first + j] += _count(table, row, j, results, first + j, per_field)
+                        out[first + j] += _count(table, operands, row, j, out, first + j, pitch)
                 else:
                     count = 0
                     for j in range(start, stop):
-                        count += _count(table, row, j, results, first, per_field)
-                    results[first] += count
+                        count += _count(table, operands, row, j, out, first, pitch)
+                    out[first] += count

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from xassess.states.tile import Array
 
-# Kernels read up to this many values of a row at a time.
-MOST_LANES = 8
+# Rows with fewer values than this fill no vector of the processor.
+_VECTOR = 8
 # Shorter rows cost more in loop overhead than reading across them does.
 SHORT_ROW = 24
 # Rows this long gain nothing from being joined by copying a small operand.
@@ -65,6 +65,8 @@ def choose_row(arrays: tuple[Spacing, ...], shape: Axes, summed: tuple[bool, ...
         return inner
 
     inner, other = grown(summed[order[-1]]), grown(not summed[order[-1]])
-    fills_no_lanes = not summed[order[-1]] and length(inner) < MOST_LANES
-    is_outdone = length(inner) < SHORT_ROW and length(other) >= 4 * SHORT_ROW
-    return other if fills_no_lanes or is_outdone else inner
+    fills_no_vector = not summed[order[-1]] and length(inner) < _VECTOR
+    # Summing across rows whose values lie apart is slower than summing along rather short ones.
+    too_short = _VECTOR if summed[order[-1]] else SHORT_ROW
+    is_outdone = length(inner) < too_short and length(other) >= 4 * SHORT_ROW
+    return other if fills_no_vector or is_outdone else inner

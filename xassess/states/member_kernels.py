@@ -1,4 +1,4 @@
-"""Kernels on ensembles as (member, row, case) in any layout, in which missing members are NaN.
+"""Kernels on ensembles, as `members_of` gives them, in which missing members are NaN.
 
 Ensembles are short, so each kernel copies some cases side by side and vectorises across them.
 """
@@ -9,45 +9,57 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.extending import intrinsic, overload
 
-from xassess.compiled import helper, kernel_using
-from xassess.states import lanes
-from xassess.states.lanes import (
-    address,
-    anywhere,
-    intrinsic,
-    load,
-    numbered,
-    prefetch,
-    store_each,
-    where,
-)
+from xassess.compiled import INLINE, helper, kernel
+from xassess.states.layout import Spacing
+from xassess.states.rows import flat_memory
+from xassess.states.tile import Array
 
-kernel = kernel_using(lanes)
+# The cases that are sorted side by side.
 _CASES = 64
+# Memory is read at full speed only in long stretches, but a block must stay in the cache.
+_MAX_CASES, _BLOCK_VALUES = 1024, 2**16
+
+
+def members_of(array: Array) -> tuple[Any, ...]:
+    """An array on (member, row, case) as kernels take it: memory, offset, steps and shape."""
+    return *flat_memory(array), Spacing.of(array).steps, array.shape
+
+
+def _aligned(shape: tuple[int, int], like: Array) -> Array:
+    """Zeros from the start of a cache line: vectors that straddle two are slow."""
+    dtype = np.result_type(like.dtype, np.float32)
+    memory = np.zeros(shape[0] * shape[1] * dtype.itemsize + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + len(memory) - 64].view(dtype).reshape(shape)
+
+
+def block_for(array: Array) -> Array:
+    """Room for some cases of an ensemble, as (member, case)."""
+    n_cases = min(_BLOCK_VALUES // len(array), _MAX_CASES) // _CASES * _CASES
+    are_side_by_side = array.strides[2] == array.itemsize
+    return _aligned((len(array), max(n_cases if are_side_by_side else 0, _CASES)), array)
+
+
+def block_to_sort(array: Array) -> Array:
+    return _aligned((len(array), _CASES), array)
 
 
 @helper
 def _load(members: Any, first: int, block: Any) -> int:
-    """Copy cases from `first` on into `block`, as (member, case). Returns how many."""
-    row, column = divmod(first, members.shape[2])
-    width, source, target = min(_CASES, members.shape[2] - column), address(members), address(block)
-    size, strides = members.itemsize, members.strides
-    by_member, by_row, by_case = strides[0] // size, strides[1] // size, strides[2] // size
-    start, line = row * by_row + column * by_case, 64 // size
-    ahead = _CASES * by_case if column + _CASES < members.shape[2] else by_row - column * by_case
+    """Copy cases from `first` on into `block`. Returns how many."""
+    memory, offset, (by_member, by_row, by_case), (_, _, length) = members
+    row, column = divmod(first, length)
+    start, width = offset + row * by_row + column * by_case, min(block.shape[1], length - column)
     if by_case == 1:
-        for i in range(len(members)):
-            for j in range(0, _CASES, line):
-                prefetch(source, start + ahead + i * by_member + j)
+        for i in range(len(block)):
             for j in range(width):
-                target[i * _CASES + j] = source[start + i * by_member + j]
-        return width
-    for j in range(0, width, 8):
-        for i in range(len(members)):
-            prefetch(source, start + ahead + j * by_case + 8 * i * by_member)
-            for k in range(j, j + 8):
-                target[i * _CASES + k] = source[start + i * by_member + min(k, width - 1) * by_case]
+                block[i, j] = memory[np.uint64(start + i * by_member + j)]
+    else:
+        for j in range(width):
+            for i in range(len(block)):
+                block[i, j] = memory[np.uint64(start + i * by_member + j * by_case)]
     return width
 
 
@@ -66,9 +78,19 @@ def sorting_network(n: int) -> Any:
     return np.concatenate(pairs)
 
 
+def _exchange(block: Any, low: int, high: int) -> None:
+    """Put the lesser of two rows' values in row `low`, and the greater in row `high`."""
+    block[[low, high]] = np.sort(block[[low, high]], axis=0)
+
+
+@overload(_exchange, jit_options=INLINE, strict=False)
+def _compiled_exchange(block: Any, low: Any, high: Any) -> Any:
+    return lambda block, low, high: _exchange_vectors(block, low, high)  # type: ignore[call-arg]
+
+
 @intrinsic
-def _exchange(context: Any, block: Any, low: Any, high: Any) -> Any:
-    """Put the lesser of two rows' values in row `low`. As a loop it runs 8 times slower."""
+def _exchange_vectors(context: Any, block: Any, low: Any, high: Any) -> Any:
+    """As a loop, it runs 8 times slower."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row = ir.VectorType(context.get_data_type(block.dtype), _CASES)
@@ -86,74 +108,101 @@ def _exchange(context: Any, block: Any, low: Any, high: Any) -> Any:
     return types.void(block, low, high), generate
 
 
-@kernel
-def crps(members: Any, obs: Any, fair: bool, block: Any, network: Any) -> Any:
+@helper
+def _sorted_crps(ordered: Any, counts: Any, observed: Any, fair: bool, totals: Any) -> None:
     """With the members in order, the sum over all their pairs takes one pass."""
-    out, counts, first = np.empty(len(obs) + _CASES), np.empty(_CASES, np.int32), 0
-    values, like = address(block), numbered(8)
+    for j in range(_CASES):
+        totals[j] = 0
+    for i in range(len(ordered)):
+        for j in range(_CASES):
+            m, distance = np.float64(counts[j]), ordered[i, j] - observed[j]
+            # Member i lies above i of the others, and below m − 1 − i.
+            term = abs(distance) * max(m - fair, 1.0) - (2 * i + 1 - m) * distance
+            totals[j] += term if i < m else 0.0
+    for j in range(_CASES):
+        m, total = np.float64(counts[j]), totals[j]
+        # Infinity is a value, and NaN would be taken for a gap.
+        totals[j] = total / (m * max(m - fair, 1.0)) if total == total else np.inf
+
+
+@kernel
+def crps(members: Any, obs: Any, fair: bool, block: Any, ordered: Any, network: Any) -> Any:
+    out, first = np.empty(len(obs)), 0
+    observed, counts, scores = np.zeros(_CASES), np.empty(_CASES, np.int32), np.empty(_CASES)
     while first < len(obs):
         width = _load(members, first, block)
-        counts[:], out[first : first + width] = 0, obs[first : first + width]
-        for i in range(len(block)):
+        for start in range(0, width, _CASES):
             for j in range(_CASES):
-                counts[j] += np.int32(values[i * _CASES + j] == values[i * _CASES + j])
-        if counts[:width].min() < len(block):  # missing members go last
-            for j in range(block.size):
-                values[j] = values[j] if values[j] == values[j] else np.inf
-        for k in range(len(network)):
-            _exchange(block, network[k, 0], network[k, 1])
-        for j in range(0, width, 8):
-            m, o = load(like, address(counts), j, None), load(like, address(out), first + j, None)
-            others, balance, total = where(m - fair > 1, m - fair, 1), 1 - m, 0 * m
+                counts[j] = 0
             for i in range(len(block)):
-                distance = load(like, values, i * _CASES + j, None) - o
-                total += where(balance < m, abs(distance) * others - balance * distance, 0)
-                balance += 2
-            # Infinity is a value, and NaN would be taken for a gap.
-            score = where(total == total, total / (m * others), np.inf)
-            store_each((score,), address(out), first + j, 0)
+                for j in range(_CASES):
+                    value = block[i, np.uint64(start + j)]
+                    counts[j] += np.int32(value == value)
+                    ordered[i, j] = value if value == value else np.float32(np.inf)  # gaps go last
+            for k in range(len(network)):
+                _exchange(ordered, network[k, 0], network[k, 1])
+            n_cases = min(_CASES, width - start)
+            for j in range(n_cases):
+                observed[j] = obs[np.uint64(first + start + j)]
+            _sorted_crps(ordered, counts, observed, fair, scores)
+            for j in range(n_cases):
+                out[np.uint64(first + start + j)] = scores[j]
         first += width
-    return out[: len(obs)]
+    return out
 
 
 @kernel
 def moments(members: Any, block: Any) -> Any:
     """Each case's count, mean and variance by m - 1, which an infinite member makes infinite."""
-    cases = members.shape[1] * members.shape[2]
-    out, values, zero, first = np.empty((3, cases + _CASES)), address(block), 0 * numbered(8), 0
-    while first < cases:
+    _, n_rows, length = members[3]
+    out, first, most = np.empty((3, n_rows * length)), 0, block.shape[1]
+    shifts, counts, totals, squares = np.empty(most), np.empty(most), np.empty(most), np.empty(most)
+    while first < out.shape[1]:
         width = _load(members, first, block)
-        for j in range(0, width, 8):
-            # Around the first member, so that one pass is accurate.
-            shift, i = load(zero, values, j, None), 1
-            while i < len(block) and anywhere(~(shift == shift)):
-                shift = where(shift == shift, shift, load(zero, values, i * _CASES + j, None))
-                i += 1
-            shift, n, total, squares = where(abs(shift) < np.inf, shift, 0), zero, zero, zero
-            for i in range(len(block)):
-                x = load(zero, values, i * _CASES + j, None)
-                d = where(x == x, x - shift, 0)
-                n, total, squares = n + where(x == x, 1, 0), total + d, squares + d * d
-            variance = (squares - total * total / n) / (n - 1)
-            variance = where(n > 1, where(variance == variance, abs(variance), np.inf), np.nan)
-            store_each((n, shift + total / n, variance), address(out), first + j, out.shape[1])
+        # Around the first member that is there, so that one pass is accurate.
+        for j in range(width):
+            shifts[j], counts[j], totals[j], squares[j] = np.nan, 0, 0, 0
+        for i in range(len(block)):
+            n_without = 0
+            for j in range(width):
+                shifts[j] = shifts[j] if shifts[j] == shifts[j] else block[i, j]
+                n_without += shifts[j] != shifts[j]
+            if n_without == 0:
+                break
+        for j in range(width):
+            shifts[j] = shifts[j] if abs(shifts[j]) < np.inf else 0.0
+        # Four members a pass, so that the sums are not read and written for each.
+        for i in range(0, len(block), 4):
+            for j in range(width):
+                count, total, square = counts[j], totals[j], squares[j]
+                for k in range(4):
+                    value = np.float64(block[min(i + k, len(block) - 1), j])
+                    is_there = (value == value) & (i + k < len(block))
+                    deviation = value - shifts[j] if is_there else 0.0
+                    count, total = count + is_there, total + deviation
+                    square += deviation * deviation
+                counts[j], totals[j], squares[j] = count, total, square
+        for j in range(width):
+            m, case = counts[j], np.uint64(first + j)
+            variance = (squares[j] - totals[j] * totals[j] / m) / (m - 1)
+            variance = abs(variance) if variance == variance else np.inf
+            out[0, case], out[1, case] = m, shifts[j] + totals[j] / m
+            out[2, case] = variance if m > 1 else np.nan
         first += width
-    return out[:, :cases]
+    return out
 
 
 @kernel
 def reaching(members: Any, cuts: Any, block: Any) -> Any:
     """How many members reach each of (cut, case)."""
-    out, values, first = np.empty(cuts.shape, np.int32), address(block), 0
+    out, first = np.zeros(cuts.shape, np.int32), 0
     while first < cuts.shape[1]:
         width = _load(members, first, block)
         for k in range(len(cuts)):
-            cut, count = address(cuts[k, first:]), address(out[k, first:])
-            for j in range(width):
-                count[j] = 0
+            counts, cut = out[k, first : first + width], cuts[k, first : first + width]
             for i in range(len(block)):
                 for j in range(width):
-                    count[j] += np.int32(values[i * _CASES + j] >= cut[j])
+                    counts[j] += np.int32(block[i, j] >= cut[j])
         first += width
     return out
 
@@ -166,11 +215,3 @@ def interval_scores(low: float, high: float, obs: Any, lower: Any, upper: Any) -
         misses = ((least - o) * under if o < least else 0) + ((o - most) * over if o > most else 0)
         out[j] = most - least + misses
     return out
-
-
-def scratch(members: Any) -> Any:
-    """Room for a block, from the start of a cache line: vectors that straddle two are slow."""
-    dtype = np.result_type(members.dtype, np.float32)
-    memory = np.zeros(len(members) * _CASES * dtype.itemsize + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + len(memory) - 64].view(dtype).reshape(-1, _CASES)

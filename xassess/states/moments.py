@@ -6,13 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums, kept
+from xassess.states.base import PairSums, State, Sums, Values, cached
+from xassess.states.operands import OBS, PRED, Operand
 from xassess.states.tile import Array
 
-# Fields after the count and the weight. With a = obs - SHIFT_O and b = pred - SHIFT_P, they are
-# the weighted sums of e², a, b, a², b² and ab, and in `Moments` those of e, |e| and (b - a)².
-EE, A, B, AA, BB, AB, E, ABS_E, DD = range(2, 11)
-SHIFT_O, SHIFT_P = -2, -1
+# The shifts are the last two fields.
+_SHIFTS = -2
 
 
 def _replaced(values: Array, wrong: Array, by: float) -> Array:
@@ -20,78 +19,75 @@ def _replaced(values: Array, wrong: Array, by: float) -> Array:
 
 
 class SquareSums(Sums):
-    @kept
+    @cached
     def mse(self) -> Array:
-        return self.mean(EE)
+        return self.mean("squared_error")
 
     @property
     def sse(self) -> Array:
-        return np.where(self.weight.real > 0, self.fields[EE], np.nan)
+        return np.where(self.weight.real > 0, self.total("squared_error"), np.nan)
 
 
 class ErrorSums(SquareSums):
-    #: The field of the sum of e, which that of |e| follows.
-    errors = EE + 1
-
-    @kept
+    @cached
     def bias(self) -> Array:
-        return self.mean(self.errors)
+        return self.mean("error")
 
     @property
     def mae(self) -> Array:
-        return self.mean(self.errors + 1)
+        return self.mean("absolute_error")
 
 
 class ComomentSums(SquareSums):
-    @kept
+    @cached
     def _a(self) -> Array:
-        return self.mean(A)
+        return self.mean("obs")
 
-    @kept
+    @cached
     def _b(self) -> Array:
-        return self.mean(B)
+        return self.mean("pred")
 
-    @kept
+    @cached
     def mean_obs(self) -> Array:
-        return self.fields[SHIFT_O] + self._a
+        return self.total("shift_obs") + self._a
 
-    @kept
+    @cached
     def mean_pred(self) -> Array:
-        return self.fields[SHIFT_P] + self._b
+        return self.total("shift_pred") + self._b
 
-    def _variance(self, squares: int, mean: Array) -> Array:
+    def _variance(self, squares: str, mean: Array) -> Array:
         variance = self.mean(squares) - mean * mean
         return _replaced(variance, variance.real < 0, 0)
 
-    @kept
+    @cached
     def var_obs(self) -> Array:
-        return self._variance(AA, self._a)
+        return self._variance("squared_obs", self._a)
 
-    @kept
+    @cached
     def var_pred(self) -> Array:
-        return self._variance(BB, self._b)
+        return self._variance("squared_pred", self._b)
 
-    @kept
+    @cached
     def bias(self) -> Array:
-        return (self.fields[SHIFT_P] - self.fields[SHIFT_O]) + (self._b - self._a)
+        return (self.total("shift_pred") - self.total("shift_obs")) + (self._b - self._a)
 
-    @kept
+    @cached
     def covariance(self) -> Array:
-        return self.mean(AB) - self._a * self._b
+        return self.mean("product") - self._a * self._b
 
-    @kept
+    @cached
     def cov_error_obs(self) -> Array:
         return self.covariance - self.var_obs
 
-    @kept
+    @cached
     def sd_obs(self) -> Array:
         return np.sqrt(self.var_obs)
 
-    @kept
+    @cached
     def sd_pred(self) -> Array:
         return np.sqrt(self.var_pred)
 
-    @kept
+    @cached
     def correlation(self) -> Array:
         spread = self.sd_obs * self.sd_pred
         r = self.covariance / _replaced(spread, spread.real == 0, np.nan)
@@ -99,67 +95,89 @@ class ComomentSums(SquareSums):
 
 
 class MomentSums(ErrorSums, ComomentSums):
-    errors = E
-
-    @kept
+    @cached
     def var_error(self) -> Array:
-        return self._variance(DD, self._b - self._a)
+        return self._variance("squared_difference", self._b - self._a)
 
 
 @dataclass(frozen=True)
-class Squares(KernelState):
+class Squares(PairSums):
     """The sum of the squared errors alone, which takes no longer than reading them."""
 
-    @property
-    def n_fields(self) -> int:
-        return 3
+    fields = ("squared_error",)
+    view = SquareSums
 
-    def read(self, fields: Array) -> SquareSums:
-        return SquareSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        return (pair.weight * pair.error * pair.error,)
 
 
 @dataclass(frozen=True)
-class Errors(KernelState):
+class Errors(PairSums):
     """`Squares`, and the sums of the error and of its size."""
 
+    fields = ("squared_error", "error", "absolute_error")
+    view = ErrorSums
     includes = (Squares,)
 
-    @property
-    def n_fields(self) -> int:
-        return 5
-
-    def read(self, fields: Array) -> ErrorSums:
-        return ErrorSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        error = pair.weight * pair.error
+        return error * pair.error, error, abs(error)
 
 
 @dataclass(frozen=True)
-class Comoments(KernelState):
+class Comoments(PairSums):
     """`Squares`, and both sides' moments around a pair from the series itself.
 
     That shift keeps float64 sums accurate far from zero, and a constant series' variance at
     exactly 0.
     """
 
+    fields: ClassVar[tuple[str, ...]] = (
+        "squared_error",
+        "obs",
+        "pred",
+        "squared_obs",
+        "squared_pred",
+        "product",
+    )
+    view: ClassVar[type[Sums]] = ComomentSums
     includes: ClassVar[tuple[type, ...]] = (Squares,)
+    is_shifted = True
     n_estimates = 5
 
-    @property
-    def n_fields(self) -> int:
-        return E + 2
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        error, obs, pred = pair.weight * pair.error, pair.weight * pair.obs, pair.weight * pair.pred
+        return error * pair.error, obs, pred, obs * pair.obs, pred * pair.pred, obs * pair.pred
 
-    def read(self, fields: Array) -> ComomentSums:
-        return ComomentSums(fields)
+    def _add_change_of_shift(self, out: Array, part: Array, shifts: Array) -> None:
+        """Add to `out` what the sums of `part` gain when they are taken around `shifts`."""
+        sums, gains = self.read(part), dict(zip(self.fields, out[2:], strict=False))
+        by_obs, by_pred = part[_SHIFTS:] - shifts
+        obs, pred = sums.total("obs"), sums.total("pred")
+        gain_obs, gain_pred = sums.weight * by_obs, sums.weight * by_pred
+        moved_pred = pred + gain_pred
+        both_obs, both_pred = obs + (obs + gain_obs), pred + moved_pred
+        gains["product"] += by_obs * moved_pred + by_pred * obs
+        gains["obs"] += gain_obs
+        gains["pred"] += gain_pred
+        gains["squared_obs"] += by_obs * both_obs
+        gains["squared_pred"] += by_pred * both_pred
+        if "squared_difference" in gains:
+            gains["squared_difference"] += (by_pred - by_obs) * (both_pred - both_obs)
 
     def merge(self, total: Array, part: Array) -> None:
-        np.copyto(total[SHIFT_O:], part[SHIFT_O:], where=total[1] == 0)
-        total[:SHIFT_O] += part[:SHIFT_O]
-        _add_change_of_shift(total, part, total[SHIFT_O:])
+        np.copyto(total[_SHIFTS:], part[_SHIFTS:], where=total[1] == 0)
+        total[:_SHIFTS] += part[:_SHIFTS]
+        self._add_change_of_shift(total, part, total[_SHIFTS:])
 
     def pool(self, parts: Array) -> tuple[Array, Array]:
         first = np.argmax(parts[1] > 0, axis=0)
-        shifts = np.take_along_axis(parts[SHIFT_O:], first[None, None], axis=1)
-        aligned = parts[:SHIFT_O].copy()
-        _add_change_of_shift(aligned, parts, shifts)
+        shifts = np.take_along_axis(parts[_SHIFTS:], first[None, None], axis=1)
+        aligned = parts[:_SHIFTS].copy()
+        self._add_change_of_shift(aligned, parts, shifts)
         return np.concatenate([aligned.sum(axis=1), shifts[:, 0]]), aligned
 
 
@@ -167,14 +185,24 @@ class Comoments(KernelState):
 class Moments(Comoments):
     """`Comoments`, and the error's own: rebuilt from the sides', small errors would vanish."""
 
+    fields = (*Comoments.fields, "error", "absolute_error", "squared_difference")
+    view = MomentSums
     includes = (Squares, Errors, Comoments)
 
-    @property
-    def n_fields(self) -> int:
-        return DD + 3
-
-    def read(self, fields: Array) -> MomentSums:
-        return MomentSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        error, obs, pred = pair.weight * pair.error, pair.weight * pair.obs, pair.weight * pair.pred
+        return (
+            error * pair.error,
+            obs,
+            pred,
+            obs * pair.obs,
+            pred * pair.pred,
+            obs * pair.pred,
+            error,
+            abs(error),
+            (pred - obs) * (pair.pred - pair.obs),
+        )
 
 
 def in_one_pass(states: Sequence[State]) -> list[State]:
@@ -185,21 +213,6 @@ def in_one_pass(states: Sequence[State]) -> list[State]:
         else state
         for state in states
     ]
-
-
-def _add_change_of_shift(out: Array, part: Array, shifts: Array) -> None:
-    """Add to `out` what the sums of `part` gain when they are taken around `shifts`."""
-    da, db = part[SHIFT_O:] - shifts
-    wa, wb = part[1] * da, part[1] * db
-    moved_a, moved_b = part[A] + wa, part[B] + wb
-    both_a, both_b = part[A] + moved_a, part[B] + moved_b
-    out[A] += wa
-    out[B] += wb
-    out[AA] += da * both_a
-    out[BB] += db * both_b
-    out[AB] += da * moved_b + db * part[A]
-    if len(part) > DD + 2:
-        out[DD] += (db - da) * (both_b - both_a)
 
 
 SQUARES, ERRORS, COMOMENTS, MOMENTS = (Squares(),), (Errors(),), (Comoments(),), (Moments(),)
@@ -214,25 +227,35 @@ class AgreementSums(Sums):
     @property
     def potential_error(self) -> Array:
         """The mean of (|pred - c| + |obs - c|)²."""
-        return self.mean(2) - 2 * self.mean(3) * self.mean(6)
+        return self.mean("squared_reach") - 2 * self.mean("slope_of_reach") * self.mean("deviation")
 
     @property
     def mean_deviation(self) -> Array:
         """The mean of |obs - c|."""
-        return self.mean(4) - self.mean(5) * self.mean(6)
+        return self.mean("absolute_deviation") - self.mean("sign") * self.mean("deviation")
 
 
 @dataclass(frozen=True)
-class Agreement(KernelState):
+class Agreement(PairSums):
     """Distances from the observed mean, which an earlier pass must find."""
 
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs", "pred", "mean_obs"
+    fields = ("squared_reach", "slope_of_reach", "absolute_deviation", "sign", "deviation")
+    view = AgreementSums
 
     @property
-    def n_fields(self) -> int:
-        return 7
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, PRED, Operand("obs", "mean")
 
-    def read(self, fields: Array) -> AgreementSums:
-        return AgreementSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        weight, obs, pred = pair.weight, pair.obs - pair.x, pair.pred - pair.x
+        sign_obs = (1.0 if obs > 0 else 0.0) - (1.0 if obs < 0 else 0.0)
+        sign_pred = (1.0 if pred > 0 else 0.0) - (1.0 if pred < 0 else 0.0)
+        reach = abs(obs) + abs(pred)
+        return (
+            weight * reach * reach,
+            weight * reach * (sign_obs + sign_pred),
+            weight * abs(obs),
+            weight * sign_obs,
+            weight * obs,
+        )

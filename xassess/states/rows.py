@@ -6,14 +6,17 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from xassess.states.layout import MOST_LANES, Axes, Spacing, choose_row
+from xassess.states.layout import Axes, Spacing, choose_row
 from xassess.states.tile import Array, Tile
+
+#: An operand's flat memory, and its step along a row unless that is 1. The memory is None if
+#: the operand is absent, and a column if it is constant along each row.
+Memory = tuple[Array | None, int | None]
 
 # Copying these is quicker than compiling a kernel for their step.
 _FEW_VALUES = 2**14
-# Columns summed at a time, in many rows: enough to stream, while their sums stay in the cache.
-_WIDTH = 2**14
 # Stretches of one slot that are shorter on average are quicker summed pair by pair.
 _SHORT_SPAN = 6
 _OPERANDS = 5
@@ -44,18 +47,29 @@ def _in_row_order(array: Array, shape: Sequence[int], inner: Sequence[int]) -> A
     return full.transpose(order).copy().transpose(np.argsort(order))
 
 
-def _flat(array: Array, own: Spacing, shape: Axes, inner: Axes) -> tuple[Any, Axes]:
-    """An operand as `cursors` take it, and its step on each axis."""
-    step = own.along(inner, shape)
-    is_short = step != 0 and prod([shape[axis] for axis in inner]) < MOST_LANES
-    if step is None or is_short or (step not in (0, 1) and array.size < _FEW_VALUES):
+def flat_memory(array: Array) -> tuple[Array, int]:
+    """A 1-D view of all that lies between the array's values, and where its first value is."""
+    if array.flags.c_contiguous:
+        memory, first = array.reshape(-1), 0
+    else:
+        reaches = [(n - 1) * step for n, step in zip(*Spacing.of(array), strict=True)]
+        lowest = array[tuple(slice(-1, None) if reach < 0 else slice(1) for reach in reaches)]
+        memory = as_strided(lowest, (sum(map(abs, reaches)) + 1,), (array.itemsize,))
+        first = -sum(reach for reach in reaches if reach < 0)
+    memory.flags.writeable = False  # one signature for read-only and writable inputs
+    return memory, first
+
+
+def _flat(array: Array, spacing: Spacing, shape: Axes, inner: Axes) -> tuple[Memory, int, Axes]:
+    """An operand as kernels take it, the offset of its first value, and its step on each axis."""
+    step = spacing.along(inner, shape)
+    if step is None or (step not in (0, 1) and array.size < _FEW_VALUES):
         array, step = _in_row_order(array, shape, inner), 1
-        own = Spacing.of(array)
-    if is_short:
-        array = np.append(array.ravel("K"), np.zeros(MOST_LANES, array.dtype))
-    first = array[(0,) * array.ndim + (None,) * (1 if step else 2)]
-    first.flags.writeable = False  # one signature for read-only and writable inputs
-    return first if step in (0, 1) else (first, step), own.steps
+        spacing = Spacing.of(array)
+    memory, first = flat_memory(array)
+    if step == 0:
+        memory = memory.reshape(-1, 1)
+    return (memory, None if step in (0, 1) else step), first, spacing.steps
 
 
 def _offsets(steps: Array, shape: Axes, axes: Sequence[int]) -> Array:
@@ -102,17 +116,15 @@ class Rows:
         self.outer = [axis for axis in axes if summed[axis] and axis not in inner]
         self.stored = [*folded, *self.kept, *inner * self.is_across]
 
-        flats: list[tuple[Any, Axes]] = [(None, (0,) * len(shape))] * _OPERANDS
+        flats: list[tuple[Memory, int, Axes]] = [((None, None), 0, (0,) * len(shape))] * _OPERANDS
         for (i, array), own in zip(arrays.items(), spacings, strict=False):
             flats[i] = _flat(array, own, shape, inner)
-        self.operands, steps = zip(*flats, strict=True)
+        self.operands, firsts, steps = zip(*flats, strict=True)
         by_axis = np.array(steps, np.int64).T
-        self.cells, self.rows = (
-            _offsets(by_axis, shape, self.kept),
-            _offsets(by_axis, shape, self.outer),
-        )
-        # Rows that lie whole pages apart share a set of the cache, so fewer fit side by side.
-        self.batch = 8 if self.outer and steps[1][self.outer[-1]] * pred.itemsize % 4096 else 4
+        self.cells = _offsets(by_axis, shape, self.kept)
+        self.rows = _offsets(by_axis, shape, self.outer)
+        if any(firsts):
+            self.rows += firsts
 
         self.varying = [s for s in slots if any(s.shape[axis] > 1 for axis in inner)]
         constant = [s for s in slots if all(s.shape[axis] == 1 for axis in inner)]
@@ -150,6 +162,11 @@ class Rows:
         rows[:, -1] = self.slots
         return rows[self.slots >= 0], lines
 
+    def is_scattered(self, lines: Array) -> bool:
+        """Whether the slot changes every few values along these lines."""
+        changes = np.count_nonzero(lines[:, 1:] != lines[:, :-1]) if self.varying else 0
+        return bool(changes * _SHORT_SPAN > lines.size)
+
     def with_spans(self, rows: Array, lines: Array) -> tuple[Array, Array]:
         """`with_lines`, as the stretches of a line that share a slot: (start, stop, slot)."""
         if not self.varying:
@@ -167,24 +184,3 @@ class Rows:
         out = out.reshape(len(out), tile.n_slots, *(tile.shape[axis] for axis in stored))
         out = out.transpose(0, 1, *(2 + stored.index(axis) for axis in sorted(stored)))
         return out.reshape(len(out), tile.n_slots, *tile.kept_shape)
-
-
-def sum_terms(recipe_name: str, fields: int, rows: Rows) -> Array:
-    """The sums of the terms of one of the `recipes`."""
-    from xassess.states import kernels, recipes  # numba is slow to import
-
-    given, out = (
-        (getattr(recipes, recipe_name)(), rows.operands, rows.cells),
-        np.empty(rows.out_shape(fields)),
-    )
-    if rows.is_across:
-        width = min(_WIDTH if len(rows.rows) > 2 * rows.batch else _WIDTH // 16, rows.length)
-        room = np.empty((fields + 2) * (width + 2 * MOST_LANES))
-        kernels.sum_across(*given, *rows.by_slot(), rows.batch, room, out)
-        return rows.as_summary(out)
-    table, lines = rows.with_lines()
-    if rows.varying and np.count_nonzero(lines[:, 1:] != lines[:, :-1]) * _SHORT_SPAN > lines.size:
-        kernels.sum_scattered(*given, table, lines, out)
-    else:
-        kernels.sum_along(*given, *rows.with_spans(table, lines), rows.length, out)
-    return rows.as_summary(out)

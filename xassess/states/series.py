@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from xassess.states.base import State, Sums
+from xassess.states.operands import OBS, PRED, Operand
 from xassess.states.rows import as_native
 from xassess.states.tile import Array, Tile
 
@@ -34,7 +35,7 @@ class Series(State):
     """
 
     prepare: Callable[..., Evaluate]
-    of: tuple[str, ...] = ("obs", "pred")
+    of: tuple[Operand, ...] = (OBS, PRED)
     n_values: int = 1
     #: Like `prepare`, but gives how much each pair moves the value, up to a multiple of its weight.
     influence: Callable[..., Evaluate] | None = None
@@ -42,7 +43,7 @@ class Series(State):
     needs_series = True
 
     @property
-    def reads(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[Operand, ...]:
         return self.of
 
     @property

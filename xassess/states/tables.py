@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums, kept
+from xassess.states.base import PairSums, State, Sums, Values, cached
+from xassess.states.operands import Operand
 from xassess.states.rows import Rows
 from xassess.states.tile import Array, Tile
 
@@ -26,7 +27,7 @@ class Table(Sums):
         super().__init__(fields)
         self.cells, self.of_events = cells, of_events
 
-    @kept
+    @cached
     def by_class(self) -> Counts:
         """Each class against the rest, along a first axis."""
         cells = self.cells
@@ -62,7 +63,7 @@ class ClassCounts(Sums):
         super().__init__(fields)
         self.of_events = of_events
 
-    @kept
+    @cached
     def by_class(self) -> Counts:
         hits, false_alarms, misses = self.fields[2:].reshape(3, -1, *self.fields.shape[1:])
         observed = hits + misses
@@ -82,25 +83,38 @@ class Confusion(State):
     needs_cells: bool = False
 
     @property
-    def reads(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[Operand, ...]:
         return ()
 
 
 @dataclass(frozen=True)
-class Events(KernelState):
+class Events(PairSums):
     """The table of whether each side reaches its cut. With `below`, falling short is the event."""
 
     below: bool = False
+    fields = ("neither", "only_obs", "only_pred", "both")
     is_table = True
     n_estimates = 2
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs_level", "pred_level", "obs_cut", "pred_cut"
+    def reads(self) -> tuple[Operand, ...]:
+        return (
+            Operand("obs", "level"),
+            Operand("pred", "level"),
+            Operand("obs", "cut"),
+            Operand("pred", "cut"),
+        )
 
-    @property
-    def n_fields(self) -> int:
-        return 6
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        observed, predicted = pair.obs >= pair.x, pair.pred >= pair.y
+        yes, no = (pair.weight if predicted else 0.0), (0.0 if predicted else pair.weight)
+        return (
+            0.0 if observed else no,
+            no if observed else 0.0,
+            0.0 if observed else yes,
+            yes if observed else 0.0,
+        )
 
     def read(self, fields: Array) -> Table:
         cells = fields[2:].reshape(2, 2, *fields.shape[1:])
@@ -116,8 +130,8 @@ class Classes(State):
     n_estimates = 2
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return "obs_class", "pred_class"
+    def reads(self) -> tuple[Operand, ...]:
+        return Operand("obs", "class"), Operand("pred", "class")
 
     @property
     def n_fields(self) -> int:
@@ -132,7 +146,8 @@ class Classes(State):
         rows = Rows(tile, *self.operands(tile))
         out = np.zeros(rows.out_shape(self.n_fields))
         spans = rows.with_spans(*rows.with_lines())
-        kernels.tally((self.n, self.by_class), rows.operands, rows.cells, *spans, out)
+        table = self.n, self.by_class
+        kernels.tally(table, rows.operands, rows.cells, *spans, out.shape, out.ravel())
         # A wrong pair is both a false alarm and a miss.
         out[1] = out[2 : 2 + 2 * self.n if self.by_class else None].sum(axis=0)
         return rows.as_summary(out)

@@ -2,45 +2,53 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from xassess.states.base import KernelState, State, Sums
-from xassess.states.rows import Rows, sum_terms
+from xassess.states.base import PairSums, Sums, Values
+from xassess.states.operands import OBS, PRED, Operand
+from xassess.states.rows import Rows
 from xassess.states.tile import Array, Tile
 
-
-class RatioSums(Sums):
-    @property
-    def relative_error(self) -> Array:
-        return self.mean(2)
-
-    @property
-    def fractional_bias(self) -> Array:
-        return self.mean(3)
-
-    @property
-    def within_factor_two(self) -> Array:
-        return self.mean(4)
+# The series of 2 atanh(s) / s in s², from its highest power.
+_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
 
 
 @dataclass(frozen=True)
-class Ratios(KernelState):
+class Ratios(PairSums):
     """Errors relative to the values."""
 
-    @property
-    def n_fields(self) -> int:
-        return 5
+    fields = ("relative_error", "fractional_bias", "within_factor_two")
 
-    def read(self, fields: Array) -> RatioSums:
-        return RatioSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        obs, pred = pair.obs, pair.pred
+        # An exact 0 has no relative error.
+        relative = abs(pair.error / obs) if pred != obs else 0.0
+        fractional = 2 * pair.error / (pred + obs) if pred != obs else 0.0
+        is_within = (0.5 * obs <= pred) & (pred <= 2 * obs)
+        is_within |= (2 * obs <= pred) & (pred <= 0.5 * obs)
+        return pair.weight * relative, pair.weight * fractional, pair.weight if is_within else 0.0
 
 
 class TermSums(Sums):
     @property
     def term(self) -> Array:
-        return self.mean(2)
+        """The mean of the only field."""
+        return self.mean(self.names[0])
+
+
+@dataclass(frozen=True)
+class Given(PairSums):
+    """The sum of a third operand, over the pairs of the first two."""
+
+    fields: ClassVar[tuple[str, ...]] = ("value",)
+    view: ClassVar[type[Sums]] = TermSums
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        return (pair.weight * pair.x,)
 
 
 def as_floats(array: Array) -> Array:
@@ -51,109 +59,120 @@ def as_floats(array: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Term(State):
+class Term(Given):
     """The sum of `func` of the operands named in `of`, which NumPy evaluates tile by tile."""
 
     func: Callable[..., Any]
-    of: tuple[str, ...] = ("obs", "pred")
+    of: tuple[Operand, ...] = (OBS, PRED)
     in_place = False
 
     @property
-    def reads(self) -> tuple[str, ...]:
+    def reads(self) -> tuple[Operand, ...]:
         return self.of
 
-    @property
-    def n_fields(self) -> int:
-        return 3
-
     def summarise(self, tile: Tile) -> Array:
-        arrays = self.operands(tile)
+        obs, pred, *_ = arrays = self.operands(tile)
         terms = np.asarray(self.func(*map(as_floats, arrays)))
-        return sum_terms(
-            "Given", 3, Rows(tile, arrays[0], arrays[1], np.broadcast_to(terms, tile.shape))
-        )
-
-    def read(self, fields: Array) -> TermSums:
-        return TermSums(fields)
+        return Given.of_rows(Rows(tile, obs, pred, np.broadcast_to(terms, tile.shape)))
 
 
 @dataclass(frozen=True)
-class Mean(State):
-    """The sum of each case's score, which a recipe makes of a form of each side.
+class Mean(Given):
+    """The sum of an operand, such as each case's score, where it and `obs` have a value."""
 
-    By default the prediction's form is that score itself, or NaN if the case has none.
-    """
-
-    obs: str
-    form: str
-    recipe: str = "Given"
-    #: The form of the prediction that the recipe takes as its extra.
-    extra: str | None = None
+    of: Operand
+    obs: Operand = OBS
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        return self.obs, f"pred_{self.form}", f"pred_{self.extra or self.form}"
-
-    @property
-    def n_fields(self) -> int:
-        return 3
+    def reads(self) -> tuple[Operand, ...]:
+        return self.obs, self.of, self.of
 
     def summarise(self, tile: Tile) -> Array:
-        return sum_terms(self.recipe, 3, Rows(tile, *self.operands(tile)))
+        return Given.of_rows(Rows(tile, *self.operands(tile)))
 
-    def read(self, fields: Array) -> TermSums:
-        return TermSums(fields)
+
+@dataclass(frozen=True)
+class Pinball(PairSums):
+    fields = ("loss",)
+    view = TermSums
+
+    @property
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, Operand("pred", "quantile"), Operand("pred", "quantile_level")
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        level = pair.x
+        return (pair.weight * pair.error * (1 - level if pair.error > 0 else -level),)
+
+
+@dataclass(frozen=True)
+class BrierOfEvent(PairSums):
+    fields = ("score",)
+    view = TermSums
+
+    @property
+    def reads(self) -> tuple[Operand, ...]:
+        return Operand("obs", "outcome"), Operand("pred", "probability")
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        return (pair.weight * pair.error * pair.error,)
+
+
+@dataclass(frozen=True)
+class LogLossOfEvent(BrierOfEvent):
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        """To the last digit or two. The C library's logarithm would take four times as long."""
+        share = abs(pair.pred + (pair.obs - 1))  # the probability of what happened
+        # As m · 2^k, with m near 1. After the scaling, even the least float64 has all its bits.
+        bits = np.float64(share * 2.0**64).view(np.int64)
+        m = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64)
+        k = np.float64(np.int32(bits >> 52)) - (1023 + 64)
+        m, k = (0.5 * m, k + 1) if m > 2**0.5 else (m, k)
+        s, series = (m - 1) / (m + 1), 0.0
+        for coefficient in _ATANH_SERIES:
+            series = series * (s * s) + coefficient
+        log = k * np.log(2.0) + s * series if share > 0 else -np.inf
+        return (-pair.weight * log if share != 1 else 0.0,)
 
 
 class WeightSums(Sums):
     @property
     def effective_count(self) -> Array:
         """Kish's (Σw)² / Σw², which without weights is the count."""
-        return self.weight / self.mean(2)
+        return self.weight / self.mean("squared_weight")
 
 
 @dataclass(frozen=True)
-class SquaredWeights(State):
-    @property
-    def n_fields(self) -> int:
-        return 3
+class SquaredWeights(PairSums):
+    fields = ("squared_weight",)
+    view = WeightSums
 
-    def summarise(self, tile: Tile) -> Array:
-        obs, pred = self.operands(tile)
-        return sum_terms("Given", 3, Rows(tile, obs, pred, tile.weight))
-
-    def read(self, fields: Array) -> WeightSums:
-        return WeightSums(fields)
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        return (pair.weight * pair.weight,)
 
 
 class ExtremeValues(Sums):
-    def _largest(self, field: int) -> Array:
-        return np.where(self.weight.real > 0, self.fields[field], np.nan)
-
-    @property
-    def largest_error(self) -> Array:
-        return self._largest(2)
+    def largest(self, name: str) -> Array:
+        return np.where(self.weight.real > 0, self.total(name), np.nan)
 
     @property
     def range_obs(self) -> Array:
-        return self._largest(3) + self._largest(4)
+        return self.largest("obs") + self.largest("negated_obs")
 
 
 @dataclass(frozen=True)
-class Extremes(KernelState):
-    """The greatest |e|, obs and -obs of the pairs that have weight."""
+class Extremes(PairSums):
+    """The greatest of each field, among the pairs that have weight."""
 
-    @property
-    def n_fields(self) -> int:
-        return 5
+    fields = ("absolute_error", "obs", "negated_obs")
+    view = ExtremeValues
+    are_maxima = True
 
-    def read(self, fields: Array) -> ExtremeValues:
-        return ExtremeValues(fields)
-
-    def merge(self, total: Array, part: Array) -> None:
-        total[2:] = np.maximum(*(np.where(own[1] > 0, own[2:], -np.inf) for own in (total, part)))
-        total[:2] += part[:2]
-
-    def pool(self, parts: Array) -> tuple[Array, Array]:
-        largest = np.where(parts[1] > 0, parts[2:], -np.inf).max(axis=1)
-        return np.concatenate([parts[:2].sum(axis=1), largest]), parts[:2]
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        gap = 0.0 if pair.weight > 0 else -np.inf
+        return abs(pair.error) + gap, pair.obs + gap, gap - pair.obs

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from xassess.states.operands import WEIGHT, Operand
+
 Array = NDArray[Any]
 
 
@@ -22,14 +24,14 @@ class Tile:
 
     shape: tuple[int, ...]
     reduced: tuple[bool, ...]
-    operands: Mapping[str, Array]
+    operands: Mapping[Operand, Array]
     slots: tuple[Array, ...]
     n_slots: int
     dims: tuple[Hashable, ...] = ()
 
     @property
     def weight(self) -> Array | None:
-        return self.operands.get("weight")
+        return self.operands.get(WEIGHT)
 
     @property
     def kept_shape(self) -> tuple[int, ...]:

@@ -12,19 +12,19 @@ from matplotlib.patches import Patch
 from xassess.coords.axes import find_time
 from xassess.coords.labels import factorize
 from xassess.coords.places import Horizontal, find_horizontal
+from xassess.drawing.canvas import COLOURS, Canvas, Drawn
+from xassess.drawing.ground import MapLayout, as_points
+from xassess.drawing.rulers import Ruler, breaks
+from xassess.drawing.text import number, with_units
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples, flatten
-from xassess.plots.canvas import COLOURS, Canvas, Drawn
-from xassess.plots.ground import Ground, as_points
-from xassess.plots.rulers import Ruler, breaks
-from xassess.plots.text import number, with_units
-from xassess.states.tile import Array
 
 #: Numbered from 0. A sample without a value has none.
 ROLES = {"train": COLOURS[5], "buffer or unused": "0.45", "test": COLOURS[1]}
 _LOOK: dict[str, Any] = {"cmap": ListedColormap(list(ROLES.values())), "vmin": -0.5, "vmax": 2.5}
-_MOST_ROWS, _MOST_MAPS = 30, 12
+_MAX_ROWS, _MAX_MAPS = 30, 12
 
 
 def _roles(samples: Samples, partition: Partition, folds: Sequence[int], repeat: int) -> Array:
@@ -68,7 +68,7 @@ def _timeline(labels: xr.DataArray, roles: Array, folds: Sequence[int], ax: Axes
 def _maps(where: Horizontal, roles: Array, folds: Sequence[int], ax: Axes | None) -> Canvas:
     if ax is not None and len(folds) > 1:
         raise InputError("Each fold is a map of its own, and ax= holds one: choose it with fold=.")
-    ground = Ground(where)
+    ground = MapLayout(where)
     size = 0.75 * ground.size[0], 0.75 * ground.size[1]
     canvas = Canvas(xr.Dataset(coords={"fold": list(folds)}), ["fold"], ax, size)
     points = {} if ground.is_mesh else {"linewidths": 0, "s": np.clip(3000 / roles[0].size, 3, 40)}
@@ -113,7 +113,7 @@ def _drawn(
 
     sizes = dict(samples.sizes)
     for layout in _layouts(samples, axes):
-        folds, roles = roles_of(_MOST_MAPS if isinstance(layout, Horizontal) else _MOST_ROWS)
+        folds, roles = roles_of(_MAX_MAPS if isinstance(layout, Horizontal) else _MAX_ROWS)
         if isinstance(layout, xr.DataArray):
             if found := _by_key(roles, flatten(layout.variable, sizes)):
                 labels = xr.DataArray(found[0], name=layout.name, attrs=layout.attrs)
@@ -126,7 +126,7 @@ def _drawn(
             if found := _by_key(roles, x + 1j * y):
                 return _maps(as_points(found[0], layout), found[1], folds, ax), folds
     # Neither time nor place decides alone: the last dim runs across, and all others down.
-    folds, roles = roles_of(_MOST_MAPS)
+    folds, roles = roles_of(_MAX_MAPS)
     *down, across = sorted(sizes, key=lambda dim: dim == find_time(samples.frame))
     own = xr.Variable(("fold", *sizes), roles.reshape(-1, *sizes.values()))
     roles = own.transpose("fold", *down, across).values.reshape(len(folds), -1, sizes[across])

@@ -17,7 +17,7 @@ from sklearn.linear_model import LinearRegression
 
 import xassess as xa
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.usefixtures("figures")
 
 

@@ -62,7 +62,7 @@ def test_knndm_matches_as_well_as_r(case, r, shared):
 def test_knndm_is_random_only_for_samples_that_cover_the_area(monkeypatch):
     even = pd.DataFrame(np.random.default_rng(0).uniform(0, 1000, (99, 2)), columns=["x", "y"])
     assert "random folds" in repr(xa.KNNDM(3, SQUARE).split(even))
-    monkeypatch.setattr("xassess.folds.matched._MOST_IN_TREE", 50)
+    monkeypatch.setattr("xassess.folds.matched._MAX_IN_TREE", 50)
     points = pd.concat([clustered()] * 2, ignore_index=True)
     folds = xa.KNNDM(3, SQUARE).split(points)
     np.testing.assert_array_equal(folds.labels[:60], folds.labels[60:])

@@ -107,7 +107,7 @@ def test_no_fit_sees_a_test_row(recipe, model, monkeypatch):
     outer = [(train, test) for train, test in outer if test.size]
     CALLS.clear()
     # As one task, the calls come in order: the searches fold by fold, then the final fits.
-    monkeypatch.setattr("xassess.crossval.tasks._MOST_TASKS", 1)
+    monkeypatch.setattr("xassess.crossval.tasks._MAX_TASKS", 1)
     marks, score = [0], lambda *_: marks.append(len(CALLS)) or 0.0
     run(ds, model, features=["id"], folds=folds, tune={"knob": [1]}, scoring=score)
     assert len(marks) == len(outer) + 1

@@ -9,12 +9,12 @@ from matplotlib.ticker import MaxNLocator
 
 from xassess.coords.lines import unwrapped
 from xassess.coords.places import Horizontal
-from xassess.plots.canvas import Canvas
-from xassess.plots.text import with_units
-from xassess.states.tile import Array
+from xassess.drawing.canvas import Canvas
+from xassess.drawing.text import with_units
+from xassess.fields import Array
 
 PLACE = "__place__"
-_MOST_DOTS_ACROSS = 50
+_MAX_DOTS_ACROSS = 50
 
 
 def as_points(places: Array, like: Horizontal) -> Horizontal:
@@ -35,7 +35,7 @@ def _in_one_piece(longitudes: Array) -> Array:
     return joined - 360 * (joined[known].min() >= 180)
 
 
-class Ground:
+class MapLayout:
     """The places of a map. Values are given on the dims of `horizontal`, in their order."""
 
     def __init__(self, horizontal: Horizontal) -> None:
@@ -81,7 +81,7 @@ class Ground:
 
     def stipple(self, ax: Axes, marked: Array, **options: Any) -> None:
         """A dot on each marked place; on a fine grid, on every so many, to leave it visible."""
-        steps = (-(-n // _MOST_DOTS_ACROSS) if self.is_mesh else 1 for n in self.x.shape)
+        steps = (-(-n // _MAX_DOTS_ACROSS) if self.is_mesh else 1 for n in self.x.shape)
         thin = tuple(slice(step // 2, None, step) for step in steps)
         marked = marked[self.order][thin]
         size = 3.5 if marked.size > 400 else 8

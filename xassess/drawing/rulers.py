@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from xassess.coords import calendars
+from xassess.drawing.text import described, literal, with_units
 from xassess.errors import shown
-from xassess.plots.text import described, literal, with_units
-from xassess.states.tile import Array
+from xassess.fields import Array
 
-_MOST_TICKS = 40
+_MAX_TICKS = 40
 
 
 def name_ticks(ax: Axes, names: list[str], letters: float = 55) -> None:
     """Names at 0, 1, ..., slanted unless they fit side by side in so many letters."""
-    step = ceil(len(names) / _MOST_TICKS)
+    step = ceil(len(names) / _MAX_TICKS)
     room = int(letters / len(names))
     fits = all(
         len(name) <= 2 * room and max(map(len, name.split() or [""])) < room for name in names

@@ -89,6 +89,15 @@ def test_a_series_with_empty_runs_gets_the_interval_that_it_has_alone(rng):
         assert_same(together[i], xa.assess(pred[:, i], obs=obs[:, i]).bootstrap().nse())
 
 
+def test_dry_days_leave_the_share_within_a_factor_of_two_its_interval(rng):
+    obs, pred = daily(np.maximum(rng.normal(size=200), 0)), daily(rng.gamma(1, size=200))
+    result = xa.assess(pred, obs=obs).bootstrap(block=1).metrics(["fac2", "mape"])
+    within = (pred >= obs / 2) & (pred <= 2 * obs)
+    assert_allclose(result.fac2[[0, 3]], [within.mean(), stats.sem(within)])
+    assert result.mape[0] == np.inf
+    assert result.mape[1:].isnull().all()
+
+
 def test_one_large_error_leaves_a_finite_interval(rng):
     errors = 1e-6 * rng.normal(size=365)
     errors[100] = 50

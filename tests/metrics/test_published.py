@@ -67,8 +67,8 @@ def test_ten_days_of_temperature(cases):
 def test_nist_norris(cases):
     case = cases["nist_norris"]
     a = xa.assess(case["inputs"]["y"], obs=case["inputs"]["x"])
-    sse, freedom = 36 * a.rmse_unsystematic() ** 2, a.correlation_test().effective_n - 2
-    results = {"r_squared": a.pearson_r2(), "sse": sse, "residual_sd": np.sqrt(sse / freedom)}
+    sse, dof = 36 * a.rmse_unsystematic() ** 2, a.correlation_test().effective_n - 2
+    results = {"r_squared": a.pearson_r2(), "sse": sse, "residual_sd": np.sqrt(sse / dof)}
     check(
         case,
         {
@@ -76,7 +76,7 @@ def test_nist_norris(cases):
             **results,
             "f": a.f_test().statistic,
             "df1": 1,
-            "df2": freedom,
+            "df2": dof,
         },
     )
 

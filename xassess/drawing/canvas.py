@@ -11,11 +11,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from xarray.plot import FacetGrid
 
+from xassess.drawing.text import literal, position
 from xassess.errors import InputError, examples
-from xassess.plots.text import literal, position
 
 Drawn = Axes | FacetGrid
-MOST_PANELS = 48
+MAX_PANELS = 48
 #: Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vP<X>*"
@@ -70,9 +70,9 @@ def require_room(data: xr.Dataset, dims: Sequence[Hashable], ax: Axes | None) ->
     if ax is not None and not isinstance(ax, Axes):
         raise InputError(f"ax= takes one matplotlib Axes, not {type(ax).__name__}.")
     n = prod(data.sizes[dim] for dim in dims)
-    if n > (MOST_PANELS if ax is None else 1):
+    if n > (MAX_PANELS if ax is None else 1):
         dim = max(dims, key=lambda dim: data.sizes[dim])
-        room = f"the limit is {MOST_PANELS}" if ax is None else "ax= holds one"
+        room = f"the limit is {MAX_PANELS}" if ax is None else "ax= holds one"
         raise InputError(
             f"This figure has {n:,} panels, along {examples(dims)}, and {room}. Choose with "
             f"sel={{{dim!r}: ...}}, pool a dim of the data by adding it to dim=, or leave out "

@@ -24,7 +24,7 @@ def tiny_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "_STRETCH", 32)
     monkeypatch.setattr(tiles, "_SUMMARY_BYTES", 20_000)
     monkeypatch.setattr(graph, "_PARTIAL_BYTES", 10_000)
-    monkeypatch.setattr(blocks, "_FEWEST_STEPS", 2)
+    monkeypatch.setattr(blocks, "_MIN_STEPS", 2)
 
 
 @pytest.mark.parametrize("dims", DIMS, ids=str)

@@ -117,7 +117,8 @@ def test_repeats_are_averaged_and_add_no_samples(ds):
 
 def test_skill_takes_the_bootstrap(ds):
     estimate, lower, upper, _ = ds.assess.bootstrap().skill("mse", "raw")
-    assert 0 < lower < estimate == ds.assess.skill("mse", "raw") < upper < 1
+    assert 0 < lower < estimate < upper < 1
+    assert estimate == pytest.approx(ds.assess.skill("mse", "raw").item(), rel=1e-12)
 
 
 def test_a_baseline_is_brought_to_the_periods_of_the_sides():

@@ -109,7 +109,7 @@ def test_large_variables_are_read_in_parts(monkeypatch):
     data = xr.DataArray(values, dims=("a", "time", "b"))
     expected = TimeBlocks(None).split(data).labels
     np.testing.assert_array_equal(expected >= 0, data.notnull().any(["a", "b"]))
-    monkeypatch.setattr("xassess.folds.samples._MOST_READ_AT_ONCE", 16)
+    monkeypatch.setattr("xassess.folds.samples._MAX_READ_AT_ONCE", 16)
     xr.testing.assert_identical(TimeBlocks(None).split(data).labels, expected)
 
 

@@ -1,0 +1,338 @@
+"""The modifiers, each of which gives a new plan, and the scores and comparisons of a plan."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal, Self
+
+import xarray as xr
+
+from xassess.engine import groups
+from xassess.engine.anomalies import find_anomalies
+from xassess.engine.classes import ClassRule, ClassSet, find_rule
+from xassess.engine.climate import BY_MONTH
+from xassess.engine.plan import Plan
+from xassess.engine.thresholds import find_event
+from xassess.engine.weights import find_weights
+from xassess.errors import InputError
+from xassess.folds import Folds
+from xassess.folds.folds import labels_for
+from xassess.inference import comparison
+from xassess.inference.bootstrap import score_replicates
+from xassess.inference.settings import Bootstrap
+from xassess.metrics import cuts, relative
+from xassess.metrics.catalogue import AllScores, fair_form, find_metric, find_metrics
+from xassess.metrics.metric import Dims, Metric, Result
+from xassess.pairing.models import on_circle
+from xassess.request import Request
+from xassess.summaries import recommended
+
+
+def _grouping(plan: Plan, by: Any) -> groups.Grouping:
+    return groups.by_labels(plan.pair, labels_for(by, plan.pair) if isinstance(by, Folds) else by)
+
+
+class Scoring(AllScores[Result]):
+    """The modifiers and scores of an `Assessment`, on which its figures are built."""
+
+    def __init__(self, request: Request) -> None:
+        self._fixed = request
+
+    @property
+    def _request(self) -> Request:
+        return self._fixed
+
+    def _with_request(self, request: Request) -> Self:
+        return type(self)(request)
+
+    def _with_plans(self, change: Callable[[Plan], Plan]) -> Self:
+        return self._with_request(self._request.with_plans(change))
+
+    def weighted(
+        self, weights: xr.DataArray | str | None = None, *, area: bool | None = None
+    ) -> Self:
+        """Weight every mean by a DataArray or a variable of that name; NaN counts as 0.
+
+        Where a grid is reduced, cell areas apply too. They apply under a mask, which is boolean,
+        all 0 and 1, or a CF mask or area fraction. Other weights that vary with latitude are used
+        as they are, and None counts all cells equally. ``area=True`` or ``False`` overrides that.
+
+        Examples
+        --------
+        >>> error = xr.DataArray([1.0, 3.0, 9.0], {"lat": [0, 60, 80]})
+        >>> a = assess(error, obs=0 * error)
+        >>> float(a.weighted(error.lat < 70, area=False).bias())
+        2.0
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, weights=find_weights(plan.pair, weights, area))
+        )
+
+    def circular(self, period: float | None = 360) -> Self:
+        """Take the values as directions, or as anything else that repeats after `period`.
+
+        Errors go the short way round, and means over time, space or members are those of unit
+        vectors. Scores that mean nothing on a circle, such as a correlation, are refused. A CF
+        standard name such as "wind_from_direction" has the same effect, and None turns it off.
+
+        Examples
+        --------
+        >>> float(assess([359.0, 10.0], obs=[1.0, 8.0]).circular().mae())
+        2.0
+        """
+        if period is not None and not (isinstance(period, Real) and 0 < period < float("inf")):
+            raise InputError(f"period= is one turn in the data's units, as 360 is, not {period!r}.")
+        return self._with_plans(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
+
+    def groupby(self, by: Any = None, **groupers: xr.groupers.Grouper) -> Self:
+        """Score each group by itself, along a new dim.
+
+        `by` is a name such as "time.season", a DataArray of labels, `Folds`, or a list of these.
+        xarray's Groupers go by keyword, as in ``groupby(lat=BinGrouper([-90, 0, 90]))``.
+        """
+        if isinstance(by, Mapping):
+            by, groupers = None, {**by, **groupers}
+        each = groups.each_of(by)
+        if not each and not groupers:
+            raise InputError("groupby needs something to group by, such as 'time.season'.")
+
+        def grouped(plan: Plan) -> Plan:
+            for item in each:
+                plan = plan.grouped(_grouping(plan, item))
+            for name, grouper in groupers.items():
+                plan = plan.grouped(groups.by_grouper(plan.pair, name, grouper))
+            return plan
+
+        return self._with_plans(grouped)
+
+    def anomalies(self, by: Any = BY_MONTH, *, climatology: Any = None) -> Self:
+        """Score departures from each side's own mean along time, per cell, lead and group of `by`.
+
+        The means run over the valid pairs and need three of them; ``by=None`` makes no groups.
+        A given `climatology`, on the data's dims or on `month` and the like, is taken from both
+        sides instead. Beside a climatology that leaves out the scored year, so do the means.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
+        )
+
+    def event(self, op: Any, threshold: Any = None) -> Self:
+        """Score whether each side is ">=", ">", "<=", "<", "==" or "!=" a threshold.
+
+        A list of thresholds adds a `threshold` dim, and a DataArray varies by cell. They are
+        compared in the data's own precision. A boolean side stays as it is.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, event=find_event(plan.pair, op, threshold))
+        )
+
+    def classes(
+        self, edges: Any = None, labels: Any = None, *, quantiles: Any = None, by: Any = BY_MONTH
+    ) -> Self:
+        """Score several classes.
+
+        `edges` cuts numbers: one class lies below the first edge, and one starts at each.
+        `quantiles`, such as ``[1/3, 2/3]``, cuts each side at its own along time instead, per cell,
+        lead and group of `by`. `labels` lists the classes in their order, or names those cut.
+        With none of these, and no categories or CF flags, the labels are found by one pass over
+        the values, chunked ones too.
+        """
+        return self._with_plans(
+            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels, quantiles, by))
+        )
+
+    def ensemble(self, member: Hashable = "member") -> Self:
+        """Take this dim of the prediction as the members of an ensemble; missing ones are left out.
+
+        Scores of one value see the members' mean. With `.event` or `.classes`, the members' shares
+        are the probabilities.
+        """
+        return self._with_plans(lambda plan: plan.as_ensemble(member))
+
+    def bootstrap(
+        self,
+        n_resamples: int = 1000,
+        *,
+        over: Dims = None,
+        block: Any = "auto",
+        strata: Any = None,
+        method: Literal["auto", "studentized", "percentile", "bca"] = "auto",
+        confidence: float = 0.95,
+        seed: int = 0,
+    ) -> Self:
+        """Add the dim `stat`: estimate, lower, upper and se.
+
+        By default it resamples blocks of time where time is reduced, else blocks of space, else
+        rows, and allows for errors that persist or are skewed. The attr `bootstrap_population`
+        says whom the interval speaks for. Where the record is too short for the memory of its
+        errors, `se` is infinite and `bootstrap_caution` says so.
+
+        Parameters
+        ----------
+        over
+            The reduced dims to resample; the others stay whole. ``["station", "time"]`` gives an
+            interval for other stations and other times.
+        block
+            Independent blocks instead: a number of steps (1 for single rows), a period ("YS"), a
+            distance ("200 km"), or labels, as a DataArray, a name or `Folds`.
+        strata
+            The stratum of each row of a probability sample, which is drawn within them. Each
+            stratum keeps its weight where observations are missing.
+        method
+            "auto" is "studentized". "percentile" and "bca" make no allowance for persistence.
+        """
+        settings = Bootstrap(n_resamples, over, block, strata, method, confidence, seed)
+
+        def with_strata(plan: Plan) -> Plan:
+            return replace(plan, strata=None if strata is None else _grouping(plan, strata))
+
+        return self._with_request(
+            replace(self._request.with_plans(with_strata), bootstrap=settings)
+        )
+
+    def _score(self, metric: Metric, dim: Dims) -> Any:
+        if metric.parts:
+            return self._table(lambda plan: list(metric.parts), dim)
+        request = self._request
+        return request.one(request.scoring(lambda plan: [metric]), dim)
+
+    def _table(self, metrics: Callable[[Plan], list[Metric]], dim: Dims) -> xr.Dataset:
+        request = self._request
+        return request.table(request.scoring(metrics), dim)
+
+    def metrics(
+        self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
+    ) -> xr.Dataset:
+        """Several metrics from one read of the data, as one variable each."""
+        found = find_metrics(metrics)
+        return self._table(lambda plan: found, dim)
+
+    def summary(self, dim: Dims = None) -> xr.Dataset:
+        """The count `n` and the recommended scores.
+
+        For numbers these are bias, rmse and r2; for events and classes bias_ratio, accuracy, pss,
+        hss and f1; for ensembles bias, rmse, crps, spread and spread_skill_ratio, or of their
+        events and classes the scores of probabilities.
+        """
+        return self._table(recommended, dim)
+
+    def best_threshold(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
+        """The cut of the prediction that scores best, as `threshold`, and that `score`.
+
+        All distinct predicted values are tried, and of equally good ones the lowest is taken.
+        Predictions at or above it are events; after ``.event("<", ...)``, at or below it.
+        The score flatters: judge the cut on other data.
+        """
+        metric = find_metric(score)
+
+        def parts(plan: Plan) -> list[Metric]:
+            return list(cuts.best_threshold(metric, plan.scores_are_negated).parts)
+
+        renamed = self._with_plans(
+            lambda p: replace(p, event=p.event and p.event.with_dim("observed_threshold"))
+        )
+        return renamed._table(parts, dim)
+
+    def best_edges(self, score: str | Metric = "pss", dim: Dims = None) -> xr.Dataset:
+        """The `edges` that best cut a numeric prediction into the ordered observed classes.
+
+        They are exact for accuracy, pss, hss and gerrity, and for other scores such that moving
+        any one does no better. The `score` flatters: judge the edges on other data.
+        """
+        metric = find_metric(score)
+
+        def of_observed_classes(plan: Plan) -> Plan:
+            rule = plan.classes or ClassRule()
+            classes = ClassSet.of(rule, plan.sides[:1])
+            classes.require_order()
+            return replace(plan, classes=replace(rule, labels=classes.labels))
+
+        return self._with_plans(of_observed_classes)._table(
+            lambda plan: list(cuts.best_edges(metric, len(plan.class_set.labels)).parts), dim
+        )
+
+    def replicates(self, metric: str | Metric, dim: Dims = None) -> Result:
+        """The metric of each of the bootstrap's resamples, along the dim `replicate`."""
+        request, metrics = self._request, [find_metric(metric)]
+        settings = request.bootstrap or Bootstrap()
+        return request.one(
+            lambda reduction: score_replicates(
+                reduction.spanning(metrics[0].spans), metrics, settings
+            ),
+            dim,
+        )
+
+    def _against(self, metric: str | Metric, baseline: Any) -> tuple[Request, Metric]:
+        found = find_metric(metric)
+        if isinstance(metric, str):
+            plans = self._request.plans.values()
+            found = fair_form(found, is_ensemble=any(plan.member is not None for plan in plans))
+        return self._request.with_plans(
+            lambda plan: comparison.against(plan, found, baseline)
+        ), found
+
+    def skill(
+        self,
+        metric: str | Metric,
+        baseline: Any = None,
+        dim: Dims = None,
+        *,
+        single_valued: bool = False,
+    ) -> Result:
+        """1 − |score − best| / |baseline's score − best|, both pooled over their common pairs.
+
+        The baseline is a `model` label, a variable's name or a DataArray. Of ensembles, "crps",
+        "rps" and "brier" are the fair forms. The CRPS needs an ensemble as baseline, or
+        `single_valued=True`.
+        """
+        request, found = self._against(metric, baseline)
+        for plan in request.plans.values():
+            if (
+                found.name == "crps"
+                and plan.member not in plan.sides[-1].sizes
+                and not single_valued
+            ):
+                raise InputError(
+                    "A baseline of single values flatters the CRPS. Use an ensemble, such as "
+                    f"xa.climatology(obs, member={plan.member or 'member'!r}), or pass "
+                    "single_valued=True."
+                )
+        return request.one(request.scoring(lambda plan: [relative.skill(found)]), dim)
+
+    def compare(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> xr.Dataset:
+        """Whether the model beats a baseline, by paired resamples of a preceding `.bootstrap`.
+
+        It gives `difference` (model less baseline, or their distances from a best value inside the
+        range), its `lower` and `upper` limit and `p_value`, the `q_value` that controls the false
+        discovery rate over all kept cells, and from that the `verdict`: 1 better, -1 worse or 0
+        undecided, as it is where the record is too short. Scores are averaged over a `repeat` dim.
+        """
+        request, found = self._against(metric, baseline)
+        settings = request.bootstrap or Bootstrap()
+        return request.table(
+            lambda reduction: comparison.compare(reduction.spanning(found.spans), found, settings),
+            dim,
+        )
+
+    def diebold_mariano(
+        self,
+        metric: str | Metric = "mse",
+        baseline: Any = None,
+        dim: Dims = None,
+        *,
+        horizon: int = 1,
+        variance: Literal["acf", "bartlett"] = "acf",
+    ) -> xr.Dataset:
+        """The test of equal loss: `difference`, `statistic` and two-sided `p_value`.
+
+        It takes the differences in loss to be correlated over fewer than `horizon` steps, where
+        `compare` finds that out; "bartlett" tapers those lags. Source: Diebold and Mariano 1995,
+        with the small-sample correction of Harvey, Leybourne and Newbold 1997.
+        """
+        request, found = self._against(metric, baseline)
+        return request.table(
+            lambda own: comparison.diebold_mariano(
+                own.spanning(found.spans), found, horizon, variance
+            ),
+            dim,
+        )

@@ -1,0 +1,3 @@
+"""The version, which the build and the report read."""
+
+__version__ = "0.1.0"
