@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from math import ceil, prod, sqrt
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,25 +18,30 @@ from xassess.coords.places import MAX_LATITUDE, Horizontal, find_horizontal
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Source
+from xassess.folds.source import Source, UserData
 from xassess.geo import polygons
 from xassess.geo.distance import Points
 
+if TYPE_CHECKING:
+    from shapely import Geometry
+
 Floats = NDArray[np.float64]
+# A mask, a raster, points or a polygon.
+Area: TypeAlias = UserData | polygons.Shape
 
 _TARGETS = 5_000
 _MAX_CELLS = 4_000_000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def _is_shape(area: Any) -> bool:
+def _is_shape(area: Area) -> bool:
     is_geojson = isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
     kinds = getattr(area, "geom_type", None)
     are_points = isinstance(kinds, pd.Series) and (kinds == "Point").all()
     return (hasattr(area, "__geo_interface__") or is_geojson) and not are_points
 
 
-def polygon_of(area: Any, places: Places) -> Any:
+def polygon_of(area: Area, places: Places) -> "Geometry | None":
     """The area as one shapely geometry in the coordinates of `places`, or None if it is none."""
     if not _is_shape(area):
         return None
@@ -48,7 +53,7 @@ def polygon_of(area: Any, places: Places) -> Any:
     return polygon
 
 
-def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
+def cells_of(area: Area, places: Places) -> tuple[Points, Floats]:
     """The valid cells or points of an area, and how many cells of mean size each stands for."""
     area = as_labelled(area)
     if not isinstance(area, xr.Dataset | xr.DataArray):
@@ -72,7 +77,7 @@ def cells_of(area: Any, places: Places) -> tuple[Points, Floats]:
     return Points.at(x, y, geographic=places.geographic), np.nan_to_num(sizes) * stride**2
 
 
-def targets_of(area: Any, places: Places) -> Points:
+def targets_of(area: Area, places: Places) -> Points:
     """Some thousands of points that cover the area evenly."""
     if (polygon := polygon_of(area, places)) is not None:
         x, y, _ = polygons.lattice(polygon, _TARGETS, places.geographic)

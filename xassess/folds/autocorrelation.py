@@ -1,7 +1,6 @@
 """How far values are alike in space."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,7 +9,7 @@ from xassess.coords.inputs import data_names
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Source, column
+from xassess.folds.source import Column, Source, UserData, column
 from xassess.geo import variograms
 from xassess.geo.distance import some_of
 
@@ -21,7 +20,11 @@ _LEAST_STRUCTURE = 0.1
 
 
 def variogram(
-    data: Any, variable: Any = None, *, x: Hashable | None = None, y: Hashable | None = None
+    data: UserData,
+    variable: Column | None = None,
+    *,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
 ) -> xr.Dataset:
     """The empirical variogram of a variable, with a spherical and an exponential model.
 
@@ -34,7 +37,7 @@ def variogram(
     return of_places(Places(source, x, y), source, variable)
 
 
-def of_places(places: Places, source: Source, variable: Any) -> xr.Dataset:
+def of_places(places: Places, source: Source, variable: Column | None) -> xr.Dataset:
     values, sizes = _response(source, places, variable), places.samples.sizes
     if values.dtype.kind not in "biuf" or not set(sizes) <= set(values.dims):
         raise InputError(
@@ -58,7 +61,7 @@ def of_places(places: Places, source: Source, variable: Any) -> xr.Dataset:
     return found
 
 
-def practical_range(places: Places, source: Source, variable: Any) -> float:
+def practical_range(places: Places, source: Source, variable: Column | None) -> float:
     """The distance beyond which values are unrelated, by the model that fits best."""
     found = of_places(places, source, variable)
     best = found.isel(shape=int(found["sse"].values.argmin()))
@@ -74,7 +77,7 @@ def practical_range(places: Places, source: Source, variable: Any) -> float:
     return max(reach, float(lags[0]))
 
 
-def _response(source: Source, places: Places, variable: Any) -> xr.Variable:
+def _response(source: Source, places: Places, variable: Column | None) -> xr.Variable:
     obj = source.obj
     if variable is not None:
         return column(obj, variable, "variable")

@@ -72,9 +72,10 @@ class BlockSplitter(Splitter):
         labels = untested(self.repeats, len(samples))
         fold_of_block = np.full(len(blocks.weights), -1, np.int32)
         rng = np.random.default_rng(self.seed)
-        for own in labels:
+        rows = slice(None) if usable.all() else usable
+        for fold_of_sample in labels:
             fold_of_block[filled] = self._deal(blocks, filled, n_folds, rng)
-            own[slice(None) if usable.all() else usable] = fold_of_block[blocks.of_sample]
+            fold_of_sample[rows] = fold_of_block[blocks.of_sample]
         return samples, Partition.build(n_folds, labels, usable, withhold), outcome
 
     def _deal(
@@ -122,7 +123,7 @@ def balanced(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator)
 
 
 def _draw(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) -> Numbers:
-    # Heavy blocks first, each to the lightest fold, is even; the noise makes seeds differ.
+    # Giving heavy blocks first to the lightest fold evens the loads; noise makes seeds differ.
     order = np.argsort(-weights * rng.uniform(0.5, 1.5, len(weights)))
     heavy, light = np.split(order, [_PLACED_ONE_BY_ONE + n_folds])
     folds = np.empty(len(weights), np.intp)
@@ -132,7 +133,7 @@ def _draw(weights: NDArray[np.int64], n_folds: int, rng: np.random.Generator) ->
         folds[block] = fold
         heapq.heapreplace(loads, (load + weight, fold))
     if light.size:
-        # The rest are too many for a loop, and fine enough to pour into the room that is left.
+        # The rest are too many for a loop, and so light that they can fill up the folds in bulk.
         room = np.maximum(weights.sum() / n_folds - np.bincount(folds[heavy], weights[heavy]), 0)
         poured = np.cumsum(weights[rng.permuted(light, out=light)]) - weights[light] / 2
         folds[light] = np.searchsorted(np.cumsum(room) / room.sum(), poured / weights[light].sum())

@@ -1,11 +1,10 @@
 """Square cells over points on a plane or on the sphere."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.coords.lines import unwrapped
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds.blocks import compact
 from xassess.folds.partition import Numbers
 from xassess.folds.places import Places
@@ -49,10 +48,11 @@ class BlockGrid:
         nudge = min(2 * self._noise, size / 100)
         _, overhang = _cover(self._height, size, nudge)
         row = ((self._y + (overhang + nudge)) / size).astype(np.intp)
-        width: Any = size
-        own: Any = ()
+        # One width for all places, which the empty index selects, or one for each row.
+        width: float | Array = size
+        row_of_place: Numbers | tuple[()] = ()
         if self._geographic and true_width:
-            rows, own = compact(row)
+            rows, row_of_place = compact(row)
             edges = self._south - overhang + size * np.stack([rows, rows + 1])
             width = size / np.cos(np.radians(np.clip(edges, -90, 90).mean(axis=0)))
         count, overhang = _cover(self._width, np.asarray(width), nudge)
@@ -62,15 +62,14 @@ class BlockGrid:
             count = np.where(closed, np.maximum(np.round(360 / width), 1), count)
             width = np.where(closed, 360 / count, width)
             overhang = np.where(closed, (360 - self._width) / 2, overhang)
-        column = ((self._x + np.asarray(overhang + nudge)[own]) / np.asarray(width)[own]).astype(
-            np.intp
-        )
+        x = self._x + np.asarray(overhang + nudge)[row_of_place]
+        column = (x / np.asarray(width)[row_of_place]).astype(np.intp)
         columns = int(column.max()) + 1
         cells, cell = compact(row * columns + column)
         return cell, cells // columns + cells % columns
 
 
-def _cover(extent: float, size: Any, nudge: float) -> tuple[Any, Any]:
+def _cover(extent: float, size: float | Array, nudge: float) -> tuple[Array, Array]:
     """How many cells hold both ends of an extent, and how far they overhang on each side."""
     count = np.floor((extent + 3 * nudge) / size) + 1
     return count, (count * size - extent) / 2

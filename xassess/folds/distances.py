@@ -1,7 +1,6 @@
 """How far held-out samples lie from those trained on, and the map from the samples."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from xassess.coords.places import find_horizontal
 from xassess.errors import InputError, examples
-from xassess.folds.areas import targets_of
+from xassess.folds.areas import Area, targets_of
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places
 from xassess.folds.rows import RowSplits
@@ -27,10 +26,11 @@ def to_training(points: Points, splits: RowSplits) -> NDArray[np.float64]:
     """(repeat, row): the distance to the nearest row trained on when it is tested, else NaN."""
     partition, sample, labels = splits.partition, splits.sample_of_row, splits.labels
     found = np.full(labels.shape, np.nan)
-    for repeat, (own, out) in enumerate(zip(labels, found, strict=True)):
-        split = own + np.int64(repeat * partition.n_folds)
-        pending = np.flatnonzero(own >= 0)
-        for k in _NEIGHBOURS if partition.n_folds > _FEW_FOLDS else ():
+    neighbour_counts = _NEIGHBOURS if partition.n_folds > _FEW_FOLDS else ()
+    for repeat, (fold_of_row, out) in enumerate(zip(labels, found, strict=True)):
+        split = fold_of_row + np.int64(repeat * partition.n_folds)
+        pending = np.flatnonzero(fold_of_row >= 0)
+        for k in neighbour_counts:
             for start in range(0, len(pending), _PAIRS_AT_ONCE // k):
                 rows = pending[start : start + _PAIRS_AT_ONCE // k]
                 distance, other = points.neighbours(points[rows], k)
@@ -58,7 +58,7 @@ def mismatch(held_out: NDArray[np.float64], target: NDArray[np.float64]) -> floa
 
 
 def distances(
-    samples: Samples, partition: Partition, area: Any, x: Hashable | None, y: Hashable | None
+    samples: Samples, partition: Partition, area: Area, x: Hashable | None, y: Hashable | None
 ) -> xr.Dataset:
     if x is None and y is None and find_horizontal(samples.frame) is None:
         raise InputError(
@@ -71,7 +71,7 @@ def distances(
     loo, cv = np.full(len(samples), np.nan), np.full(partition.labels.shape, np.nan)
     loo[numbers] = points.neighbours(points, 2)[0][:, -1]
     cv[:, numbers] = to_training(points, RowSplits(partition, numbers))
-    w = np.array([mismatch(own, target) for own in cv])
+    w = np.array([mismatch(held_out, target) for held_out in cv])
     repeats = {"repeat": len(cv)} if len(cv) > 1 else {}
     ds = xr.Dataset(
         {

@@ -1,7 +1,6 @@
 """Telling a renumbered table from an unchanged one, by a short hash of each of its values."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 
 from xassess.coords.axes import Labelled, variables_of
 from xassess.coords.decoding import decoded
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 
 # One number for each row of a column; 0 where it has no value.
 Fingerprint = NDArray[np.int32]
-_AT_ONCE = 2**16  # the steps of so many stay in the cache
+_AT_ONCE = 2**16  # few enough values that the intermediate arrays stay in the CPU cache
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -24,7 +23,9 @@ def columns_along(obj: Labelled, dim: Hashable) -> dict[str, xr.Variable]:
     found = dict(variables_of(obj))
     if isinstance(obj, xr.DataArray):
         found.setdefault(obj.name, obj.variable)
-    return {str(name): own for name, own in found.items() if own.dims == (dim,) and name != dim}
+    return {
+        str(name): column for name, column in found.items() if column.dims == (dim,) and name != dim
+    }
 
 
 def fingerprints(columns: Mapping[str, xr.Variable]) -> dict[str, Fingerprint]:
@@ -32,16 +33,15 @@ def fingerprints(columns: Mapping[str, xr.Variable]) -> dict[str, Fingerprint]:
     hashed = {}
     for name, column in columns.items():
         plain = decoded(column.to_base_variable())
-        data: Any = plain.data
         if plain.chunks:
-            hashed[name] = "row_", data.map_blocks(_hashed, meta=np.empty(0, np.int32))
+            hashed[name] = "row_", plain.data.map_blocks(_hashed, meta=np.empty(0, np.int32))
         else:
-            hashed[name] = "row_", _hashed(np.asarray(data))
+            hashed[name] = "row_", _hashed(np.asarray(plain.data))
     found = xr.Dataset(hashed).compute()
     return {name: found[name].values for name in columns}
 
 
-def _hashed(values: NDArray[Any]) -> Fingerprint:
+def _hashed(values: Array) -> Fingerprint:
     """Part of the stored format, so it rests on no library's own hash."""
     if len(values) > _AT_ONCE:
         return np.concatenate(
@@ -70,13 +70,13 @@ def compare(
     permutation test, if the others tell the rows apart.
     """
     same, moved = [], []
-    for name, own in given.items():
-        filled = own != 0
+    for name, hashes in given.items():
+        filled = hashes != 0
         if name not in known or not filled.any():
             continue
-        if np.array_equal(known[name][rows[filled]], own[filled]):
+        if np.array_equal(known[name][rows[filled]], hashes[filled]):
             same.append(name)
-        elif np.ptp(own[filled]) and _drawn_from(known[name], own[filled]):
+        elif np.ptp(hashes[filled]) and _drawn_from(known[name], hashes[filled]):
             moved.append(name)
     if same and moved and _n_distinct(given, same) == _n_distinct(given, same + moved):
         return same, []

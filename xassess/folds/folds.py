@@ -14,15 +14,20 @@ from xassess.coords.axes import Labelled
 from xassess.coords.inputs import as_labelled
 from xassess.coords.times import as_valid_time
 from xassess.folds import stored
+from xassess.folds.areas import Area
 from xassess.folds.distances import distances
 from xassess.folds.matching import locate, locate_rows
 from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
+from xassess.folds.source import UserData
 from xassess.folds.subsets import subset
 from xassess.pairing.pair import Pair
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from xassess.drawing.canvas import Drawn
     from xassess.folds.splitter import Splitter
 
 Parts = TypeVar("Parts", xr.Dataset, xr.DataArray, pd.DataFrame, "pd.Series[Any]")
@@ -79,7 +84,7 @@ class Folds:
         """The fold that tests each sample, or -1, over `repeat` if any and the split dims."""
         return self._samples.label(self._partition.labels.copy(), self._repeat_dim, "fold")
 
-    def labels_like(self, obj: Any) -> xr.DataArray:
+    def labels_like(self, obj: UserData) -> xr.DataArray:
         """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
         obj = as_labelled(obj)
         found = locate(self._samples, obj, strict=False)
@@ -109,7 +114,7 @@ class Folds:
         train, test = self._partition.copies, self._partition.test
         return ((part(train(split)), part(test(split))) for split in range(len(self)))
 
-    def to_sklearn(self, like: Any = None) -> RowSplits:
+    def to_sklearn(self, like: UserData | None = None) -> RowSplits:
         """A scikit-learn ``cv=`` for the rows of a table, or of ``like.values.ravel()``.
 
         `like` is a DataFrame, Series, Dataset or DataArray, and is matched as in `apply`.
@@ -120,7 +125,7 @@ class Folds:
         return RowSplits(self._partition, locate_rows(self._samples, like))
 
     def distances(
-        self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None
+        self, area: Area, *, x: Hashable | None = None, y: Hashable | None = None
     ) -> xr.Dataset:
         """Whether these folds resemble predicting `area`: a mask, a raster, a polygon or points.
 
@@ -133,8 +138,8 @@ class Folds:
         return distances(self._samples, self._partition, area, x, y)
 
     def plot(
-        self, fold: int | Sequence[int] | None = None, *, repeat: int = 0, ax: Any = None
-    ) -> Any:
+        self, fold: int | Sequence[int] | None = None, *, repeat: int = 0, ax: Axes | None = None
+    ) -> Drawn:
         """What each fold trains on, tests and leaves unused, as a timeline or as maps.
 
         Of very many folds it draws a selection, unless `fold` names some.
@@ -144,8 +149,13 @@ class Folds:
         return draw_folds(self._samples, self._partition, self._axes, fold, repeat, ax)
 
     def plot_distances(
-        self, area: Any, *, x: Hashable | None = None, y: Hashable | None = None, ax: Any = None
-    ) -> Any:
+        self,
+        area: Area,
+        *,
+        x: Hashable | None = None,
+        y: Hashable | None = None,
+        ax: Axes | None = None,
+    ) -> Drawn:
         """The distributions of `distances`. Good folds follow the curve of the area."""
         from xassess.folds.figures import draw_distances
 
@@ -189,7 +199,6 @@ class Folds:
 
         splits = np.arange(len(self)).reshape(self.repeats, self.n_folds).T
         n = len(self._samples)
-        masks: Any
         if len(self) * n <= _LARGEST_MASK_IN_MEMORY:
             masks = stack(splits)
         else:
@@ -212,7 +221,7 @@ def labels_for(folds: Folds, pair: Pair) -> xr.DataArray:
     """The fold of each of a pair's values. Folds of a forecast's observations go by valid time."""
     obs = pair.given.obs
     time = obs.time if obs.time in obs.sizes else obs.times.start_dim
-    index: Any = folds._samples.frame.indexes.get(time)
+    index: pd.Index = folds._samples.frame.indexes.get(time)
     observed = obs.index(time)
     is_observed = index is not None and observed is not None and index.equals(observed)
     if pair.times.is_forecast and is_observed and not index.equals(pair.index_of_starts):

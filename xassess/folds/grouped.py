@@ -1,6 +1,6 @@
 """Splitters that leave out given groups, or single samples."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from xassess.folds.blocks import Blocks, BlockSplitter, compact
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places, check_length
 from xassess.folds.samples import Samples
-from xassess.folds.source import Dims, Source, column, variable_behind
+from xassess.folds.source import Column, Dims, Source, column, variable_behind
 from xassess.folds.spatial import leave_places_out
 from xassess.folds.splitter import Division, Splitter
 from xassess.folds.temporal import TimeBlocks, also_by_valid_time, starts_among
@@ -22,7 +22,7 @@ from xassess.folds.temporal import TimeBlocks, also_by_valid_time, starts_among
 
 @dataclass(frozen=True, repr=False)
 class _By:
-    by: Any
+    by: Column | Sequence[Column]
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,28 +45,27 @@ class Groups(BlockSplitter, _By):
     n_folds: int | None = None
 
     def _divide(self, source: Source) -> Division:
-        each = list(self.by) if isinstance(self.by, list | tuple) else [self.by]
-        columns = [column(source.obj, by, "by") for by in each]
+        groupers: list[Any] = list(self.by) if isinstance(self.by, list | tuple) else [self.by]
+        columns = [column(source.obj, by, "by") for by in groupers]
         dims = [dim for labels in columns for dim in labels.dims]
-        behind = [variable_behind(source.obj, by) for by in each]
+        behind = [variable_behind(source.obj, by) for by in groupers]
         names = [name for name in dict.fromkeys(behind) if name is not None]
         if None in behind:
             names += [
-                by.name for by in each if getattr(by, "name", None) in variables_of(source.obj)
+                by.name for by in groupers if getattr(by, "name", None) in variables_of(source.obj)
             ]
             samples = Samples.along(source, dims, names)
         else:
             samples = Samples.of(source, dims, names)
         codes = [samples.codes(labels, "by=") for labels in columns]
-        known = np.logical_and.reduce([own >= 0 for own in codes])
+        known = np.logical_and.reduce([code >= 0 for code in codes])
         if not known.any():
             raise InputError("All labels of by= are missing. Name another variable.")
         rows, group = slice(None) if known.all() else known, np.zeros(0, np.intp)
-        for own in codes:
-            group = compact(group * (own.max() + 1) + own[rows])[1] if group.size else own[rows]
-        weights = np.bincount(group, None if samples.valid.all() else samples.valid[rows]).astype(
-            np.int64
-        )
+        for code in codes:
+            group = compact(group * (code.max() + 1) + code[rows])[1] if group.size else code[rows]
+        valid = None if samples.valid.all() else samples.valid[rows]
+        weights = np.bincount(group, valid).astype(np.int64)
         blocks = Blocks(group, weights, "group(s)", "Use fewer folds, or a finer by=.")
         withhold = also_by_valid_time(source, samples, starts_among(source, samples))
         return self._partition(samples, known, blocks, withhold)

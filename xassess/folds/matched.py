@@ -4,13 +4,13 @@ import heapq
 from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xassess.errors import InputError
-from xassess.folds.areas import targets_of
+from xassess.fields import Array
+from xassess.folds.areas import Area, targets_of
 from xassess.folds.blocks import balanced
 from xassess.folds.distances import first_of, mismatch
 from xassess.folds.partition import Numbers, Partition
@@ -63,7 +63,7 @@ class KNNDM(Splitter):
     """
 
     n_folds: int = 5
-    area: Any = None
+    area: Area | None = None
     _: KW_ONLY
     max_share: float = 0.5
     x: Hashable | None = None
@@ -93,7 +93,7 @@ class KNNDM(Splitter):
             outcome = "random folds, since the samples are not clustered within the area"
         else:
 
-            def scored(candidate: tuple[int, Any]) -> tuple[float, int, Any]:
+            def scored(candidate: tuple[int, Array]) -> tuple[float, int, Array]:
                 return mismatch(_held_out(points, candidate[1], chosen, near), target), *candidate
 
             # Building and searching trees releases the GIL.
@@ -115,7 +115,7 @@ class KNNDM(Splitter):
         labels = places.per_sample(folds)[None]
         return places.samples, Partition.build(self.n_folds, labels, places.known), outcome.strip()
 
-    def _candidates(self, points: Points, chosen: Numbers) -> Iterator[tuple[int, Any]]:
+    def _candidates(self, points: Points, chosen: Numbers) -> Iterator[tuple[int, Array]]:
         """Each cut of the tree that makes acceptable folds: its clusters, and each point's fold."""
         from scipy.cluster.hierarchy import fcluster, ward
 
@@ -141,11 +141,11 @@ def _held_out(
     points: Points, folds: Numbers, rows: Numbers, near: tuple[Floats, Numbers]
 ) -> Floats:
     """The distance from `rows` to another fold. Their `near` neighbours settle most fine cuts."""
-    own = folds[rows]
-    found = first_of(near[0], folds[near[1]] != own[:, None])
+    fold_of_row = folds[rows]
+    found = first_of(near[0], folds[near[1]] != fold_of_row[:, None])
     pending = np.isnan(found)
-    for fold in np.unique(own[pending]):
-        asking = pending & (own == fold)
+    for fold in np.unique(fold_of_row[pending]):
+        asking = pending & (fold_of_row == fold)
         found[asking] = points[folds != fold].nearest(points[rows[asking]])[0]
     return found
 
@@ -160,7 +160,7 @@ class NNDM(Splitter):
     `area`, `x` and `y` are as there.
     """
 
-    area: Any = None
+    area: Area | None = None
     _: KW_ONLY
     x: Hashable | None = None
     y: Hashable | None = None
@@ -186,7 +186,7 @@ def _radii(sites: Points, target: Floats) -> Floats:
     # Each site's distances in order, starting with its own 0, and how many of them are left out.
     ordered, dropped = list(sites.neighbours(sites, _NEIGHBOURS)[0]), [1] * n
     radii, settled = np.zeros(n), 0
-    waiting = sorted((float(own[1]), j) for j, own in enumerate(ordered))
+    waiting = sorted((float(distances[1]), j) for j, distances in enumerate(ordered))
     while waiting:
         r, tied = waiting[0][0], []
         while waiting and waiting[0][0] == r:

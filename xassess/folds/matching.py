@@ -1,7 +1,6 @@
 """Finding the samples of given data among those that folds were built on."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from xassess.coords.zones import in_zones_of
 from xassess.errors import InputError, examples
 from xassess.folds.fingerprints import columns_along, compare, fingerprints
 from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
+from xassess.folds.source import UserData
 
 
 def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variable:
@@ -33,7 +33,7 @@ def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variab
     variables = variables_of(obj)
     numbered = {dim for dim in samples.sizes if has_row_numbers(samples.frame, dim)}
     given = {key: variables[key] for key in samples.keys if key in variables}
-    has_keys = len(given) == len(samples.keys) and any(own.ndim for own in given.values())
+    has_keys = len(given) == len(samples.keys) and any(variable.ndim for variable in given.values())
     settled = has_keys and not numbered & given.keys()
     marks = {} if settled else _marks(samples, variables, numbered)
     found = _by_index(samples, obj)
@@ -63,7 +63,7 @@ def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variab
     )
 
 
-def locate_rows(samples: Samples, like: Any) -> NDArray[np.intp]:
+def locate_rows(samples: Samples, like: UserData) -> NDArray[np.intp]:
     """The number of the sample in each row of a table, or each element of a raveled array."""
     if isinstance(like, pd.DataFrame | pd.Series):
         # The levels of an index become dims, which loses the order of the rows.
@@ -71,8 +71,8 @@ def locate_rows(samples: Samples, like: Any) -> NDArray[np.intp]:
         found = locate(samples, as_labelled(like))
         if numbers.ndim == 1:
             return found.values
-        rows, own = numbers.values.ravel(), flatten(found, numbers.sizes)
-        return own[np.argsort(rows)[: len(like)]]
+        rows, sample_numbers = numbers.values.ravel(), flatten(found, numbers.sizes)
+        return sample_numbers[np.argsort(rows)[: len(like)]]
     if isinstance(like, xr.DataArray):
         column = like.ndim == 1 and samples.fingerprints
         return flatten(locate(samples, like.compute() if column else like), like.sizes)
@@ -93,16 +93,18 @@ def _marks(
     """The given positions and dates that the folds hold too, along dims without real labels."""
     return {
         name: variables[name]
-        for name, own in samples.frame.variables.items()
-        if name in variables and name not in samples.sizes and numbered & set(own.dims)
-        if variables[name].ndim and role_of(name, own) in WHERE_AND_WHEN
+        for name, variable in samples.frame.variables.items()
+        if name in variables and name not in samples.sizes and numbered & set(variable.dims)
+        if variables[name].ndim and role_of(name, variable) in WHERE_AND_WHEN
     }
 
 
 def _check_values(samples: Samples, obj: Labelled, found: xr.Variable, must_confirm: bool) -> None:
     """Refuse a table whose values are not at the row numbers where the folds saw them."""
     known, columns = samples.fingerprints, columns_along(obj, found.dims[0])
-    given = fingerprints({k: own for k, own in columns.items() if k in known and not own.chunks})
+    given = fingerprints(
+        {k: column for k, column in columns.items() if k in known and not column.chunks}
+    )
     same, moved = compare(known, given, found.values)
     if moved:
         raise InputError(
@@ -112,7 +114,7 @@ def _check_values(samples: Samples, obj: Labelled, found: xr.Variable, must_conf
         )
     # Chunked columns and wider variables cannot be checked.
     data = obj.data_vars.values() if isinstance(obj, xr.Dataset) else [obj]
-    if must_confirm and not same and all(own.ndim < 2 and not own.chunks for own in data):
+    if must_confirm and not same and all(array.ndim < 2 and not array.chunks for array in data):
         raise InputError(
             "These data have only row numbers, and no column as the folds saw it, so nothing shows "
             "that the rows are still in the same order. Pass the whole table, with one of "
@@ -121,9 +123,10 @@ def _check_values(samples: Samples, obj: Labelled, found: xr.Variable, must_conf
 
 
 def _remedy(samples: Samples) -> str:
-    own = [key for key in samples.keys if key not in samples.sizes]
-    if own and len(own) == len(samples.keys):
-        return f"Pass the whole table, with {' and '.join(map(repr, own))}, or build new folds."
+    key_columns = [key for key in samples.keys if key not in samples.sizes]
+    if key_columns and len(key_columns) == len(samples.keys):
+        names = " and ".join(map(repr, key_columns))
+        return f"Pass the whole table, with {names}, or build new folds."
     return "Keep the table's original index, or build new folds."
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xassess.errors import InputError
+from xassess.fields import Array
 
 Numbers = NDArray[np.intp]
 # Given a fold's test samples, those it must not train on, in any order and with any overlap.
@@ -49,16 +49,17 @@ class Partition:
         runs = [np.empty((0, 2), np.int64)]
         if withhold is None:
             return cls(n_folds, labels, usable, runs[0])
-        for repeat, own in enumerate(labels):
-            order = np.argsort(own, kind="stable")
-            tests = np.split(order, np.searchsorted(own[order], np.arange(n_folds)))[1:]
+        for repeat, fold_of_sample in enumerate(labels):
+            order = np.argsort(fold_of_sample, kind="stable")
+            tests = np.split(order, np.searchsorted(fold_of_sample[order], np.arange(n_folds)))[1:]
             for fold, test in enumerate(tests):
                 near = np.sort(withhold(test))
-                near = near[(own[near] != fold) & usable[near]]
+                near = near[(fold_of_sample[near] != fold) & usable[near]]
                 if near.size:
                     breaks = np.flatnonzero(np.diff(near) > 1)
                     edges = near[np.r_[0, breaks + 1]], near[np.r_[breaks, -1]] + 1
-                    runs.append(np.column_stack(edges) + (repeat * n_folds + fold) * len(own))
+                    offset = (repeat * n_folds + fold) * len(fold_of_sample)
+                    runs.append(np.column_stack(edges) + offset)
         return cls(n_folds, labels, usable, np.concatenate(runs))
 
     @classmethod
@@ -92,14 +93,14 @@ class Partition:
     def train(self, split: int) -> NDArray[np.bool_]:
         train = self.usable & ~self.test(split)
         offset = split * len(train)
-        # Bisecting a view, which searchsorted would copy for every split.
+        # bisect reads the column in place, whereas searchsorted would copy it for every split.
         first, last = (
             bisect_left(self.withheld[:, 0], edge) for edge in (offset, offset + len(train))
         )
         train[expand(*(self.withheld[first:last] - offset).T)] = False
         return train
 
-    def copies(self, split: int) -> NDArray[Any]:
+    def copies(self, split: int) -> Array:
         """How often a split trains on each sample: a mask, or a bootstrap's counts."""
         return self.train(split) if self.draws is None else self.draws[split]
 
@@ -115,7 +116,7 @@ class Partition:
         counted = counted & self.usable
         kept = self.labels if counted.all() else self.labels[:, counted]
         test = np.concatenate(
-            [np.bincount(own + 1, minlength=self.n_folds + 1)[1:] for own in kept]
+            [np.bincount(folds + 1, minlength=self.n_folds + 1)[1:] for folds in kept]
         )
         train = kept.shape[1] - test
         if self.withheld.size:

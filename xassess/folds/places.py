@@ -117,8 +117,8 @@ class Places:
         if not isinstance(length, str):
             units = "radians" if self._degrees_per_unit != 1 else self.units
             return f"{length:g} {units}".strip() + f" in {self.names}"
-        assumed = not self.geographic and not self.units
-        return f"{length} in {self.names}{' (taken as metres)' * assumed}"
+        assumed = "" if self.geographic or self.units else " (taken as metres)"
+        return f"{length} in {self.names}{assumed}"
 
 
 def check_length(length: object, argument: str, *, may_be_zero: bool) -> None:

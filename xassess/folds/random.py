@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from xassess.coords.labels import factorize
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Partition, untested
 from xassess.folds.samples import Samples
-from xassess.folds.source import Dims, Source, column
+from xassess.folds.source import Column, Dims, Source, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
 _MIN_TO_TEST = 30
@@ -55,7 +54,7 @@ class KFold(_Random):
     """
 
     n_folds: int = 5
-    stratify: Any = None
+    stratify: Column | None = None
     _: KW_ONLY
     repeats: int = 1
 
@@ -74,9 +73,10 @@ class KFold(_Random):
         strata = _strata(source, samples, self.stratify)
         labels, rng = untested(self.repeats, len(samples)), np.random.default_rng(self.seed)
         in_turn = np.tile(np.arange(self.n_folds, dtype=np.int32), len(valid) // self.n_folds + 1)
-        for own in labels:
+        for fold_of_sample in labels:
             order = _shuffled(len(valid), strata, rng)
-            own[order if len(valid) == len(own) else valid[order]] = in_turn[: len(valid)]
+            rows = order if len(valid) == len(fold_of_sample) else valid[order]
+            fold_of_sample[rows] = in_turn[: len(valid)]
         return samples, Partition.build(self.n_folds, labels), f"{len(valid):,} samples"
 
 
@@ -98,8 +98,8 @@ class HoldOut(_Random):
     """
 
     fraction: float | None = None
-    weights: Any = None
-    stratify: Any = None
+    weights: Column | None = None
+    stratify: Column | None = None
     _: KW_ONLY
     n: int | None = None
     repeats: int = 1
@@ -131,12 +131,12 @@ class HoldOut(_Random):
         chances = _chances(self._weights(source, samples, n), n)
         strata = _strata(source, samples, self.stratify)
         labels, rng = untested(self.repeats, len(samples)), np.random.default_rng(self.seed)
-        for own in labels:
-            # Even steps through the chances keep each sample's, and each stratum's total.
+        for fold_of_sample in labels:
+            # Systematic sampling keeps each sample's chance and each stratum's share.
             order = _shuffled(len(valid), strata, rng)
             ends = np.cumsum(chances[order])
             steps = (rng.uniform(1e-6, 1 - 1e-6) + np.arange(n)) * (ends[-1] / n)
-            own[valid[order[np.searchsorted(ends, steps)]]] = 0
+            fold_of_sample[valid[order[np.searchsorted(ends, steps)]]] = 0
         outcome = f"{n:,} of {len(valid):,} samples"
         if n < _MIN_TO_TEST and not source.nested:
             outcome += f", under {_MIN_TO_TEST} to test on"
@@ -184,11 +184,11 @@ class OutOfBag(_Random):
             raise InputError("OutOfBag needs at least 2 valid samples. Check dim=.")
         labels = untested(self.n_resamples, len(samples), "n_resamples")
         draws, rng = np.zeros(labels.shape, np.int16), np.random.default_rng(self.seed)
-        for own, drawn in zip(labels, draws, strict=True):
+        for fold_of_sample, drawn in zip(labels, draws, strict=True):
             while (counts := np.bincount(rng.integers(n, size=n), minlength=n)).all():
                 pass  # a draw of every sample has none to test
             drawn[valid] = counts
-            own[valid[counts == 0]] = 0
+            fold_of_sample[valid[counts == 0]] = 0
         return (
             samples,
             replace(Partition.build(1, labels, samples.valid), draws=draws),
@@ -196,7 +196,7 @@ class OutOfBag(_Random):
         )
 
 
-def _strata(source: Source, samples: Samples, stratify: Any) -> Numbers | None:
+def _strata(source: Source, samples: Samples, stratify: Column | None) -> Numbers | None:
     """The stratum of each valid sample. Those without a label form one."""
     if stratify is None:
         return None

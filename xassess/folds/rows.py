@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds.partition import Numbers, Partition
 
 
@@ -54,14 +55,21 @@ class RowSplits:
     def __repr__(self) -> str:
         return f"<{len(self)} splits of {len(self.sample_of_row):,} rows>"
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> int:
         return len(self)
 
     def split(
-        self, X: Any = None, y: Any = None, groups: Any = None
+        self, X: Any = None, y: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Iterator[tuple[Numbers, Numbers]]:
         expected = len(self.sample_of_row)
-        rows = expected if X is None else X.shape[0] if hasattr(X, "shape") else len(X)
+        if X is None:
+            return iter(self)
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if rows != expected:
             raise InputError(
                 f"X has {rows} rows, but these splits are for {expected}. Pass their table as "
@@ -70,7 +78,7 @@ class RowSplits:
         return iter(self)
 
 
-def positions(copies: NDArray[Any]) -> Numbers:
+def positions(copies: Array) -> Numbers:
     """Each position as often as a mask or a count says."""
     if copies.dtype == bool:
         return np.flatnonzero(copies)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,12 @@ from xassess.coords.inputs import axis_columns, data_names, holds_geometries
 from xassess.coords.labels import factorize
 from xassess.coords.tables import has_row_numbers
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 from xassess.folds.fingerprints import Fingerprint, columns_along, fingerprints
-from xassess.folds.source import TIMES, Source, column
+from xassess.folds.source import TIMES, Column, Source, column
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 _OWN_DIMS = ("fold", "repeat")
 _MAX_READ_AT_ONCE = 2**23
@@ -109,7 +112,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.valid)
 
-    def flat(self, name: Hashable) -> NDArray[Any]:
+    def flat(self, name: Hashable) -> Array:
         """A variable of the frame with one value per sample."""
         return flatten(self.frame.variables[name], self.sizes)
 
@@ -118,7 +121,7 @@ class Samples:
         is_categorical = isinstance(labels.dtype, pd.CategoricalDtype)
         return factorize(flatten(labels, self.sizes), None if is_categorical else owner)[0]
 
-    def column(self, source: Source, given: Any, argument: str) -> NDArray[Any]:
+    def column(self, source: Source, given: Column, argument: str) -> Array:
         """One value per sample, of a name or a DataArray."""
         variable = column(source.obj, given, argument)
         if extra := [dim for dim in variable.dims if dim not in self.sizes]:
@@ -128,7 +131,9 @@ class Samples:
             )
         return flatten(variable, self.sizes)
 
-    def label(self, values: Any, leading: Mapping[str, int], name: str) -> xr.DataArray:
+    def label(
+        self, values: Array | da.Array, leading: Mapping[str, int], name: str
+    ) -> xr.DataArray:
         """Values whose last axis runs over the samples, on the split dims' coordinates."""
         sizes = dict([*leading.items(), *self.sizes.items()])
         numbers = {dim: np.arange(size) for dim, size in leading.items()}
@@ -138,7 +143,7 @@ class Samples:
         return labelled.assign({_VALUES: shaped})[_VALUES].rename(name)
 
 
-def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> NDArray[Any]:
+def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> Array:
     """The values broadcast to `sizes`, in C order, without fill values and packing."""
     plain = xr.Variable(variable.dims, clock_values(variable), variable.attrs, variable.encoding)
     return decoded(plain).set_dims(dict(sizes)).values.ravel()
@@ -162,14 +167,21 @@ def _fingerprinted(
     """The fingerprints of a table, and `data` with stand-ins that spare reading a column twice."""
     lazy = {variable.data.name for variable in data if variable.chunks}
     columns = columns_along(obj, dim) | columns_along(frame, dim)
-    columns = {k: own for k, own in columns.items() if not own.chunks or own.data.name in lazy}
+    columns = {
+        name: variable
+        for name, variable in columns.items()
+        if not variable.chunks or variable.data.name in lazy
+    }
     prints = fingerprints(columns)
     read = {
-        own.data.name: xr.Variable((dim,), np.where(prints[name], 1, np.nan))
-        for name, own in columns.items()
-        if own.chunks
+        variable.data.name: xr.Variable((dim,), np.where(prints[name], 1, np.nan))
+        for name, variable in columns.items()
+        if variable.chunks
     }
-    return prints, [read.get(own.data.name, own) if own.chunks else own for own in data]
+    stand_ins = [
+        read.get(variable.data.name, variable) if variable.chunks else variable for variable in data
+    ]
+    return prints, stand_ins
 
 
 def _valid(data: list[xr.Variable], sizes: Mapping[Hashable, int]) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,10 @@ from xassess.coords.times import Times
 from xassess.errors import InputError, did_you_mean, examples
 
 Dims = Hashable | Sequence[Hashable] | None
+# The data that users pass, from xarray or pandas.
+UserData: TypeAlias = Labelled | pd.DataFrame | pd.Series
+# A name such as "soil" or "time.year", or the labelled values themselves.
+Column: TypeAlias = Hashable | xr.DataArray | pd.Series
 
 TIMES = ("time", "init")
 
@@ -30,7 +34,7 @@ class Source:
     target: xr.Variable | None = None
     # What to split where a splitter names no dim.
     dims: tuple[Hashable, ...] | None = None
-    # Inner folds adapt to a training part, which the user never saw.
+    # True for inner folds, which adapt instead of failing, as the user never saw their data.
     nested: bool = False
 
     def __post_init__(self) -> None:
@@ -46,7 +50,7 @@ class Source:
         object.__setattr__(self, "obj", with_grib_periods(obj, attrs))
 
     @classmethod
-    def of(cls, obj: Any, target: Hashable | None = None) -> "Source":
+    def of(cls, obj: UserData, target: Hashable | None = None) -> "Source":
         obj = as_labelled(obj)
         if not isinstance(obj, xr.Dataset | xr.DataArray):
             raise InputError(
@@ -89,7 +93,7 @@ class Source:
         return widest
 
 
-def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
+def variable_behind(obj: Labelled, given: Column) -> Hashable | None:
     """The variable that a name such as "soil" or "time.year" reads, if there is one."""
     names = (given, given.partition(".")[0]) if isinstance(given, str) else ()
     name = next((name for name in names if name in variables_of(obj)), None)
@@ -99,7 +103,7 @@ def variable_behind(obj: Labelled, given: Any) -> Hashable | None:
     return None if is_derived else name
 
 
-def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
+def column(obj: Labelled, given: Column, argument: str) -> xr.Variable:
     """The decoded values of a name such as "soil" or "time.year", or of a DataArray.
 
     A DataArray is put in the order of the labels of `obj`.
@@ -123,14 +127,14 @@ def column(obj: Labelled, given: Any, argument: str) -> xr.Variable:
 
 def _in_order(obj: Labelled, array: xr.DataArray, argument: str) -> xr.DataArray:
     obj, array = with_dates(obj, strict=False), with_dates(array, strict=False)
-    indexes, own = obj.indexes, array.indexes
+    indexes, array_indexes = obj.indexes, array.indexes
     for dim in array.dims:
         if dim not in obj.dims:
             raise InputError(
                 f"{argument} has the dim {dim!r}, which the data lack: they have "
                 f"{examples(obj.dims, 12)}. Rename it, or select along it."
             )
-        ours, theirs = indexes.get(dim), own.get(dim)
+        ours, theirs = indexes.get(dim), array_indexes.get(dim)
         if ours is None or theirs is None:
             if array.sizes[dim] != obj.sizes[dim]:
                 raise InputError(

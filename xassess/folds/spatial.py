@@ -1,9 +1,8 @@
 """Splitters in space."""
 
 from collections.abc import Hashable
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from xassess.folds.blocks import Blocks, BlockSplitter
 from xassess.folds.cells import BlockGrid
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.places import Places, check_length
-from xassess.folds.source import Source
+from xassess.folds.source import Column, Source
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 from xassess.geo.distance import METRES_PER_DEGREE, Points, some_of
 
@@ -59,7 +58,7 @@ class SpaceBlocks(BlockSplitter):
     _: KW_ONLY
     x: Hashable | None = None
     y: Hashable | None = None
-    variable: Any = None
+    variable: Column | None = None
 
     _ASSIGNMENTS: ClassVar[tuple[str, ...]] = ("random", "systematic", "checkerboard")
 
@@ -94,13 +93,17 @@ class SpaceBlocks(BlockSplitter):
         return blocks
 
     def _by_variogram(self, places: Places, board: BlockGrid, source: Source) -> Blocks:
-        # A training part may show no usable range where the whole data did.
-        with suppress(*[InputError] * source.nested):
+        try:
             size = practical_range(places, source, self.variable)
-            size /= METRES_PER_DEGREE if places.geographic else 1
+            if places.geographic:
+                size /= METRES_PER_DEGREE
             blocks = _blocks(places, board, _rounded(size, places, digits=3))
             if not source.nested or np.count_nonzero(blocks.weights) > 1:
                 return blocks
+        except InputError:
+            # A training part may show no usable range where the whole data did.
+            if not source.nested:
+                raise
         return self._by_extent(places, board)
 
 
@@ -135,9 +138,9 @@ class Clusters(Splitter):
         places = Places(source, self.x, self.y)
         sites = places.points[require_places(places, self.n_folds)[0]]
         labels, rng = untested(self.repeats, len(places.samples)), np.random.default_rng(self.seed)
-        for own in labels:
+        for fold_of_sample in labels:
             centres = _centres(sites[some_of(len(sites), _MAX_CLUSTERED, rng)], self.n_folds, rng)
-            own[:] = places.per_sample(centres.nearest(places.points)[1])
+            fold_of_sample[:] = places.per_sample(centres.nearest(places.points)[1])
         withhold = _within(places, self.buffer) if self.buffer else None
         partition = Partition.build(self.n_folds, labels, places.known, withhold)
         return places.samples, partition, f"{len(sites):,} places in {places.names}"
@@ -188,8 +191,8 @@ def leave_places_out(places: Places, radius: float | NDArray[np.float64]) -> Div
     labels = places.per_sample(folds)
 
     def withhold(test: Numbers) -> Numbers:
-        own = labels[test[0]]
-        return places.sample_of_point[points.ball(first[own], radii[own])]
+        fold = labels[test[0]]
+        return places.sample_of_point[points.ball(first[fold], radii[fold])]
 
     partition = Partition.build(len(first), labels[None], places.known, withhold)
     return places.samples, partition, f"{len(first):,} places in {places.names}"

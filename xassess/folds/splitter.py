@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from xassess.folds.folds import Folds
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
 from xassess.folds.source import Source
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 # The samples, their division, and a few words on what the recipe came to.
 Division = tuple[Samples, Partition, str]
@@ -109,7 +112,7 @@ def require_enough(n_folds: int, available: int, message: str) -> None:
         raise TooFew(message, available if available > 1 else 0)
 
 
-def is_count(value: Any) -> bool:
+def is_count(value: Any) -> "TypeIs[int]":
     # numpy registers its durations as integers.
     return isinstance(value, Integral) and not isinstance(value, bool | np.timedelta64)
 

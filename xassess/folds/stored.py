@@ -2,18 +2,16 @@
 
 import json
 import zlib
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from xassess.coords.axes import without_bounds
 from xassess.coords.dates import clock_values, with_dates
 from xassess.coords.decoding import decoded
 from xassess.errors import InputError
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 from xassess.folds.partition import Partition
 from xassess.folds.samples import Samples
 
@@ -69,7 +67,7 @@ def write(samples: Samples, partition: Partition, description: str) -> xr.Datase
     return ds.assign_attrs(checksum=_checksum(ds))
 
 
-def _storable(variable: xr.Variable) -> NDArray[Any]:
+def _storable(variable: xr.Variable) -> Array:
     """The values, with gaps among objects as NaN or empty text, which files can hold."""
     values = decoded(xr.Variable(variable.dims, clock_values(variable))).values
     if values.dtype == object and not (known := is_present(values)).all():

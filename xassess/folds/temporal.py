@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
-from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -21,9 +20,7 @@ from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.samples import Samples, flatten
 from xassess.folds.source import Source
 from xassess.folds.splitter import Division, Splitter, TooFew, check_count, is_count
-from xassess.folds.timeline import Timeline
-
-Span = int | str | timedelta | np.timedelta64
+from xassess.folds.timeline import Span, Timeline
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +69,8 @@ class TimeBlocks(BlockSplitter):
         advice = "Use fewer folds."
         if self.block is not None:
             block_of_step = compact(line.periods(self.block, "block"))[1]
-            kind = f"block(s) of {self.block}{' step(s)' * is_count(self.block)} along {name!r}"
+            unit = " step(s)" if is_count(self.block) else ""
+            kind = f"block(s) of {self.block}{unit} along {name!r}"
             advice = "Use a shorter block= or fewer folds."
         elif self.n_folds is None or len(filled) < self.n_folds:
             block_of_step, kind = np.arange(len(per_step)), f"step(s) of {name!r}"
@@ -124,8 +122,7 @@ class Forward(Splitter):
     def _divide(self, source: Source) -> Division:
         samples, line, per_step = _steps(source, self.dim)
         # The first training part may be a single block, which still has steps to tune on.
-        by_block = self.block is not None and not source.nested
-        fold_of_step = self._folds(line, per_step, by_block)
+        fold_of_step = self._folds(line, per_step, None if source.nested else self.block)
         step = np.full(len(samples), -1)
         step[line.known] = line.step
         labels = untested(1, len(samples))
@@ -146,17 +143,18 @@ class Forward(Splitter):
         partition = Partition.of_masks(self.n_folds, labels, line.known, train)
         return samples, partition, f"tests {line.name!r} from {line.steps[starts[0]]}"
 
-    def _folds(self, line: Timeline, per_step: NDArray[np.int64], by_block: bool) -> Numbers:
-        """The fold that tests each step, or -1."""
-        block = compact(line.periods(self.block if by_block else 1, "block"))[1]
+    def _folds(self, line: Timeline, per_step: NDArray[np.int64], span: Span | None) -> Numbers:
+        """The fold that tests each step, or -1. With a `span`, each fold tests one such block."""
+        block = compact(line.periods(1 if span is None else span, "block"))[1]
         filled = np.bincount(block, per_step) > 0
         if (n := int(filled.sum())) <= self.n_folds:
+            advice = "" if span is None else " or a shorter block="
             raise TooFew(
                 f"{self.n_folds} folds need {self.n_folds + 1} steps or blocks with values, but "
-                f"{line.name!r} has {n}. Use fewer folds{' or a shorter block=' * by_block}.",
+                f"{line.name!r} has {n}. Use fewer folds{advice}.",
                 max(n - 1, 0),
             )
-        if not by_block:
+        if span is None:
             return _stretches(per_step, self.n_folds + 1) - 1
         fold = np.cumsum(filled) - 1 - (n - self.n_folds)
         return np.where(filled & (fold >= 0), fold, -1)[block]
@@ -240,7 +238,7 @@ def _check_span(span: Any, argument: str, least: int) -> None:
 
 
 def _forecast_times(obj: Labelled) -> Times:
-    """A lone time beside a lead is taken as the start, which leaks under neither reading."""
+    """Take an ambiguous time beside a lead as the start, so no data leak whichever it is."""
     times = Times.of(obj)
     return times if times.undecided is None else Times.of(as_start(obj, times.undecided))
 
@@ -282,7 +280,7 @@ def _valid_time(obj: Labelled, split: Hashable, buffer: Span | None) -> xr.Varia
     has_dates = calendars.holds_dates(variables_of(obj)[split])
     has_units = leads is not None and lead_lengths(times.lead, leads) is not None
     if times.valid is None and has_dates and not has_units:
-        if buffer:  # which the user has chosen to cover the leads
+        if buffer:  # the user's buffer is trusted to cover the leads
             return None
         raise InputError(
             f"The lead {times.lead!r} has no units, so it is not known which forecasts are valid "

@@ -1,16 +1,16 @@
 """The part of an area that lies nearest to each sample."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xassess.coords.units import power_of
 from xassess.errors import InputError
-from xassess.folds.areas import cells_of, polygon_of
+from xassess.fields import Array
+from xassess.folds.areas import Area, cells_of, polygon_of
 from xassess.folds.places import Places
-from xassess.folds.source import Source
+from xassess.folds.source import Source, UserData
 from xassess.geo import polygons
 from xassess.geo.distance import Points
 
@@ -18,8 +18,8 @@ _LATTICE = 1_000_000
 
 
 def thiessen_weights(
-    points: Any,
-    area: Any,
+    points: UserData,
+    area: Area,
     *,
     target: Hashable | None = None,
     x: Hashable | None = None,
@@ -36,12 +36,11 @@ def thiessen_weights(
     places = Places(Source.of(points, target), x, y)
     first, site = places.sites()
     sites, polygon = places.points[first], polygon_of(area, places)
-    sizes: Any
+    sizes: Array
     if polygon is not None and not places.geographic:
         sizes = polygons.voronoi_areas(sites.cartesian, polygon)
         units = power_of(places.units, 2) if places.units else ""
     else:
-        shares: Any
         if polygon is None:
             (cells, shares), units = cells_of(area, places), "1"
         else:

@@ -1,7 +1,7 @@
 """Samples in order of time: their steps, periods and neighbours."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from datetime import timedelta
 
 import numpy as np
 import xarray as xr
@@ -10,8 +10,12 @@ from numpy.typing import NDArray
 from xassess.coords import calendars
 from xassess.coords.dates import read_as_dates
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds.partition import Numbers, Withhold, expand
 from xassess.folds.splitter import is_count
+
+# A number of steps, a calendar period or a duration.
+Span = int | str | timedelta | np.timedelta64
 
 
 class Timeline:
@@ -19,9 +23,9 @@ class Timeline:
 
     def __init__(
         self,
-        values: NDArray[Any],
+        values: Array,
         name: Hashable,
-        by_calendar: Callable[[], NDArray[Any]] | None = None,
+        by_calendar: Callable[[], Array] | None = None,
     ) -> None:
         """`by_calendar` gives dates that tell each value's month or year, as its stamp may not."""
         self.name, self._by_calendar = name, by_calendar
@@ -42,7 +46,7 @@ class Timeline:
         _, first, self.step = np.unique(sortable, return_index=True, return_inverse=True)
         self.steps, self._first = times[first], first
 
-    def periods(self, span: Any, argument: str) -> Numbers:
+    def periods(self, span: Span, argument: str) -> Numbers:
         """A number for each step, which rises where a period of this span begins."""
         if is_count(span):
             return np.arange(len(self.steps)) // min(span, len(self.steps))
@@ -56,7 +60,7 @@ class Timeline:
             calendars.period_edges(dates, span, argument), calendars.to_ticks(dates), "right"
         )
 
-    def neighbours(self, span: Any, argument: str) -> Withhold:
+    def neighbours(self, span: Span, argument: str) -> Withhold:
         """A function from positions among the values to the positions at most `span` from them."""
         last = self.reach(span, argument)
         first = np.searchsorted(last, np.arange(len(last)))
@@ -74,7 +78,7 @@ class Timeline:
 
         return near
 
-    def reach(self, span: Any, argument: str) -> Numbers:
+    def reach(self, span: Span, argument: str) -> Numbers:
         """For each step, the last one that is at most `span` later."""
         n = len(self.steps)
         if is_count(span):
@@ -94,7 +98,7 @@ class Timeline:
         forward = np.searchsorted(ticks, later, "right")
         return np.maximum(forward, np.searchsorted(earlier, ticks, "right")) - 1
 
-    def _ticks(self, span: Any, argument: str) -> NDArray[np.int64]:
+    def _ticks(self, span: Span, argument: str) -> NDArray[np.int64]:
         if self.dated:
             return calendars.to_ticks(self.steps)
         if self.steps.dtype.kind == "m" and not calendars.whole_months(span):

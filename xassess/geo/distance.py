@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from xassess.coords.lines import unit_vectors
+from xassess.fields import Array
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
+Lengths = TypeVar("Lengths", Array, np.floating)
 
 EARTH_RADIUS = 6_371_010.0
 METRES_PER_DEGREE = EARTH_RADIUS * np.pi / 180
@@ -46,11 +52,11 @@ class Points:
     def __len__(self) -> int:
         return len(self.cartesian)
 
-    def __getitem__(self, which: Any) -> Points:
+    def __getitem__(self, which: Array | list[int]) -> Points:
         return Points(self.cartesian[which], self.geographic)
 
     @cached_property
-    def _tree(self) -> Any:
+    def _tree(self) -> KDTree:
         from scipy.spatial import KDTree
 
         # Among many features few branches can be ruled out, and larger leaves are quicker.
@@ -91,13 +97,13 @@ class Points:
     def _largest(self) -> float:
         return float(np.abs(self.cartesian).max())
 
-    def _arc(self, chord: Any) -> Any:
+    def _arc(self, chord: Lengths) -> Lengths:
         if not self.geographic:
             return chord
         return 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
 
     def _reach(self, radius: float) -> float:
-        """The straight distance to search. One at exactly the radius is in, however rounded."""
+        """The chord to search within, widened so that rounding drops no point at the radius."""
         if self.geographic:
             radius = 2 * EARTH_RADIUS * np.sin(min(radius / EARTH_RADIUS, np.pi) / 2)
         return radius + max(1e-14 * (self._largest + radius), 1e-100)

@@ -1,7 +1,10 @@
 """Polygons: reading them, covering them with points, and dividing them among points."""
 
+from __future__ import annotations
+
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import xarray as xr
@@ -12,18 +15,30 @@ from xassess.coords.places import Horizontal
 from xassess.errors import InputError
 from xassess.geo.distance import EARTH_RADIUS
 
+if TYPE_CHECKING:
+    from shapely import Geometry
+
 Floats = NDArray[np.float64]
 
 _MAX_TRIED = 2**24
 
 
-def read(area: Any) -> tuple[Any, str | None]:
+class HasGeoInterface(Protocol):
+    @property
+    def __geo_interface__(self) -> Mapping[str, Any]: ...
+
+
+# A shapely or GeoPandas object, or GeoJSON.
+Shape = HasGeoInterface | Mapping[str, Any]
+
+
+def read(area: Shape) -> tuple[Geometry, str | None]:
     """One valid geometry from shapely, GeoPandas or GeoJSON, and the CRS if it states one."""
     import shapely
 
     crs = getattr(area, "crs", None)
     if not isinstance(area, shapely.Geometry):
-        mapping = getattr(area, "__geo_interface__", area)
+        mapping: Any = getattr(area, "__geo_interface__", area)
         crs = crs or (mapping.get("crs") or {}).get("properties", {}).get("name")
         try:
             area = shapely.from_geojson(json.dumps(mapping, default=str))
@@ -37,7 +52,7 @@ def read(area: Any) -> tuple[Any, str | None]:
     return polygon, None if crs is None else str(crs)
 
 
-def in_coordinates_of(polygon: Any, crs: Crs, places: Horizontal) -> Any:
+def in_coordinates_of(polygon: Geometry, crs: Crs, places: Horizontal) -> Geometry:
     """A polygon that is stated in `crs`, in the system and units of these coordinates."""
     import shapely
 
@@ -56,7 +71,7 @@ def in_coordinates_of(polygon: Any, crs: Crs, places: Horizontal) -> Any:
     return shapely.make_valid(shapely.transform(polygon, moved))
 
 
-def lattice(polygon: Any, n: int, geographic: bool) -> tuple[Floats, Floats, float]:
+def lattice(polygon: Geometry, n: int, geographic: bool) -> tuple[Floats, Floats, float]:
     """About `n` points inside that stand for equal areas, and that area; on the sphere in m²."""
     import shapely
 
@@ -79,7 +94,7 @@ def lattice(polygon: Any, n: int, geographic: bool) -> tuple[Floats, Floats, flo
     return x[column], y[row], float(size)
 
 
-def voronoi_areas(sites: Floats, polygon: Any) -> Floats:
+def voronoi_areas(sites: Floats, polygon: Geometry) -> Floats:
     """The area of the polygon that is nearest to each of the distinct sites, on a plane."""
     import shapely
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import product
 from math import prod
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,11 @@ from xassess.errors import InputError, examples, some
 from xassess.fields import Array
 from xassess.geo.stencils import Stencil, find_stencil
 
+if TYPE_CHECKING:
+    import dask.array as da
+
+# A chunk's index, and the positions of some cells within that chunk.
+ChunkRead = tuple[tuple[int, ...], tuple[Array, ...]]
 Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 METHODS = ("nearest", "linear")
 # Points in one task, unless the raster's chunks hold more cells than this.
@@ -43,7 +48,7 @@ def _cells(places: Sequence[tuple[Array, ...]], *blocks: Array) -> list[Array]:
     return [np.moveaxis(block, range(-len(at), 0), range(len(at)))[at] for at, block in pairs]
 
 
-def _blend(order: Array, weights: Array, dtype: Any, *batches: list[Array]) -> Array:
+def _blend(order: Array, weights: Array, dtype: np.dtype, *batches: list[Array]) -> Array:
     """The weighted sum of each point's corners, which are the `order`-th of all the cells."""
     parts = [cells for batch in batches for cells in batch]
     if weights.shape[1] > 1:
@@ -51,14 +56,14 @@ def _blend(order: Array, weights: Array, dtype: Any, *batches: list[Array]) -> A
         return np.moveaxis(total, 0, -1)
     total = np.empty((len(order), *parts[0].shape[1:]), dtype)
     points = np.split(np.argsort(order[:, 0]), np.cumsum([len(cells) for cells in parts[:-1]]))
-    for own, cells in zip(points, parts, strict=True):
-        total[own] = cells
+    for rows, cells in zip(points, parts, strict=True):
+        total[rows] = cells
     if (outside := np.isnan(weights[:, 0])).any():
         total[outside] = np.nan
     return np.moveaxis(total, 0, -1)
 
 
-def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[Any], Array]:
+def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[ChunkRead], Array]:
     """For each chunk that holds any of the cells, its index and their places in it.
 
     Also, for each corner, its number among all those cells.
@@ -76,8 +81,8 @@ def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[Any]
 
 
 def _read_lazily(
-    data: Any, positions: Sequence[Array], weights: Array, dtype: Any, batch: int
-) -> Any:
+    data: Any, positions: Sequence[Array], weights: Array, dtype: np.dtype, batch: int
+) -> "da.Array":
     import dask.array as da
     from dask.base import tokenize
     from dask.highlevelgraph import HighLevelGraph
@@ -115,7 +120,7 @@ def _without_idle_corners(stencil: Stencil) -> Stencil:
     off, is_idle, heaviest = np.isnan(weights).any(1), weights == 0, weights.argmax(1)[:, None]
     corner = np.where(is_idle, heaviest, np.arange(weights.shape[1]))
     point = np.where(off, np.argmin(off), np.arange(off.size))[:, None]
-    # Each takes so little that the sum does not change.
+    # Idle corners get a weight too small to change the sum.
     weights = np.where(is_idle, np.finfo(float).tiny, weights)
     return Stencil(stencil.rows[point, corner], stencil.columns[point, corner], weights)
 
@@ -171,7 +176,7 @@ class Sampler:
         self.has_gaps = bool(np.isnan(stencil.weights).any())
         self.stencil = _without_idle_corners(stencil)
 
-    def _read(self, data: Any, positions: Sequence[Array], dtype: Any) -> Any:
+    def _read(self, data: Any, positions: Sequence[Array], dtype: np.dtype) -> "Array | da.Array":
         weights = self.stencil.weights
         if isinstance(data, np.ndarray):
             cells = _cells([tuple(along.ravel() for along in positions)], data)
@@ -235,7 +240,9 @@ def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Hori
     )
 
 
-def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> dict[Hashable, Any]:
+def coords_after_sampling(
+    raster: Labelled, at: Labelled, sampler: Sampler
+) -> dict[Hashable, xr.Variable]:
     """The raster's coordinates on its other dims, and those of the points."""
     points, mappings = sampler.points, grid_mapping_names(raster)
     coords = {
@@ -254,7 +261,9 @@ def coords_after_sampling(raster: Labelled, at: Labelled, sampler: Sampler) -> d
     return coords
 
 
-def _own_steps(raster: Labelled, at: Labelled, tolerance: Any) -> xr.Variable | None:
+def _own_steps(
+    raster: Labelled, at: Labelled, tolerance: str | timedelta | None
+) -> xr.Variable | None:
     """`steps_of_points`, if the raster has a time and each point has its own."""
     ours, theirs, places = find_time(raster), find_time(at), find_layout(at)
     if ours is None or theirs is None or places is None:
@@ -300,7 +309,8 @@ def sample(
     coords = coords_after_sampling(raster, points, sampler)
     counted: dict[str, Any] = {"points_outside": sampler.n_outside}
     attrs = {key: value for key, value in raster.attrs.items() if key != "crs"}
-    counted |= {"crs": points.attrs["crs"]} if "crs" in points.attrs else {}
+    if "crs" in points.attrs:
+        counted["crs"] = points.attrs["crs"]
     if isinstance(raster, xr.DataArray):
         values = sampler(decoded(raster.variable, "The raster"), period_of(raster.attrs))
         return xr.DataArray(values, coords, name=raster.name, attrs=values.attrs | counted)

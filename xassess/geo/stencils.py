@@ -88,7 +88,7 @@ def _curvilinear(centres: Array, points: Array, method: str) -> Stencil:
         first = 0
     with np.errstate(all="ignore"):
         at = _fractional_positions(centres, points, i, j + first)
-    margin = _SLACK + 0.5 * (method == "nearest")
+    margin = _SLACK + 0.5 if method == "nearest" else _SLACK
     size = np.array(centres.shape[:2])
     inside = ((at >= -margin) & (at <= size - 1 + margin)).all(1)
     if method == "nearest":

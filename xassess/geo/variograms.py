@@ -1,13 +1,13 @@
 """Empirical variograms, and models fitted to them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.geo.distance import Points
 
 Floats = NDArray[np.float64]
@@ -20,7 +20,7 @@ _SHAPES: dict[str, tuple[Callable[[Floats], Floats], int]] = {
 }
 
 
-def fitted(points: Points, slices: NDArray[Any]) -> xr.Dataset:
+def fitted(points: Points, slices: Array) -> xr.Dataset:
     """The variogram of values on (slice, point), which are paired within each slice."""
     diagonal = points.diagonal()
     distance, semivariance, pairs = _empirical(points, slices, diagonal / 3)
@@ -43,7 +43,7 @@ def fitted(points: Points, slices: NDArray[Any]) -> xr.Dataset:
     )
 
 
-def _empirical(points: Points, slices: NDArray[Any], cutoff: float) -> tuple[Floats, Floats, Any]:
+def _empirical(points: Points, slices: Array, cutoff: float) -> tuple[Floats, Floats, Array]:
     first, second, distance = points.pairs(cutoff)
     apart = distance > 0
     first, second, distance = first[apart], second[apart], distance[apart]
@@ -61,7 +61,7 @@ def _empirical(points: Points, slices: NDArray[Any], cutoff: float) -> tuple[Flo
 
 
 def _fit(
-    shape: Callable[[Floats], Floats], distance: Floats, semivariance: Floats, pairs: Any
+    shape: Callable[[Floats], Floats], distance: Floats, semivariance: Floats, pairs: Array
 ) -> tuple[float, float, float, float]:
     """Nugget, partial sill, range and the weighted sum of squares."""
     from scipy.optimize import least_squares
