@@ -40,8 +40,8 @@ class AgreementScores(Family[Result]):
         Also called: `nse`, model efficiency, MEC, Q².
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return 1 - ratio(s.mse, s.var_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return 1 - ratio(sums.mse, sums.var_obs)
 
         name = "coefficient of determination"
         return self._score(
@@ -68,11 +68,15 @@ class AgreementScores(Family[Result]):
         From −1 to 1, the best. It is blind to an offset or a wrong amplitude. Source: Pearson 1895.
         Also called: anomaly correlation or ACC, after `.anomalies()`.
         """
+
+        def formula(sums: ComomentSums) -> Array:
+            return sums.correlation
+
         name = "Pearson correlation"
         metric = Metric(
             "pearson_r",
             name,
-            formula=lambda s: s.correlation,
+            formula=formula,
             states=COMOMENTS,
             units=0,
             best=1,
@@ -87,11 +91,15 @@ class AgreementScores(Family[Result]):
         From 0 to 1, the best. Source: Legates and McCabe 1999.
         Also called: r².
         """
+
+        def formula(sums: ComomentSums) -> Array:
+            return sums.correlation**2
+
         name = "squared Pearson correlation"
         metric = Metric(
             "pearson_r2",
             name,
-            formula=lambda s: s.correlation**2,
+            formula=formula,
             states=COMOMENTS,
             units=0,
             best=1,
@@ -107,8 +115,8 @@ class AgreementScores(Family[Result]):
         Also called: `index_of_agreement`, IOA.
         """
 
-        def formula(s: ComomentSums, around: AgreementSums) -> Array:
-            return 1 - ratio(s.mse, around.potential_error)
+        def formula(sums: ComomentSums, around: AgreementSums) -> Array:
+            return 1 - ratio(sums.mse, around.potential_error)
 
         metric = Metric(
             "willmott_d",
@@ -133,8 +141,8 @@ class AgreementScores(Family[Result]):
         Also called: refined index of agreement.
         """
 
-        def formula(s: MomentSums, around: AgreementSums) -> Array:
-            a, b = s.mae, 2 * around.mean_deviation
+        def formula(sums: MomentSums, around: AgreementSums) -> Array:
+            a, b = sums.mae, 2 * around.mean_deviation
             return np.where(a.real <= b.real, 1 - a / b, b / a - 1)
 
         name = "refined index of agreement"
@@ -161,10 +169,10 @@ class AgreementScores(Family[Result]):
         """
         one_of(version, (2009, 2012), "version")
 
-        def formula(s: ComomentSums) -> Array:
-            means, spreads = ratio(s.mean_pred, s.mean_obs), ratio(s.sd_pred, s.sd_obs)
+        def formula(sums: ComomentSums) -> Array:
+            means, spreads = ratio(sums.mean_pred, sums.mean_obs), ratio(sums.sd_pred, sums.sd_obs)
             spreads = ratio(spreads, means) if version == 2012 else spreads
-            return 1 - np.sqrt((s.correlation - 1) ** 2 + (spreads - 1) ** 2 + (means - 1) ** 2)
+            return 1 - np.sqrt((sums.correlation - 1) ** 2 + (spreads - 1) ** 2 + (means - 1) ** 2)
 
         name = f"Kling-Gupta efficiency ({version})"
         metric = Metric(
@@ -188,8 +196,8 @@ class AgreementScores(Family[Result]):
         Also called: Lin's coefficient, CCC.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return ratio(2 * s.covariance, s.var_pred + s.var_obs + s.bias**2)
+        def formula(sums: ComomentSums) -> Array:
+            return ratio(2 * sums.covariance, sums.var_pred + sums.var_obs + sums.bias**2)
 
         name = "concordance correlation"
         return self._score(
@@ -212,8 +220,8 @@ class AgreementScores(Family[Result]):
         Any value; best 1. Source: Willmott 1981.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return ratio(s.covariance, s.var_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return ratio(sums.covariance, sums.var_obs)
 
         return self._score(
             Metric("slope", "regression slope", formula=formula, states=COMOMENTS, units=0, best=1),
@@ -226,8 +234,8 @@ class AgreementScores(Family[Result]):
         Any value; best 0. Source: Willmott 1981.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return s.bias - ratio(s.cov_error_obs, s.var_obs) * s.mean_obs
+        def formula(sums: ComomentSums) -> Array:
+            return sums.bias - ratio(sums.cov_error_obs, sums.var_obs) * sums.mean_obs
 
         return self._score(
             Metric(
@@ -248,8 +256,8 @@ class AgreementScores(Family[Result]):
         Also called: KGE's α, normalised standard deviation.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return ratio(s.sd_pred, s.sd_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return ratio(sums.sd_pred, sums.sd_obs)
 
         name = "ratio of standard deviations"
         return self._score(

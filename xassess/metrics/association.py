@@ -34,8 +34,8 @@ def _effective_n(r: Array, n: Array, least_p: Array) -> Array:
     return n
 
 
-def _of_independent_pairs(func: OfCorrelation, s: ComomentSums, weights: WeightSums) -> Array:
-    return func(s.correlation, weights.effective_count, np.zeros(()))
+def _of_independent_pairs(func: OfCorrelation, sums: ComomentSums, weights: WeightSums) -> Array:
+    return func(sums.correlation, weights.effective_count, np.zeros(()))
 
 
 def _part(name: str, test: str, func: OfCorrelation, independent: bool) -> Metric:

@@ -55,7 +55,7 @@ class AllScores(
     if not TYPE_CHECKING:  # or type checkers would accept any name
 
         def __getattr__(self, name: str) -> None:
-            known = [own for own in dir(type(self)) if not own.startswith("_")]
+            known = [method for method in dir(type(self)) if not method.startswith("_")]
             raise AttributeError(f"There is no score or method {name!r}.{_advice(name, known)}")
 
 

@@ -9,7 +9,7 @@ from xassess.errors import InputError
 from xassess.metrics.metric import Metric
 from xassess.metrics.ranks import in_order
 from xassess.states.operands import PRED, Operand
-from xassess.states.series import Evaluate, Series
+from xassess.states.series import Evaluate, Series, SeriesValues
 from xassess.states.tables import Classes, Confusion, Events
 from xassess.states.tile import Array
 
@@ -38,9 +38,9 @@ def _best_threshold(metric: Metric, sign: int, events: Array, scores: Array) -> 
         weights = np.take_along_axis(weights, order, axis=1)
         cells = np.zeros((4, *scores.shape))
         for observed in (0, 1):
-            own = np.where(events == observed, weights, 0.0)
-            cells[observed, :, 1:] = own.cumsum(axis=1)[:, :-1]
-            cells[2 + observed] = own[:, ::-1].cumsum(axis=1)[:, ::-1]
+            of_class = np.where(events == observed, weights, 0.0)
+            cells[observed, :, 1:] = of_class.cumsum(axis=1)[:, :-1]
+            cells[2 + observed] = of_class[:, ::-1].cumsum(axis=1)[:, ::-1]
         values = _score(metric, Events(), cells)
         # A cut lies at the first of equal predictions that have weight.
         lower = np.maximum.accumulate(np.where(weights > 0, scores, -np.inf), axis=1)
@@ -118,23 +118,25 @@ def _edges_of_series(
 def _best_edges(metric: Metric, n: int, classes: Array, scores: Array) -> Evaluate:
     def evaluate(weights: Array) -> Array:
         series = zip(classes, scores, weights.astype(np.float64), strict=True)
-        return np.transpose([_edges_of_series(metric, n, *own) for own in series])
+        return np.transpose([_edges_of_series(metric, n, *arrays) for arrays in series])
 
     return evaluate
 
 
 def _chosen(name: str, metric: Metric, state: Series, cut: Metric) -> Metric:
     if (
-        not all(isinstance(s, Confusion) for s in metric.states)
+        not all(isinstance(needed, Confusion) for needed in metric.states)
         or metric.counts
         or not metric.states
     ):
         raise InputError(
             f"{name} needs a score of the confusion table, such as 'pss', not {metric.name!r}."
         )
-    score = replace(
-        metric, name="score", formula=lambda s: s.values[-1], states=(state,), dims=(), scale=None
-    )
+
+    def formula(found: SeriesValues) -> Array:
+        return found.values[-1]
+
+    score = replace(metric, name="score", formula=formula, states=(state,), dims=(), scale=None)
     return replace(score, name=name, parts=(cut, score))
 
 
@@ -145,11 +147,15 @@ def best_threshold(metric: Metric, below: bool) -> Metric:
         (Operand("obs", "event"), Operand("pred", "score")),
         2,
     )
+
+    def formula(found: SeriesValues) -> Array:
+        return found.values[0]
+
     name = f"threshold with the best {metric.long_name}, for pred {'<=' if below else '>='} it"
     cut = Metric(
         "threshold",
         name,
-        formula=lambda s: s.values[0],
+        formula=formula,
         states=(state,),
         units=1,
         best=None,
@@ -167,11 +173,15 @@ def best_edges(metric: Metric, n_classes: int) -> Metric:
     state = Series(
         partial(_best_edges, metric, n_classes), (Operand("obs", "class"), PRED), n_classes
     )
+
+    def formula(found: SeriesValues) -> Array:
+        return found.values[:-1]
+
     name = f"edges with the best {metric.long_name}"
     cut = Metric(
         "edges",
         name,
-        formula=lambda s: s.values[:-1],
+        formula=formula,
         states=(state,),
         units=1,
         best=None,

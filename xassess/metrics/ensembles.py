@@ -33,20 +33,18 @@ class EnsembleScores(Family[Result]):
         not favour larger ensembles. Source: Hersbach 2000; Ferro 2014.
         Also called: continuous ranked probability score.
         """
-        name, states = (
-            f"{'fair ' * fair}continuous ranked probability score",
-            (Mean(Operand("pred", "crps", fair=fair)),),
-        )
+        name = "continuous ranked probability score"
+        states = (Mean(Operand("pred", "crps", fair=fair)),)
         return self._score(
             Metric(
                 "crps",
-                name,
+                f"fair {name}" if fair else name,
                 formula=mean_term,
                 states=states,
                 units=1,
                 best=0,
                 bounds=POSITIVE,
-                variant="fair" * fair,
+                variant="fair" if fair else "",
             ),
             dim,
         )
@@ -57,12 +55,16 @@ class EnsembleScores(Family[Result]):
         From 0 upwards, with no best value. Cases with one member are left out.
         Source: Fortin and others 2014.
         """
+
+        def formula(sums: TermSums) -> Array:
+            return np.sqrt(sums.term)
+
         states = (Mean(Operand("pred", "variance")),)
         return self._score(
             Metric(
                 "spread",
                 "ensemble spread",
-                formula=lambda s: np.sqrt(s.term),
+                formula=formula,
                 states=states,
                 units=1,
                 best=None,
@@ -105,8 +107,8 @@ class EnsembleScores(Family[Result]):
         Also called: Talagrand diagram.
         """
 
-        def formula(s: Sums) -> Array:
-            return np.where(s.count.real > 0, s.fields[2:] * (s.count / s.weight), 0)
+        def formula(sums: Sums) -> Array:
+            return np.where(sums.count.real > 0, sums.fields[2:] * (sums.count / sums.weight), 0)
 
         return self._score(
             Metric(

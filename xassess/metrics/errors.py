@@ -16,16 +16,26 @@ from xassess.metrics.metric import (
     ratio,
 )
 from xassess.metrics.scales import LOGIT, SQUARE
-from xassess.states.moments import COMOMENTS, ERRORS, MOMENTS, SQUARES, ComomentSums, MomentSums
+from xassess.states.base import Sums
+from xassess.states.moments import (
+    COMOMENTS,
+    ERRORS,
+    MOMENTS,
+    SQUARES,
+    ComomentSums,
+    ErrorSums,
+    MomentSums,
+    SquareSums,
+)
 from xassess.states.terms import Extremes, ExtremeValues, Ratios
 from xassess.states.tile import Array
 
 RATIOS = (Ratios(),)
 
 
-def _unsystematic_mse(s: MomentSums) -> Array:
+def _unsystematic_mse(sums: MomentSums) -> Array:
     # From the error's moments, which keep their digits when pred follows obs closely.
-    square = s.var_error - ratio(s.cov_error_obs**2, s.var_obs)
+    square = sums.var_error - ratio(sums.cov_error_obs**2, sums.var_obs)
     return np.where(square.real < 0, 0, square)
 
 
@@ -37,10 +47,14 @@ class ErrorScores(Family[Result]):
 
         It is never weighted.
         """
+
+        def formula(sums: Sums) -> Array:
+            return sums.count
+
         metric = Metric(
             "count",
             "number of pairs",
-            formula=lambda s: s.count,
+            formula=formula,
             states=(),
             units=0,
             best=None,
@@ -55,11 +69,15 @@ class ErrorScores(Family[Result]):
         Any value; best 0. Some texts use o − p. Source: Wilks 2019, chapter 9.
         Also called: mean error, ME, MBE.
         """
+
+        def formula(sums: ErrorSums) -> Array:
+            return sums.bias
+
         return self._score(
             Metric(
                 "bias",
                 "bias",
-                formula=lambda s: s.bias,
+                formula=formula,
                 states=ERRORS,
                 units=1,
                 best=0,
@@ -73,10 +91,14 @@ class ErrorScores(Family[Result]):
 
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
+
+        def formula(sums: ErrorSums) -> Array:
+            return sums.mae
+
         metric = Metric(
             "mae",
             "mean absolute error",
-            formula=lambda s: s.mae,
+            formula=formula,
             states=ERRORS,
             units=1,
             best=0,
@@ -90,10 +112,14 @@ class ErrorScores(Family[Result]):
 
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         """
+
+        def formula(sums: SquareSums) -> Array:
+            return sums.mse
+
         metric = Metric(
             "mse",
             "mean squared error",
-            formula=lambda s: s.mse,
+            formula=formula,
             states=SQUARES,
             units=2,
             best=0,
@@ -108,11 +134,15 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. Source: Wilks 2019, chapter 9.
         Also called: RMSD.
         """
+
+        def formula(sums: SquareSums) -> Array:
+            return np.sqrt(sums.mse)
+
         name = "root mean squared error"
         metric = Metric(
             "rmse",
             name,
-            formula=lambda s: np.sqrt(s.mse),
+            formula=formula,
             states=SQUARES,
             units=1,
             best=0,
@@ -128,10 +158,14 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. Source: Allen 1974, for PRESS.
         Also called: PRESS, of leave-one-out predictions.
         """
+
+        def formula(sums: SquareSums) -> Array:
+            return sums.sse
+
         metric = Metric(
             "sse",
             "sum of squared errors",
-            formula=lambda s: s.sse,
+            formula=formula,
             states=SQUARES,
             units=2,
             best=0,
@@ -147,8 +181,8 @@ class ErrorScores(Family[Result]):
         Also called: RMSEs.
         """
 
-        def formula(s: MomentSums) -> Array:
-            return np.sqrt(s.bias**2 + ratio(s.cov_error_obs**2, s.var_obs))
+        def formula(sums: MomentSums) -> Array:
+            return np.sqrt(sums.bias**2 + ratio(sums.cov_error_obs**2, sums.var_obs))
 
         metric = Metric(
             "rmse_systematic",
@@ -169,8 +203,8 @@ class ErrorScores(Family[Result]):
         Also called: RMSEu.
         """
 
-        def formula(s: MomentSums) -> Array:
-            return np.sqrt(_unsystematic_mse(s))
+        def formula(sums: MomentSums) -> Array:
+            return np.sqrt(_unsystematic_mse(sums))
 
         metric = Metric(
             "rmse_unsystematic",
@@ -191,8 +225,8 @@ class ErrorScores(Family[Result]):
         Also called: ubRMSE, CRMSD.
         """
 
-        def formula(s: MomentSums) -> Array:
-            return np.sqrt(s.var_error)
+        def formula(sums: MomentSums) -> Array:
+            return np.sqrt(sums.var_error)
 
         metric = Metric(
             "centered_rmse",
@@ -218,14 +252,13 @@ class ErrorScores(Family[Result]):
         """
         one_of(by, ("mean", "sd", "range"), "nrmse's by")
 
-        def formula(s: ComomentSums, *ends: ExtremeValues) -> Array:
+        def formula(sums: ComomentSums, *ends: ExtremeValues) -> Array:
             if ends:
-                return ratio(np.sqrt(s.mse), ends[0].range_obs)
-            return ratio(
-                np.sqrt(s.mse), s.mean_obs * np.sign(s.mean_obs.real) if by == "mean" else s.sd_obs
-            )
+                return ratio(np.sqrt(sums.mse), ends[0].range_obs)
+            size = sums.mean_obs * np.sign(sums.mean_obs.real) if by == "mean" else sums.sd_obs
+            return ratio(np.sqrt(sums.mse), size)
 
-        states = COMOMENTS + (Extremes(),) * (by == "range")
+        states = (*COMOMENTS, Extremes()) if by == "range" else COMOMENTS
         name = f"RMSE over the observed {by}"
         return self._score(
             Metric(
@@ -249,11 +282,15 @@ class ErrorScores(Family[Result]):
         From 0, the best, upwards. No resample exceeds the sample's maximum, so it has no
         interval. Source: Janssen and Heuberger 1995.
         """
+
+        def formula(sums: ExtremeValues) -> Array:
+            return sums.largest("absolute_error")
+
         states = (Extremes(),)
         metric = Metric(
             "max_error",
             "largest absolute error",
-            formula=lambda s: s.largest("absolute_error"),
+            formula=formula,
             states=states,
             units=1,
             best=0,
@@ -275,7 +312,7 @@ class ErrorScores(Family[Result]):
             Metric(
                 "mape",
                 name,
-                formula=lambda s: s.mean("relative_error"),
+                formula=lambda sums: sums.mean("relative_error"),
                 states=RATIOS,
                 units=0,
                 best=0,
@@ -292,8 +329,8 @@ class ErrorScores(Family[Result]):
         Also called: PBIAS, normalised mean bias, NMB.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return 100 * ratio(s.bias, s.mean_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return 100 * ratio(sums.bias, sums.mean_obs)
 
         return self._score(
             Metric(
@@ -315,8 +352,8 @@ class ErrorScores(Family[Result]):
         Also called: KGE's β.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return ratio(s.mean_pred, s.mean_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return ratio(sums.mean_pred, sums.mean_obs)
 
         return self._score(
             Metric(
@@ -339,8 +376,8 @@ class ErrorScores(Family[Result]):
         Also called: FB.
         """
 
-        def formula(s: ComomentSums) -> Array:
-            return 2 * ratio(s.bias, s.mean_pred + s.mean_obs)
+        def formula(sums: ComomentSums) -> Array:
+            return 2 * ratio(sums.bias, sums.mean_pred + sums.mean_obs)
 
         return self._score(
             Metric(
@@ -367,7 +404,7 @@ class ErrorScores(Family[Result]):
             Metric(
                 "mean_fractional_bias",
                 name,
-                formula=lambda s: s.mean("fractional_bias"),
+                formula=lambda sums: sums.mean("fractional_bias"),
                 states=RATIOS,
                 units=0,
                 best=0,
@@ -384,7 +421,7 @@ class ErrorScores(Family[Result]):
         metric = Metric(
             "fac2",
             name,
-            formula=lambda s: s.mean("within_factor_two"),
+            formula=lambda sums: sums.mean("within_factor_two"),
             states=RATIOS,
             units=0,
             best=1,

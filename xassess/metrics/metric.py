@@ -33,7 +33,7 @@ def all_cases(sums: Sums) -> Array:
     return sums.weight
 
 
-def one_of(value: Any, choices: tuple[Any, ...], argument: str) -> None:
+def one_of(value: Hashable, choices: tuple[Hashable, ...], argument: str) -> None:
     if value not in choices:
         raise InputError(f"{argument}= is one of {', '.join(map(repr, choices))}, not {value!r}.")
 

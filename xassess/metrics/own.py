@@ -68,7 +68,7 @@ def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) ->
 def series_by_series(
     name: str, func: Callable[..., Any], takes_weights: bool, obs: Array, pred: Array
 ) -> Evaluate:
-    def one(o: Array, p: Array, w: Array) -> Any:
+    def of_series(o: Array, p: Array, w: Array) -> float:
         o, p, w = (array[w > 0].astype(np.float64) for array in (o, p, w))
         if not len(w):
             return np.nan
@@ -84,5 +84,5 @@ def series_by_series(
         )
 
     return lambda weights: np.array(
-        [one(*series) for series in zip(obs, pred, weights, strict=True)], float
+        [of_series(*series) for series in zip(obs, pred, weights, strict=True)], float
     )

@@ -21,7 +21,7 @@ MAX_BINS = 100_000
 _OUTCOME = Operand("obs", "outcome")
 
 
-def _edges(given: Any, argument: str) -> tuple[float, ...] | None:
+def _edges(given: Iterable[float] | None, argument: str) -> tuple[float, ...] | None:
     if given is None:
         return None
     edges = np.unique(np.asarray(given, float))
@@ -43,9 +43,9 @@ def _dataset(
     name: str,
     state: Bins,
     dims: tuple[str, ...],
-    **parts: tuple[str, Callable[[BinSums], Array], Any],
+    **parts: tuple[str, Callable[[BinSums], Array], tuple[float, float]],
 ) -> Metric:
-    own = tuple(
+    metrics = tuple(
         Metric(
             part,
             long_name,
@@ -61,21 +61,21 @@ def _dataset(
         for part, (long_name, formula, bounds) in parts.items()
     )
     return Metric(
-        name, name, formula=own[0].formula, states=(state,), units=0, best=None, parts=own
+        name, name, formula=metrics[0].formula, states=(state,), units=0, best=None, parts=metrics
     )
 
 
-def _unreliability(s: BinSums) -> Array:
-    gaps = (s.predicted - s.events) ** 2 / np.where(s.weights.real > 0, s.weights, 1)
-    return gaps.sum(axis=0) / s.weight
+def _unreliability(sums: BinSums) -> Array:
+    gaps = (sums.predicted - sums.events) ** 2 / np.where(sums.weights.real > 0, sums.weights, 1)
+    return gaps.sum(axis=0) / sums.weight
 
 
-def _uncertainty(s: BinSums) -> Array:
-    return s.events.sum(axis=0) * s.non_events.sum(axis=0) / s.weight**2
+def _uncertainty(sums: BinSums) -> Array:
+    return sums.events.sum(axis=0) * sums.non_events.sum(axis=0) / sums.weight**2
 
 
 def _share_from_each_cut(by_bin: Array) -> Array:
-    """With a last cut that nothing reaches."""
+    """The share of the weight at or above each cut, then 0 for a cut that nothing reaches."""
     above = np.concatenate([by_bin, 0 * by_bin[:1]])[::-1].cumsum(axis=0)[::-1]
     return ratio(above, above[0])
 
@@ -93,13 +93,13 @@ class ProbabilityScores(Family[Result]):
         return self._score(
             Metric(
                 "brier",
-                f"{'fair ' * fair}Brier score",
+                "fair Brier score" if fair else "Brier score",
                 formula=mean_term,
                 states=states,
                 units=0,
                 best=0,
                 bounds=POSITIVE,
-                variant="fair" * fair,
+                variant="fair" if fair else "",
             ),
             dim,
         )
@@ -119,7 +119,7 @@ class ProbabilityScores(Family[Result]):
             reliability=("reliability part of the Brier score", _unreliability, POSITIVE),
             resolution=(
                 "resolution part of the Brier score",
-                lambda s: _unreliability(s) + _uncertainty(s) - s.brier,
+                lambda sums: _unreliability(sums) + _uncertainty(sums) - sums.brier,
                 (-1, 1),
             ),
             uncertainty=("uncertainty part of the Brier score", _uncertainty, POSITIVE),
@@ -152,10 +152,8 @@ class ProbabilityScores(Family[Result]):
         From 0, the best, to the number of edges. Source: Epstein 1969; Ferro 2014.
         Also called: ranked probability score.
         """
-        name, states = (
-            f"{'fair ' * fair}ranked probability score",
-            (Mean(Operand("pred", "rps", fair=fair), obs=_OUTCOME),),
-        )
+        name = "fair ranked probability score" if fair else "ranked probability score"
+        states = (Mean(Operand("pred", "rps", fair=fair), obs=_OUTCOME),)
         return self._score(
             Metric(
                 "rps",
@@ -165,7 +163,7 @@ class ProbabilityScores(Family[Result]):
                 units=0,
                 best=0,
                 bounds=POSITIVE,
-                variant="fair" * fair,
+                variant="fair" if fair else "",
             ),
             dim,
         )
@@ -183,13 +181,15 @@ class ProbabilityScores(Family[Result]):
             ("bin",),
             probability=(
                 "mean predicted probability",
-                lambda s: ratio(s.predicted, s.weights),
+                lambda sums: ratio(sums.predicted, sums.weights),
                 SHARE,
             ),
-            frequency=("observed frequency", lambda s: ratio(s.events, s.weights), SHARE),
+            frequency=("observed frequency", lambda sums: ratio(sums.events, sums.weights), SHARE),
             count=(
                 "number of pairs",
-                lambda s: np.where(s.count.real > 0, s.weights * (s.count / s.weight), 0),
+                lambda sums: np.where(
+                    sums.count.real > 0, sums.weights * (sums.count / sums.weight), 0
+                ),
                 POSITIVE,
             ),
         )
@@ -205,10 +205,10 @@ class ProbabilityScores(Family[Result]):
             "roc",
             Bins(_edges(cuts, "cuts"), of_probabilities=False),
             ("cut",),
-            hit_rate=("hit rate", lambda s: _share_from_each_cut(s.events), SHARE),
+            hit_rate=("hit rate", lambda sums: _share_from_each_cut(sums.events), SHARE),
             false_alarm_rate=(
                 "false alarm rate",
-                lambda s: _share_from_each_cut(s.non_events),
+                lambda sums: _share_from_each_cut(sums.non_events),
                 SHARE,
             ),
         )
@@ -240,10 +240,10 @@ class ProbabilityScores(Family[Result]):
             )
 
         def formula(*views: ComomentSums) -> Array:
-            scores = [
-                1 - ratio(s.mse, s.var_obs + s.mean_obs**2 + s.var_pred + s.mean_pred**2)
-                for s in views
-            ]
+            scores = []
+            for sums in views:
+                worst_mse = sums.var_obs + sums.mean_obs**2 + sums.var_pred + sums.mean_pred**2
+                scores.append(1 - ratio(sums.mse, worst_mse))
             return np.stack(np.broadcast_arrays(*scores)) if windows.ndim else scores[0]
 
         states = tuple(Fractions(size, space and tuple(space)) for size in windows.ravel().tolist())
@@ -257,7 +257,7 @@ class ProbabilityScores(Family[Result]):
             best=1,
             bounds=SHARE,
             scale=LOGIT,
-            dims=("window",) * windows.ndim,
+            dims=("window",) if windows.ndim else (),
             variant=variant,
         )
         return self._score(metric, dim)

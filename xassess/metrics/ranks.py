@@ -117,8 +117,8 @@ class RankScores(Family[Result]):
         Also called: rank correlation, ρ.
         """
 
-        def formula(s: SeriesValues) -> Array:
-            return np.where(abs(s.value.real) > 1, np.sign(s.value.real), s.value)
+        def formula(sums: SeriesValues) -> Array:
+            return np.where(abs(sums.value.real) > 1, np.sign(sums.value.real), sums.value)
 
         name, states = "Spearman correlation", (Series(_spearman, influence=_spearman_influence),)
         return self._score(
@@ -141,15 +141,17 @@ class RankScores(Family[Result]):
         From 0, the best, upwards. Source: Hyndman and Koehler 2006.
         Also called: MdAE.
         """
-        name, states = (
-            "median absolute error",
-            (Series(_median_error, influence=_median_influence),),
-        )
+
+        def formula(sums: SeriesValues) -> Array:
+            return sums.value
+
+        name = "median absolute error"
+        states = (Series(_median_error, influence=_median_influence),)
         return self._score(
             Metric(
                 "median_absolute_error",
                 name,
-                formula=lambda s: s.value,
+                formula=formula,
                 states=states,
                 units=1,
                 best=0,
@@ -166,21 +168,18 @@ class RankScores(Family[Result]):
         may be on any scale. Source: Hanley and McNeil 1982.
         Also called: area under the ROC curve.
         """
-        name, states = (
-            "area under the ROC curve",
-            (
-                Series(
-                    _auc,
-                    (Operand("obs", "event"), Operand("pred", "score")),
-                    influence=_auc_influence,
-                ),
-            ),
-        )
+
+        def formula(sums: SeriesValues) -> Array:
+            return sums.value
+
+        name = "area under the ROC curve"
+        operands = Operand("obs", "event"), Operand("pred", "score")
+        states = (Series(_auc, operands, influence=_auc_influence),)
         return self._score(
             Metric(
                 "auc",
                 name,
-                formula=lambda s: s.value,
+                formula=formula,
                 states=states,
                 units=0,
                 best=1,

@@ -9,6 +9,7 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.metrics.metric import UP_TO_ONE, Metric, ratio
 from xassess.metrics.scales import LINEAR, SHORTFALL
+from xassess.states.base import Sums
 from xassess.states.tile import Array
 
 _ANY_VALUE = (-np.inf, np.inf)
@@ -27,7 +28,7 @@ def _distance(score: Array, best: float) -> Array:
     return (score - best) * np.sign(np.real(score) - best)
 
 
-def _rounding(metric: Metric, view: Any) -> Array | float:
+def _rounding(metric: Metric, view: Sums) -> Array | float:
     """The distance from the best value that rounding alone may give the score."""
     if metric.units in (0, "%"):
         return 1e-10 if metric.units == "%" else 1e-12
@@ -43,12 +44,12 @@ def _of_both(
     """`combine` takes both scores, then whether each is the best value but for rounding."""
     n = len(metric.states)
 
-    def formula(*views: Any) -> Array:
+    def formula(*views: Sums) -> Array:
         sides = views[:n], views[n:]
-        scores = [metric.formula(*own) for own in sides]
+        scores = [metric.formula(*side) for side in sides]
         is_noise = [
-            abs(score.real - metric.best) < _rounding(metric, own[0])
-            for score, own in zip(scores, sides, strict=True)
+            abs(score.real - metric.best) < _rounding(metric, side[0])
+            for score, side in zip(scores, sides, strict=True)
         ]
         return combine(*scores, *is_noise)
 
@@ -84,7 +85,7 @@ def signed_distances(relative: Metric, sign: int) -> Metric:
     model, baseline = sides(relative)
     n = len(model.states)
 
-    def formula(*views: Any) -> Array:
+    def formula(*views: Sums) -> Array:
         u, v = model.formula(*views[:n]) - model.best, baseline.formula(*views[n:]) - model.best
         return u + sign * v
 

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xassess.states.tile import Array
+
 
 class Scale(NamedTuple):
     forward: Callable[[Any], Any]
@@ -14,39 +16,39 @@ class Scale(NamedTuple):
     of_skewed: "Scale | None" = None
 
 
-def _root(square: Any) -> Any:
+def _root(square: Array) -> Array:
     return np.sqrt(np.maximum(square, 0))
 
 
-def _logit(share: Any) -> Any:
+def _logit(share: Array) -> Array:
     return np.log(share / (1 - share))
 
 
-def _share(logit: Any) -> Any:
+def _share(logit: Array) -> Array:
     return 1 / (1 + np.exp(-logit))
 
 
-def _root_of_shortfall(score: Any) -> Any:
+def _root_of_shortfall(score: Array) -> Array:
     return -np.sqrt(1 - score)
 
 
-def _score(root_of_shortfall: Any) -> Any:
+def _score(root_of_shortfall: Array) -> Array:
     return 1 - np.minimum(root_of_shortfall, 0) ** 2
 
 
-def _log_of_shortfall(score: Any) -> Any:
+def _log_of_shortfall(score: Array) -> Array:
     return -np.log(1 - score)
 
 
-def _score_from_log(log_of_shortfall: Any) -> Any:
+def _score_from_log(log_of_shortfall: Array) -> Array:
     return 1 - np.exp(-log_of_shortfall)
 
 
-def _log_of_square(root: Any) -> Any:
+def _log_of_square(root: Array) -> Array:
     return 2 * np.log(root)
 
 
-def _root_from_log(log_of_square: Any) -> Any:
+def _root_from_log(log_of_square: Array) -> Array:
     return np.exp(log_of_square / 2)
 
 

@@ -19,7 +19,7 @@ class cached(Generic[Value]):
     def __init__(self, func: Callable[[Any], Value]) -> None:
         self.func = func
 
-    def __get__(self, owner: Any, kind: Any = None) -> Value:
+    def __get__(self, owner: Any, kind: type | None = None) -> Value:
         return vars(owner).setdefault(self.func.__name__, self.func(owner))
 
 
@@ -70,7 +70,10 @@ class State:
         """What it `reads`, of the model or of the baseline."""
         if self.side == "pred":
             return self.reads
-        return tuple(x._replace(side=self.side) if x.side == "pred" else x for x in self.reads)
+        return tuple(
+            operand._replace(side=self.side) if operand.side == "pred" else operand
+            for operand in self.reads
+        )
 
     @property
     def whole_dims(self) -> tuple[Hashable, ...]:
@@ -91,7 +94,7 @@ class State:
     def summarise(self, tile: Tile) -> Array:
         raise NotImplementedError
 
-    def read(self, fields: Array) -> Any:
+    def read(self, fields: Array) -> Sums:
         return Sums(fields)
 
     def merge(self, total: Array, part: Array) -> None:
@@ -128,7 +131,7 @@ class PairSums(State):
     view: ClassVar[type[Sums]] = Sums
     #: Whether each field keeps the greatest of its terms, in place of their sum.
     are_maxima: ClassVar[bool] = False
-    #: Whether obs and pred come less the series' first pair, which two further fields then hold.
+    #: Whether the series' first pair is subtracted from obs and pred, and kept in two more fields.
     is_shifted: ClassVar[bool] = False
 
     @staticmethod
@@ -179,7 +182,7 @@ class PairSums(State):
     def merge(self, total: Array, part: Array) -> None:
         if self.are_maxima:
             # The fields of an empty summary may be zeros.
-            both = (np.where(each[1] > 0, each[2:], -np.inf) for each in (total, part))
+            both = (np.where(sums[1] > 0, sums[2:], -np.inf) for sums in (total, part))
             total[2:] = np.maximum(*both)
             total[:2] += part[:2]
         else:

@@ -34,16 +34,15 @@ class BinSums(Sums):
 class Bins(State):
     """Events and non-events by the bin of their prediction. Each edge starts a bin."""
 
-    #: None until the plan says what suits it.
+    #: None stands for the default edges, which the engine chooses to suit the prediction.
     edges: tuple[float, ...] | None
     of_probabilities: bool = True
     in_place = False
 
     @property
     def reads(self) -> tuple[Operand, ...]:
-        return Operand("obs", "event"), Operand(
-            "pred", "probability"
-        ) if self.of_probabilities else Operand("pred", "score")
+        pred = Operand("pred", "probability" if self.of_probabilities else "score")
+        return Operand("obs", "event"), pred
 
     @property
     def n_bins(self) -> int:
@@ -61,13 +60,13 @@ class Bins(State):
         )
         places = tile.places(2 * np.fmax(number_bins(pred, edges), 0).astype(np.int32) + (obs == 1))
         sums = [
-            tile.sums(places, own, 2 * self.n_bins)
-            for own in (weight, weight * np.where(valid, pred, 0))
+            tile.sums(places, values, 2 * self.n_bins)
+            for values in (weight, weight * np.where(valid, pred, 0))
         ]
         squares = weight * np.where(valid, np.subtract(pred, obs, dtype=np.float64), 0) ** 2
         count = sums[0] if weight is valid else tile.sums(places, valid, 2 * self.n_bins)
         totals = (count, sums[0], tile.sums(places, squares, 2 * self.n_bins))
-        return np.concatenate([[own.sum(axis=0) for own in totals], *sums])
+        return np.concatenate([[by_bin.sum(axis=0) for by_bin in totals], *sums])
 
     def read(self, fields: Array) -> BinSums:
         return BinSums(fields)
@@ -101,5 +100,5 @@ class Ranks(State):
             rank = end.astype(np.int32)
             for place, share in ((rank, 1 - (end - rank)), (rank + 1, end - rank)):
                 steps = steps + sign * tile.sums(tile.places(place), density * share, n + 2)
-        totals = [tile.sums(tile.places(0), own, 1) for own in (valid, weight)]
+        totals = [tile.sums(tile.places(0), values, 1) for values in (valid, weight)]
         return np.concatenate([*totals, np.maximum(steps.cumsum(axis=0)[:n], 0)])

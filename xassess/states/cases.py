@@ -83,7 +83,8 @@ def counts_between(members: Array, cuts: Array) -> Array:
 
 def event_counts(below: bool, levels: Array, cut: Array) -> Array:
     """How many members say no, and how many yes."""
-    return counts_between(levels, cut[None])[:: -1 if below else 1]
+    counts = counts_between(levels, cut[None])
+    return counts[::-1] if below else counts
 
 
 def rank_range(obs: Array, members: Array) -> Array:
@@ -112,7 +113,8 @@ def require_probabilities(label: str, values: Array) -> Array:
 
 def require_whole(label: str, shares: Array) -> Array:
     totals = require_probabilities(label, shares).sum(axis=0)
-    if (wrong := abs(totals - 1) > 0.005 * len(shares) + 1e-6).any():  # whole percents round so far
+    # Rounding to whole percents can move each share by 0.005.
+    if (wrong := abs(totals - 1) > 0.005 * len(shares) + 1e-6).any():
         raise InputError(
             f"The probabilities of the classes in {label} add up to {totals[wrong][0]:g}, not 1."
         )
@@ -158,4 +160,5 @@ def interval_score(low: float, high: float, obs: Array, lower: Array, upper: Arr
     from xassess.states.member_kernels import interval_scores
 
     arrays = np.broadcast_arrays(*map(as_native, (obs, lower, upper)))
-    return interval_scores(low, high, *(own.flatten() for own in arrays)).reshape(arrays[0].shape)
+    scores = interval_scores(low, high, *(array.flatten() for array in arrays))
+    return scores.reshape(arrays[0].shape)

@@ -48,14 +48,14 @@ class Histogram2D:
     @property
     def points(self) -> Array:
         """(pair, x or y); none if there are more than `MAX_POINTS`."""
-        n = self.n_placed * (self.n_placed <= MAX_POINTS)
+        n = self.n_placed if self.n_placed <= MAX_POINTS else 0
         return self.fields[_POINTS : _POINTS + 2 * n].reshape(n, 2)
 
     def cells(self, box: Array) -> Array:
-        """The weight in each (x, y) bin of the edges over `box`, which contains its own."""
-        own = self.fields[_CELLS:].reshape(BINS, BINS)
-        i, j = np.nonzero(own)
-        return _tally(edges_over(*self.box[0])[i], edges_over(*self.box[1])[j], own[i, j], box)
+        """The weight in each (x, y) bin of the edges over `box`, which must contain `self.box`."""
+        weights = self.fields[_CELLS:].reshape(BINS, BINS)
+        i, j = np.nonzero(weights)
+        return _tally(edges_over(*self.box[0])[i], edges_over(*self.box[1])[j], weights[i, j], box)
 
 
 def _fields(sums: Array, box: Array, points: Array, cells: Array) -> Array:
@@ -106,8 +106,8 @@ class Cloud(State):
             shape = by_cell.shape[2], series[0].shape[1]
             valid = (series[0] == series[0]) & (series[1] == series[1])
             valid = np.broadcast_to(valid if belongs is None else valid & belongs, shape)
-            for cell, own in enumerate(valid):
-                rows = (np.broadcast_to(values, shape)[cell][own] for values in series)
+            for cell, is_valid in enumerate(valid):
+                rows = (np.broadcast_to(values, shape)[cell][is_valid] for values in series)
                 by_cell[:, slot, cell] = self._of_series(*rows)
         return summary
 

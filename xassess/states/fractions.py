@@ -24,7 +24,7 @@ class Fractions(Comoments):
     """Each window counts at its middle cell, if it lies inside the grid and has a valid pair."""
 
     window: int = 1
-    #: The dims that were named, until the plan has made them `GridAxis`.
+    #: The dims that the user named, or None; the engine replaces this by two `GridAxis`.
     space: Any = None
     in_place = False
     includes = ()
@@ -44,9 +44,9 @@ class Fractions(Comoments):
         sides = np.broadcast_arrays(*self.operands(tile))
         shape = np.moveaxis(sides[0], axes, (-2, -1)).shape
         obs, pred = (np.moveaxis(side, axes, (-2, -1)).reshape(-1, *shape[-2:]) for side in sides)
-        layout = [np.array(own) for axis in self.space for own in (axis.order, axis.pieces)]
+        layout = [np.array(index) for axis in self.space for index in (axis.order, axis.pieces)]
         means = window_means(
             np.ascontiguousarray(obs), np.ascontiguousarray(pred), self.window, *layout
         )
-        obs, pred = (np.moveaxis(own.reshape(shape), (-2, -1), axes) for own in means)
+        obs, pred = (np.moveaxis(side.reshape(shape), (-2, -1), axes) for side in means)
         return Comoments.of_rows(Rows(tile, obs, pred))

@@ -16,18 +16,29 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from xassess.compiled import INLINE, inlined, kernel, with_constants
 from xassess.states import base
 from xassess.states.base import PairSums, Values
+from xassess.states.rows import Memory
+from xassess.states.tile import Array
+
+Operands = tuple[Memory, ...]
+#: Where a row starts in the memory of each operand.
+Offsets = tuple[int, ...]
+#: One value for each of a declaration's fields.
+Terms = tuple[float, ...]
+#: The count, weight and terms of one or more pairs.
+Part = tuple[float, float, Terms]
 
 # Each declaration gets its own copy of the loops, in which `loops_for` has replaced these.
 terms: Any = None
 merge_terms: Any = None
 N_SUMS, WIDTH = 0, 0
 #: What the terms are without any pair.
-EMPTY: Any = ()
+EMPTY: Terms = ()
 IS_SHIFTED = ARE_MAXIMA = False
 # The sums of one pass over some columns fill this much of the processor's cache.
 _SCRATCH_VALUES = 2**15
@@ -35,7 +46,7 @@ _COLUMNS = 256
 
 
 @inlined
-def _value(memory: Any, step: Any, offset: int, j: int) -> float:
+def _value(memory: Array | None, step: int | None, offset: int, j: int) -> float:
     """Numba keeps only the branch that the types call for."""
     if memory is None:
         return 1.0
@@ -48,12 +59,12 @@ def _value(memory: Any, step: Any, offset: int, j: int) -> float:
 
 
 @inlined
-def _at(operand: Any, offset: int, j: int) -> float:
+def _at(operand: Memory, offset: int, j: int) -> float:
     return _value(operand[0], operand[1], offset, j)
 
 
 @inlined
-def _offsets(cells: Any, cell: int, rows: Any, row: int) -> Any:
+def _offsets(cells: Array, cell: int, rows: Array, row: int) -> Offsets:
     return (
         cells[cell, 0] + rows[row, 0],
         cells[cell, 1] + rows[row, 1],
@@ -64,7 +75,7 @@ def _offsets(cells: Any, cell: int, rows: Any, row: int) -> Any:
 
 
 @inlined
-def _pair(operands: Any, row: Any, j: int) -> Any:
+def _pair(operands: Operands, row: Offsets, j: int) -> tuple[float, float, float, bool, bool]:
     """Obs, pred and the weight, whether both sides are there, and whether it has weight too."""
     obs, pred = _at(operands[0], row[0], j), _at(operands[1], row[1], j)
     weight = _at(operands[2], row[2], j)
@@ -77,12 +88,12 @@ def _finite(value: float) -> float:
     return value if abs(value) < np.inf else 0.0
 
 
-def _sum(first: Any, second: Any) -> Any:
+def _sum(first: Terms, second: Terms) -> Terms:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 
 @overload(_sum, jit_options=INLINE, strict=False)
-def _compiled_sum(first: Any, second: Any) -> Any:
+def _compiled_sum(first: types.BaseTuple, second: types.BaseTuple) -> Callable[..., Terms]:
     """Numba cannot build a tuple in a loop, and only a tuple's sums stay in registers."""
     if len(first) == 1:
         return lambda first, second: (first[0] + second[0],)
@@ -91,22 +102,24 @@ def _compiled_sum(first: Any, second: Any) -> Any:
 
 @inlined
 def _greater(a: float, b: float) -> float:
-    """A NaN stays, as it does in a sum."""
+    """The maximum, or NaN if either is NaN, as in a sum."""
     return a if (a > b) | (a != a) else b
 
 
-def _maxima(first: Any, second: Any) -> Any:
+def _maxima(first: Terms, second: Terms) -> Terms:
     return tuple(_greater(a, b) for a, b in zip(first, second, strict=True))
 
 
 @overload(_maxima, jit_options=INLINE, strict=False)
-def _compiled_maxima(first: Any, second: Any) -> Any:
+def _compiled_maxima(first: types.BaseTuple, second: types.BaseTuple) -> Callable[..., Terms]:
     if len(first) == 1:
         return lambda first, second: (_greater(first[0], second[0]),)
     return lambda first, second: (_greater(first[0], second[0]),) + _maxima(first[1:], second[1:])  # noqa: RUF005
 
 
-def _pair_terms(operands: Any, row: Any, j: int, shift_obs: float, shift_pred: float) -> Any:
+def _pair_terms(
+    operands: Operands, row: Offsets, j: int, shift_obs: float, shift_pred: float
+) -> Part:
     """One pair's count, weight and terms."""
     obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
     x, y = _at(operands[3], row[3], j), _at(operands[4], row[4], j)
@@ -121,11 +134,11 @@ def _pair_terms(operands: Any, row: Any, j: int, shift_obs: float, shift_pred: f
     return 1.0 if is_valid else 0.0, values.weight, terms(values)
 
 
-def _merged(first: Any, second: Any) -> Any:
+def _merged(first: Part, second: Part) -> Part:
     return first[0] + second[0], first[1] + second[1], merge_terms(first[2], second[2])
 
 
-def _merge_into(sums: Any, first: int, pitch: int, part: Any) -> None:
+def _merge_into(sums: Array, first: int, pitch: int, part: Part) -> None:
     """Into the fields that start at `first` and lie `pitch` apart."""
     sums[np.uint64(first)] += part[0]
     sums[np.uint64(first + pitch)] += part[1]
@@ -134,20 +147,22 @@ def _merge_into(sums: Any, first: int, pitch: int, part: Any) -> None:
         sums[at] = merge_terms((sums[at],), (part[2][k],))[0]
 
 
-def _clear(sums: Any, pitch: int, n: int) -> None:
+def _clear(sums: Array, pitch: int, n: int) -> None:
     for field in range(N_SUMS + 2 * IS_SHIFTED):
         start = EMPTY[field - 2] if 2 <= field < N_SUMS else 0.0
         for j in range(n):
             sums[np.uint64(field * pitch + j)] = start
 
 
-def _shifts(sums: Any, first: int, pitch: int) -> Any:
+def _shifts(sums: Array, first: int, pitch: int) -> tuple[float, float]:
     if not IS_SHIFTED:
         return 0.0, 0.0
     return sums[np.uint64(first + N_SUMS * pitch)], sums[np.uint64(first + (N_SUMS + 1) * pitch)]
 
 
-def _offer_shifts(sums: Any, first: int, pitch: int, operands: Any, row: Any, j: int) -> bool:
+def _offer_shifts(
+    sums: Array, first: int, pitch: int, operands: Operands, row: Offsets, j: int
+) -> bool:
     """Make this pair the shifts of a series without sums, so that its squares keep their digits.
 
     Returns whether the series has no sums yet.
@@ -159,7 +174,9 @@ def _offer_shifts(sums: Any, first: int, pitch: int, operands: Any, row: Any, j:
     return is_empty
 
 
-def sum_across(operands: Any, cells: Any, rows: Any, ends: Any, sums: Any, out: Any) -> None:
+def sum_across(
+    operands: Operands, cells: Array, rows: Array, ends: Array, sums: Array, out: Array
+) -> None:
     """Sum each slot's rows, which stop at `ends`, into `out[field, slot, cell, :]`.
 
     `sums` is room for the fields of `WIDTH` columns. Each pass over them adds four rows.
@@ -204,7 +221,7 @@ def sum_across(operands: Any, cells: Any, rows: Any, ends: Any, sums: Any, out: 
 
 
 def _in_columns(
-    operands: Any, row: Any, start: int, stop: int, out: Any, first: int, pitch: int
+    operands: Operands, row: Offsets, start: int, stop: int, out: Array, first: int, pitch: int
 ) -> int:
     """Merge most of a long span into `out` by way of columns. Returns where the rest begins.
 
@@ -223,7 +240,9 @@ def _in_columns(
     return start
 
 
-def sum_along(operands: Any, cells: Any, rows: Any, spans: Any, pitch: int, out: Any) -> None:
+def sum_along(
+    operands: Operands, cells: Array, rows: Array, spans: Array, pitch: int, out: Array
+) -> None:
     """Sum the spans of rows, as `Rows.with_spans` gives them, into a flat (field, slot, cell)."""
     _clear(out, pitch, pitch)
     for cell in range(len(cells)):
@@ -245,7 +264,9 @@ def sum_along(operands: Any, cells: Any, rows: Any, spans: Any, pitch: int, out:
                 _merge_into(out, target, pitch, total)
 
 
-def sum_scattered(operands: Any, cells: Any, rows: Any, lines: Any, pitch: int, out: Any) -> None:
+def sum_scattered(
+    operands: Operands, cells: Array, rows: Array, lines: Array, pitch: int, out: Array
+) -> None:
     """As `sum_along`, pair by pair, with the slots that `Rows.with_lines` gives."""
     _clear(out, pitch, pitch)
     for cell in range(len(cells)):
@@ -302,7 +323,15 @@ def loops_for(declared: type[PairSums]) -> Loops:
 
 
 @inlined
-def _count(table: Any, operands: Any, row: Any, j: int, out: Any, first: int, pitch: int) -> bool:
+def _count(
+    table: tuple[int, bool],
+    operands: Operands,
+    row: Offsets,
+    j: int,
+    out: Array,
+    first: int,
+    pitch: int,
+) -> bool:
     classes, by_class = table
     obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
     if is_used and not by_class:
@@ -317,7 +346,13 @@ def _count(table: Any, operands: Any, row: Any, j: int, out: Any, first: int, pi
 
 @kernel
 def tally(
-    table: Any, operands: Any, cells: Any, rows: Any, spans: Any, shape: Any, out: Any
+    table: tuple[int, bool],
+    operands: Operands,
+    cells: Array,
+    rows: Array,
+    spans: Array,
+    shape: tuple[int, ...],
+    out: Array,
 ) -> None:
     """Count pairs of class numbers into the flat `out[2 + pred * classes + obs, slot, cell, :]`.
 

@@ -1,14 +1,13 @@
 """Kernels on class labels that are whole numbers, where a table beats hashing tenfold."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import kernel
+from xassess.states.tile import Array
 
 
 @kernel
-def look_up(values: Any, lowest: int, table: Any, out: Any) -> bool:
+def look_up(values: Array, lowest: int, table: Array, out: Array) -> bool:
     """`table[value - lowest]`, or NaN for NaN. Returns whether all were found, as 0 or more."""
     for j in range(len(values)):
         value = values[j]
@@ -24,7 +23,7 @@ def look_up(values: Any, lowest: int, table: Any, out: Any) -> bool:
 
 
 @kernel
-def mark_present(values: Any, lowest: int, present: Any) -> bool:
+def mark_present(values: Array, lowest: int, present: Array) -> bool:
     """Set `present[value - lowest]`. Returns whether all were whole numbers in that range."""
     for j in range(len(values)):
         value = values[j]
@@ -36,7 +35,7 @@ def mark_present(values: Any, lowest: int, present: Any) -> bool:
 
 
 @kernel
-def present_bits(values: Any, lowest: Any) -> Any:
+def present_bits(values: Array, lowest: np.integer) -> np.uint32:
     """One bit for each value that occurs, of the 32 from `lowest` on. This loop vectorises."""
     bits = np.uint32(0)
     for j in range(len(values)):
@@ -47,8 +46,8 @@ def present_bits(values: Any, lowest: Any) -> Any:
 
 
 @kernel
-def are_zero_or_one(values: Any) -> bool:
-    """Gaps aside."""
+def are_zero_or_one(values: Array) -> bool:
+    """Whether every value is 0, 1 or NaN."""
     others = np.int32(0)
     for j in range(len(values)):
         others = np.int32(others | (values[j] != 0) & (values[j] != 1) & (values[j] == values[j]))

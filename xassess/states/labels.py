@@ -34,7 +34,7 @@ def distinct(values: Array, most: int) -> set[Any]:
 
 
 def _count_up(labels: Sequence[int], numbers: Sequence[int], values: Array) -> bool:
-    """Whether the labels are their own numbers, from some first one on, and hold all values."""
+    """Whether the labels are consecutive and span the values, so a subtraction numbers them."""
     is_run = all(label - labels[0] == i == numbers[i] for i, label in enumerate(labels))
     return is_run and labels[0] >= 0 and labels[0] <= values.min() and values.max() <= labels[-1]
 
@@ -66,16 +66,16 @@ def number_labels(
             as_label(values.dtype.type(x).item()) if isinstance(x, float) else x for x in labels
         ]
     known: dict[Any, float] = {"": np.nan, **dict(zip(labels, numbers, strict=True))}
-    own = [as_label(label) for label in found.tolist()]
+    found_labels = [as_label(label) for label in found.tolist()]
     # Another column may write the same class in other capitals.
     folded = {label.casefold(): label for label in labels if isinstance(label, str)}
-    own = [x if x in known else folded.get(str(x).casefold(), x) for x in own]
-    if unknown := [label for label in own if label not in known]:
+    matched = [x if x in known else folded.get(str(x).casefold(), x) for x in found_labels]
+    if unknown := [label for label in matched if label not in known]:
         raise InputError(
             f"{owner} holds {examples(unknown)}, which is not among the classes "
             f"({examples(labels, 8)}). List every class in labels=, or mask the others with .where."
         )
-    return np.array([*(known[label] for label in own), np.nan], np.float32)[codes].reshape(
+    return np.array([*(known[label] for label in matched), np.nan], np.float32)[codes].reshape(
         values.shape
     )
 

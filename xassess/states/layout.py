@@ -18,7 +18,7 @@ Axes = tuple[int, ...]
 
 
 class Spacing(NamedTuple):
-    """An array's shape, and how many values apart each axis' are; 0 where it is broadcast."""
+    """An array's shape, and its strides counted in values; 0 where it is broadcast."""
 
     shape: Axes
     steps: Axes
@@ -59,7 +59,7 @@ def choose_row(arrays: tuple[Spacing, ...], shape: Axes, summed: tuple[bool, ...
         inner: Axes = ()
         for axis in [axis for axis in reversed(order) if summed[axis] == is_summed]:
             wider = (axis, *inner)
-            if length(inner) >= SHORT_ROW and not all(is_cheap(own, wider) for own in arrays):
+            if length(inner) >= SHORT_ROW and not all(is_cheap(array, wider) for array in arrays):
                 break
             inner = wider
         return inner

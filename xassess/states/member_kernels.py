@@ -3,18 +3,23 @@
 Ensembles are short, so each kernel copies some cases side by side and vectorises across them.
 """
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, overload
 
 from xassess.compiled import INLINE, helper, kernel
-from xassess.states.layout import Spacing
+from xassess.states.layout import Axes, Spacing
 from xassess.states.rows import flat_memory
 from xassess.states.tile import Array
+
+Members = tuple[Array, int, Axes, Axes]
 
 # The cases that are sorted side by side.
 _CASES = 64
@@ -22,7 +27,7 @@ _CASES = 64
 _MAX_CASES, _BLOCK_VALUES = 1024, 2**16
 
 
-def members_of(array: Array) -> tuple[Any, ...]:
+def members_of(array: Array) -> Members:
     """An array on (member, row, case) as kernels take it: memory, offset, steps and shape."""
     return *flat_memory(array), Spacing.of(array).steps, array.shape
 
@@ -47,7 +52,7 @@ def block_to_sort(array: Array) -> Array:
 
 
 @helper
-def _load(members: Any, first: int, block: Any) -> int:
+def _load(members: Members, first: int, block: Array) -> int:
     """Copy cases from `first` on into `block`. Returns how many."""
     memory, offset, (by_member, by_row, by_case), (_, _, length) = members
     row, column = divmod(first, length)
@@ -64,7 +69,7 @@ def _load(members: Any, first: int, block: Any) -> int:
 
 
 @lru_cache(maxsize=8)
-def sorting_network(n: int) -> Any:
+def sorting_network(n: int) -> Array:
     """The pairs that Batcher's merge exchange compares, in order, to sort any n values."""
     pairs, places = [np.empty((0, 2), np.int64)], np.arange(n)
     p = top = 1 << max((n - 1).bit_length() - 1, 0)
@@ -78,21 +83,27 @@ def sorting_network(n: int) -> Any:
     return np.concatenate(pairs)
 
 
-def _exchange(block: Any, low: int, high: int) -> None:
+def _exchange(block: Array, low: int, high: int) -> None:
     """Put the lesser of two rows' values in row `low`, and the greater in row `high`."""
     block[[low, high]] = np.sort(block[[low, high]], axis=0)
 
 
 @overload(_exchange, jit_options=INLINE, strict=False)
-def _compiled_exchange(block: Any, low: Any, high: Any) -> Any:
+def _compiled_exchange(
+    block: types.Array, low: types.Integer, high: types.Integer
+) -> Callable[..., None]:
     return lambda block, low, high: _exchange_vectors(block, low, high)  # type: ignore[call-arg]
 
 
 @intrinsic
-def _exchange_vectors(context: Any, block: Any, low: Any, high: Any) -> Any:
-    """As a loop, it runs 8 times slower."""
+def _exchange_vectors(
+    context: Context, block: Any, low: types.Integer, high: types.Integer
+) -> tuple[Signature, Callable[..., ir.Value]]:
+    """`_exchange` in vector instructions, since a plain loop runs 8 times slower."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         row = ir.VectorType(context.get_data_type(block.dtype), _CASES)
         rows = builder.bitcast(
             context.make_array(block)(context, builder, args[0]).data, row.as_pointer()
@@ -109,7 +120,7 @@ def _exchange_vectors(context: Any, block: Any, low: Any, high: Any) -> Any:
 
 
 @helper
-def _sorted_crps(ordered: Any, counts: Any, observed: Any, fair: bool, totals: Any) -> None:
+def _sorted_crps(ordered: Array, counts: Array, observed: Array, fair: bool, totals: Array) -> None:
     """With the members in order, the sum over all their pairs takes one pass."""
     for j in range(_CASES):
         totals[j] = 0
@@ -126,7 +137,9 @@ def _sorted_crps(ordered: Any, counts: Any, observed: Any, fair: bool, totals: A
 
 
 @kernel
-def crps(members: Any, obs: Any, fair: bool, block: Any, ordered: Any, network: Any) -> Any:
+def crps(
+    members: Members, obs: Array, fair: bool, block: Array, ordered: Array, network: Array
+) -> Array:
     out, first = np.empty(len(obs)), 0
     observed, counts, scores = np.zeros(_CASES), np.empty(_CASES, np.int32), np.empty(_CASES)
     while first < len(obs):
@@ -152,7 +165,7 @@ def crps(members: Any, obs: Any, fair: bool, block: Any, ordered: Any, network: 
 
 
 @kernel
-def moments(members: Any, block: Any) -> Any:
+def moments(members: Members, block: Array) -> Array:
     """Each case's count, mean and variance by m - 1, which an infinite member makes infinite."""
     _, n_rows, length = members[3]
     out, first, most = np.empty((3, n_rows * length)), 0, block.shape[1]
@@ -193,7 +206,7 @@ def moments(members: Any, block: Any) -> Any:
 
 
 @kernel
-def reaching(members: Any, cuts: Any, block: Any) -> Any:
+def reaching(members: Members, cuts: Array, block: Array) -> Array:
     """How many members reach each of (cut, case)."""
     out, first = np.zeros(cuts.shape, np.int32), 0
     while first < cuts.shape[1]:
@@ -208,7 +221,7 @@ def reaching(members: Any, cuts: Any, block: Any) -> Any:
 
 
 @kernel
-def interval_scores(low: float, high: float, obs: Any, lower: Any, upper: Any) -> Any:
+def interval_scores(low: float, high: float, obs: Array, lower: Array, upper: Array) -> Array:
     out, under, over = np.empty(len(obs)), 1 / low, 1 / (1 - high)
     for j in range(len(obs)):
         o, least, most = np.float64(obs[j]), np.float64(lower[j]), np.float64(upper[j])

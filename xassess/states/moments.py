@@ -40,20 +40,20 @@ class ErrorSums(SquareSums):
 
 class ComomentSums(SquareSums):
     @cached
-    def _a(self) -> Array:
+    def _shifted_obs(self) -> Array:
         return self.mean("obs")
 
     @cached
-    def _b(self) -> Array:
+    def _shifted_pred(self) -> Array:
         return self.mean("pred")
 
     @cached
     def mean_obs(self) -> Array:
-        return self.total("shift_obs") + self._a
+        return self.total("shift_obs") + self._shifted_obs
 
     @cached
     def mean_pred(self) -> Array:
-        return self.total("shift_pred") + self._b
+        return self.total("shift_pred") + self._shifted_pred
 
     def _variance(self, squares: str, mean: Array) -> Array:
         variance = self.mean(squares) - mean * mean
@@ -61,19 +61,20 @@ class ComomentSums(SquareSums):
 
     @cached
     def var_obs(self) -> Array:
-        return self._variance("squared_obs", self._a)
+        return self._variance("squared_obs", self._shifted_obs)
 
     @cached
     def var_pred(self) -> Array:
-        return self._variance("squared_pred", self._b)
+        return self._variance("squared_pred", self._shifted_pred)
 
     @cached
     def bias(self) -> Array:
-        return (self.total("shift_pred") - self.total("shift_obs")) + (self._b - self._a)
+        of_shifts = self.total("shift_pred") - self.total("shift_obs")
+        return of_shifts + (self._shifted_pred - self._shifted_obs)
 
     @cached
     def covariance(self) -> Array:
-        return self.mean("product") - self._a * self._b
+        return self.mean("product") - self._shifted_obs * self._shifted_pred
 
     @cached
     def cov_error_obs(self) -> Array:
@@ -97,7 +98,7 @@ class ComomentSums(SquareSums):
 class MomentSums(ErrorSums, ComomentSums):
     @cached
     def var_error(self) -> Array:
-        return self._variance("squared_difference", self._b - self._a)
+        return self._variance("squared_difference", self._shifted_pred - self._shifted_obs)
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ class Comoments(PairSums):
 
 @dataclass(frozen=True)
 class Moments(Comoments):
-    """`Comoments`, and the error's own: rebuilt from the sides', small errors would vanish."""
+    """`Comoments`, and sums of the error, which would lose digits if derived from the sides'."""
 
     fields = (*Comoments.fields, "error", "absolute_error", "squared_difference")
     view = MomentSums

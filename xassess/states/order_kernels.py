@@ -1,16 +1,15 @@
 """Kernels on series in sorted order. Arrays are (cell, step), and gaps have the weight 0."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper, kernel
+from xassess.states.tile import Array
 
 _SAMPLE = 2**13
 
 
 @helper
-def _mass_below(values: Any, order: Any, masses: Any, out: Any) -> None:
+def _mass_below(values: Array, order: Array, masses: Array, out: Array) -> None:
     below, first = 0.0, 0
     while first < len(order):
         last, tied = first + 1, np.float64(masses[order[first]])
@@ -23,7 +22,9 @@ def _mass_below(values: Any, order: Any, masses: Any, out: Any) -> None:
 
 
 @kernel
-def rank_correlation(obs: Any, obs_order: Any, pred: Any, pred_order: Any, weights: Any) -> Any:
+def rank_correlation(
+    obs: Array, obs_order: Array, pred: Array, pred_order: Array, weights: Array
+) -> Array:
     out, x, y = np.empty(len(obs)), np.empty(obs.shape[1]), np.empty(obs.shape[1])
     for cell in range(len(obs)):
         w, total = weights[cell], 0.0
@@ -41,27 +42,28 @@ def rank_correlation(obs: Any, obs_order: Any, pred: Any, pred_order: Any, weigh
 
 
 @helper
-def _swap(values: Any, weights: Any, i: int, j: int) -> None:
+def _swap(values: Array, weights: Array, i: int, j: int) -> None:
     values[i], values[j], weights[i], weights[j] = values[j], values[i], weights[j], weights[i]
 
 
 @helper
-def _split(values: Any, weights: Any, low: int, high: int, pivot: float, equal: bool) -> Any:
+def _split(
+    values: Array, weights: Array, low: int, high: int, pivot: float, equal: bool
+) -> tuple[int, float]:
     """Move the values below, or equal to, the pivot to the front. Gives their end and weight."""
     weight = 0.0
     for j in range(low, high):
         moves = values[j] == pivot if equal else values[j] < pivot
         weight += weights[j] * moves
-        _swap(
-            values, weights, low, j
-        )  # without a branch, which half the time would be mispredicted
+        # Always swap, since a branch would be mispredicted half the time.
+        _swap(values, weights, low, j)
         low += moves
     return low, weight
 
 
 @helper
 def _select(
-    series: Any, weights: Any, share: float, least: float, most: float, values: Any, w: Any
+    series: Array, weights: Array, share: float, least: float, most: float, values: Array, w: Array
 ) -> float:
     """The quantile if it lies between `least` and `most`, else NaN. It fills `values`, `w`."""
     n, total, under, undefined = 0, 0.0, 0.0, False
@@ -89,25 +91,25 @@ def _select(
 
 
 @kernel
-def quantile(series: Any, weights: Any, shares: Any) -> Any:
+def quantile(series: Array, weights: Array, shares: Array) -> Array:
     """The value with each cell's share of the weight below it; in a gap, its middle."""
     out = np.full(len(series), np.nan)
     values, w = np.empty(series.shape[1]), np.empty(series.shape[1])
     for cell in range(len(series)):
-        own, weight, share = series[cell], weights[cell], shares[cell]
-        step = len(own) // _SAMPLE
+        row, weight, share = series[cell], weights[cell], shares[cell]
+        step = len(row) // _SAMPLE
         if step > 4:  # a sample tells which few values can matter
-            sample, sampled = own[::step].copy(), weight[::step].copy()
+            sample, sampled = row[::step].copy(), weight[::step].copy()
             least = _select(sample, sampled, share - 0.03, -np.inf, np.inf, values, w)
             most = _select(sample, sampled, share + 0.03, -np.inf, np.inf, values, w)
-            out[cell] = _select(own, weight, share, least, most, values, w)
+            out[cell] = _select(row, weight, share, least, most, values, w)
         if np.isnan(out[cell]):
-            out[cell] = _select(own, weight, share, -np.inf, np.inf, values, w)
+            out[cell] = _select(row, weight, share, -np.inf, np.inf, values, w)
     return out
 
 
 @kernel
-def mass_below(values: Any, order: Any, masses: Any) -> Any:
+def mass_below(values: Array, order: Array, masses: Array) -> Array:
     """For each value the mass of the lower ones, and half that of the equal ones."""
     out = np.empty(values.shape)
     for cell in range(len(values)):

@@ -114,11 +114,11 @@ class Rows:
         self.is_across = bool(inner) and not summed[inner[-1]]
         self.kept = [axis for axis in axes if not summed[axis] and axis not in inner]
         self.outer = [axis for axis in axes if summed[axis] and axis not in inner]
-        self.stored = [*folded, *self.kept, *inner * self.is_across]
+        self.stored = [*folded, *self.kept, *inner] if self.is_across else [*folded, *self.kept]
 
         flats: list[tuple[Memory, int, Axes]] = [((None, None), 0, (0,) * len(shape))] * _OPERANDS
-        for (i, array), own in zip(arrays.items(), spacings, strict=False):
-            flats[i] = _flat(array, own, shape, inner)
+        for (i, array), spacing in zip(arrays.items(), spacings, strict=False):
+            flats[i] = _flat(array, spacing, shape, inner)
         self.operands, firsts, steps = zip(*flats, strict=True)
         by_axis = np.array(steps, np.int64).T
         self.cells = _offsets(by_axis, shape, self.kept)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from xassess.states.base import State, Sums
 from xassess.states.operands import OBS, PRED, Operand
@@ -50,7 +50,7 @@ class Series(State):
     def n_fields(self) -> int:
         return 2 + self.n_values
 
-    def fields_of(self, valid: Array, weight: Array, *arrays: Array) -> Any:
+    def fields_of(self, valid: Array, weight: Array, *arrays: Array) -> ArrayLike:
         """The summary of one slot."""
         values = np.reshape(self.prepare(*arrays)(weight), (self.n_values, -1))
         count = np.count_nonzero(valid, axis=1) if len(valid) > 1 else [np.count_nonzero(valid)]
@@ -61,12 +61,12 @@ class Series(State):
         summary = np.zeros((self.n_fields, tile.n_slots, cells))
         given = list(map(as_native, self.operands(tile)))
         weights = [] if tile.weight is None else [np.fmax(tile.weight, 0, dtype=np.float64)]
-        for slot, (own, arrays) in enumerate(tile.series(*given, *weights)):
+        for slot, (belongs, arrays) in enumerate(tile.series(*given, *weights)):
             if not arrays[0].shape[1]:
                 continue
             arrays = [np.broadcast_to(array, (cells, array.shape[1])) for array in arrays]
             valid = (arrays[0] == arrays[0]) & (arrays[1] == arrays[1])
-            valid = valid if own is None else valid & own
+            valid = valid if belongs is None else valid & belongs
             summary[:, slot] = self.fields_of(
                 valid, valid * arrays.pop() if weights else valid, *arrays
             )

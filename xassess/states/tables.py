@@ -148,8 +148,9 @@ class Classes(State):
         spans = rows.with_spans(*rows.with_lines())
         table = self.n, self.by_class
         kernels.tally(table, rows.operands, rows.cells, *spans, out.shape, out.ravel())
-        # A wrong pair is both a false alarm and a miss.
-        out[1] = out[2 : 2 + 2 * self.n if self.by_class else None].sum(axis=0)
+        # A wrong pair is both a false alarm and a miss, so the total leaves out the misses.
+        weights = out[2 : 2 + 2 * self.n] if self.by_class else out[2:]
+        out[1] = weights.sum(axis=0)
         return rows.as_summary(out)
 
     def read(self, fields: Array) -> Table | ClassCounts:

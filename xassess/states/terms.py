@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Given(PairSums):
 
 
 def as_floats(array: Array) -> Array:
-    """For a function that we do not know: float64, and not to be written to."""
+    """A read-only float64 view or copy, so that a user's function cannot change the data."""
     floats = array.astype(np.float64, copy=False).view()
     floats.flags.writeable = False
     return floats
@@ -62,7 +62,7 @@ def as_floats(array: Array) -> Array:
 class Term(Given):
     """The sum of `func` of the operands named in `of`, which NumPy evaluates tile by tile."""
 
-    func: Callable[..., Any]
+    func: Callable[..., Array]
     of: tuple[Operand, ...] = (OBS, PRED)
     in_place = False
 
@@ -124,7 +124,7 @@ class BrierOfEvent(PairSums):
 class LogLossOfEvent(BrierOfEvent):
     @staticmethod
     def terms(pair: Values) -> tuple[float, ...]:
-        """To the last digit or two. The C library's logarithm would take four times as long."""
+        """The logarithm is a series, good to the last digit or two and 4 times as fast as C's."""
         share = abs(pair.pred + (pair.obs - 1))  # the probability of what happened
         # As m · 2^k, with m near 1. After the scaling, even the least float64 has all its bits.
         bits = np.float64(share * 2.0**64).view(np.int64)

@@ -37,7 +37,7 @@ class Tile:
     def kept_shape(self) -> tuple[int, ...]:
         return tuple(n for n, reduced in zip(self.shape, self.reduced, strict=True) if not reduced)
 
-    def places(self, bins: Any) -> Array:
+    def places(self, bins: Array | int) -> Array:
         """Each value's place in a flat array of (bin, slot, cell), with a first slot for none."""
         on_kept = [1 if reduced else n for n, reduced in zip(self.shape, self.reduced, strict=True)]
         cells, slots = prod(on_kept), np.maximum(sum(self.slots), -1) + 1
@@ -71,9 +71,9 @@ class Tile:
         if len(slots) > 1:
             for slot in range(self.n_slots):
                 steps = np.flatnonzero((slots == slot).any(axis=0))
-                yield slots[:, steps] == slot, [own.take(steps, axis=1) for own in series]
+                yield slots[:, steps] == slot, [values.take(steps, axis=1) for values in series]
             return
         order = np.argsort(slots[0], kind="stable")
         starts = np.searchsorted(slots[0, order], np.arange(self.n_slots))
         for steps in np.split(order, starts)[1:]:
-            yield None, [own.take(steps, axis=1) for own in series]
+            yield None, [values.take(steps, axis=1) for values in series]

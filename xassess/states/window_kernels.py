@@ -1,14 +1,13 @@
 """Means over square windows, from running sums, so that their size costs nothing."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper, kernel
+from xassess.states.tile import Array
 
 
 @helper
-def _add_row(columns: Any, obs: Any, pred: Any, sign: float) -> None:
+def _add_row(columns: Array, obs: Array, pred: Array, sign: float) -> None:
     for j in range(len(obs)):
         valid = (obs[j] == obs[j]) & (pred[j] == pred[j])
         columns[0, j] += sign if valid else 0.0
@@ -18,8 +17,14 @@ def _add_row(columns: Any, obs: Any, pred: Any, sign: float) -> None:
 
 @kernel
 def window_means(
-    obs: Any, pred: Any, size: int, rows: Any, row_pieces: Any, cols: Any, col_pieces: Any
-) -> Any:
+    obs: Array,
+    pred: Array,
+    size: int,
+    rows: Array,
+    row_pieces: Array,
+    cols: Array,
+    col_pieces: Array,
+) -> Array:
     """Each side's mean of the valid pairs in each unbroken window, as (field, row, col)."""
     out = np.full((2, *obs.shape), np.nan)
     for field in range(len(obs)):
