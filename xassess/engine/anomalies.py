@@ -10,6 +10,7 @@ import xarray as xr
 
 from xassess.engine.climate import Climate
 from xassess.engine.formulas import Formulas
+from xassess.engine.groups import By, Given
 from xassess.engine.job import Job
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
@@ -36,14 +37,14 @@ def is_left_out_climatology(side: Side) -> bool:
 
 
 def is_plain_baseline(side: Side) -> bool:
-    """Whether it is still what its attrs say, and no sum or stack that has kept them."""
+    """Whether it is an unchanged baseline, not a sum or stack that inherited a baseline's attrs."""
     return MODEL not in side.sizes and not str(side.attrs["baseline"]).startswith(COMPUTED_FROM)
 
 
 def _only_reflects_obs(s: ComomentSums) -> Array:
     """Whether a climatology varies in a group only through the observations that it leaves out.
 
-    It then runs against them, and a seasonal cycle or a forecast added to it does not.
+    It then correlates negatively with them, unlike one with a seasonal cycle or a forecast added.
     """
     return (s.covariance <= 0) & (s.var_pred <= -s.covariance * (1 + 1e-6))
 
@@ -76,7 +77,7 @@ class Anomalies:
     climate: Climate | None = None
     climatology: Field | None = None
     guards: tuple[Any, ...] = ()
-    #: Whether the own means leave out the year that they are taken from.
+    #: Whether each side's mean leaves out the year that it is subtracted from.
     leaves_out_year: bool = False
 
     def __str__(self) -> str:
@@ -99,8 +100,10 @@ class Anomalies:
         for side in sides:
             if side.holds_classes:
                 raise InputError(f"{side.label} holds classes, which have no anomalies.")
-        means: Any = [self.climatology] * len(sides)
-        if self.climate is not None:
+        if self.climate is None:
+            assert self.climatology is not None
+            means = [self.climatology] * len(sides)
+        else:
             if weight is not None and not set(weight.sizes) & set(self.climate.along):
                 weight = None
             if self.leaves_out_year:
@@ -127,7 +130,7 @@ def _in_groups(
     operands = {PRED: stack(preds, _SIDE), OBS: on_common_pairs(obs, *preds)}
     if weight is not None:
         operands[WEIGHT] = weight
-    formulas = Formulas(metrics, tuple(own.n for own in climate.codes), _MIN_VALUES)
+    formulas = Formulas(metrics, tuple(codes.n for codes in climate.codes), _MIN_VALUES)
     job = Job(
         sizes=climate.sizes(*operands.values()),
         reduced=climate.along,
@@ -185,19 +188,19 @@ def _centre_of_climatology(
     centre = MappedArray(_where_known, (is_flat, side.field, centre))
     if not is_plain_baseline(side):
         return centre
-    # Its mean over a whole year of a group is exact, where the rest only removes an offset.
+    # Prefer its mean over a whole year of a group, which is exact; `centre` only removes an offset.
     (predicts_nothing,) = in_groups(replace(side, field=whole_year), _PREDICTS_NOTHING)
     return MappedArray(_where_known, (predicts_nothing, whole_year, centre))
 
 
-def find_anomalies(pair: Pair, by: Any, climatology: Any) -> Anomalies:
+def find_anomalies(pair: Pair, by: By, climatology: Given | None) -> Anomalies:
     if climatology is None:
         if "quantile" in pair.pred.sizes:
             raise InputError(
                 "Quantiles have no mean of their own to take anomalies from: give climatology=."
             )
         climate = Climate.of(pair, by)
-        guards = tuple(guard for own in climate.groupings for guard in own.guards)
+        guards = tuple(guard for grouping in climate.groupings for guard in grouping.guards)
         return Anomalies(climate, guards=guards).beside(pair.models or [pair.pred])
     side, guards = conform(pair, climatology, "climatology", may_lack=True)
     return Anomalies(None, in_units_of(side, pair.obs, pair.options.units)[0].field, guards)

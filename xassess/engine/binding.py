@@ -59,8 +59,10 @@ def _default_edges(plan: Plan, state: Bins) -> tuple[float, ...]:
         )
     if state.of_probabilities and 0 < m <= _MAX_SHARES:
         return tuple((k + 0.5) / m for k in range(m))
-    n = 10 if state.of_probabilities else m or 1000
-    return tuple(k / n for k in range(1, n + (not state.of_probabilities)))
+    if state.of_probabilities:
+        return tuple(k / 10 for k in range(1, 10))
+    n = m or 1000
+    return tuple(k / n for k in range(1, n + 1))
 
 
 def _grid_axis(plan: Plan, dim: Hashable) -> GridAxis:

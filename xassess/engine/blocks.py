@@ -18,7 +18,9 @@ _MIN_STEPS = 32
 
 
 def even_chunks(size: int, extent: int) -> tuple[int, ...]:
-    return (extent,) * (size // extent) + (size % extent,) * (size % extent > 0)
+    n_full, rest = divmod(size, extent)
+    full = (extent,) * n_full
+    return (*full, rest) if rest else full
 
 
 def _as_dask(leaf: SourceArray) -> SourceArray:
@@ -30,13 +32,13 @@ def _as_dask(leaf: SourceArray) -> SourceArray:
 def _shared_chunks(job: Job, arrays: list[SourceArray]) -> Chunks:
     """Cuts wherever an array has one, which copies nothing, unless that makes many more blocks."""
     arrays = sorted(arrays, key=lambda a: (a.data.size, a.data.npartitions))
-    own = [dict(zip(array.axes, array.data.chunks, strict=True)) for array in arrays]
+    by_array = [dict(zip(array.axes, array.data.chunks, strict=True)) for array in arrays]
     leading: Chunks = {dim: (n,) for dim, n in job.sizes.items()}
-    for chunks in own:
+    for chunks in by_array:
         leading.update({dim: sizes for dim, sizes in chunks.items() if dim in leading})
     finest: Chunks = {}
     for dim, sizes in leading.items():
-        cuts = [np.cumsum((0, *chunks.get(dim, sizes))) for chunks in (*own, leading)]
+        cuts = [np.cumsum((0, *chunks.get(dim, sizes))) for chunks in (*by_array, leading)]
         finest[dim] = tuple(np.diff(np.unique(np.concatenate(cuts))).tolist())
     most = max(prod(map(len, leading.values())), *(a.data.npartitions for a in arrays))
     if prod(map(len, finest.values())) <= 4 * most:
@@ -78,11 +80,11 @@ def onto_blocks(job: Job) -> tuple[Chunks, list[SourceArray]]:
     chunks = _fit_for_job(job, _shared_chunks(job, lazy))
 
     def cut(array: SourceArray, leaf: SourceArray) -> SourceArray:
-        own = tuple(chunks.get(dim, -1) for dim in array.axes)
+        wanted = tuple(chunks.get(dim, -1) for dim in array.axes)
         if leaf.is_lazy or array.data.size > BLOCK_SIZE:
-            return SourceArray(rechunked(array.data, own), array.axes)
+            return SourceArray(rechunked(array.data, wanted), array.axes)
         # Tasks that cut up group codes would come late in dask's order. Every chunk that another
         # score in the same compute has loaded would wait for them in memory.
-        return SourceArray(da.from_array(leaf.gathered({}), chunks=own), array.axes)
+        return SourceArray(da.from_array(leaf.gathered({}), chunks=wanted), array.axes)
 
     return chunks, list(map(cut, arrays, job.leaves))

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.labels import as_label, require_one_spelling
 from xassess.engine.climate import Climate
+from xassess.engine.groups import By, Given
 from xassess.engine.terciles import OwnQuantiles
-from xassess.engine.thresholds import AS_ONE_EVENT, against_cut, in_precision_of
+from xassess.engine.thresholds import AS_ONE_EVENT, SideDtype, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown
 from xassess.fields import Array, Field, MappedArray, stack
 from xassess.pairing.conversion import in_units_of
@@ -43,22 +45,22 @@ class ClassRule:
         return self.edges is not None or self.quantiles is not None
 
 
-def _in_precision(dtype: Any, edges: Array) -> Array:
+def _in_precision(dtype: SideDtype, edges: Array) -> Array:
     if (np.diff(edges, axis=0) < 0).any():
         raise InputError("edges= must rise from one to the next.")
     return in_precision_of(dtype, edges)
 
 
-def _stacked_edges(pair: Pair, edges: Sequence[Any]) -> tuple[Side, tuple[Any, ...]]:
+def _stacked_edges(pair: Pair, edges: Sequence[Given]) -> tuple[Side, tuple[Any, ...]]:
     """Edges of which some vary by cell."""
     conformed = [conform(pair, edge, "edges") for edge in edges]
     sides = [in_units_of(side, pair.obs, pair.options.units)[0] for side, _ in conformed]
     listed = stack([side.field for side in sides], EDGE)
-    guards = tuple(guard for _, own in conformed for guard in own)
+    guards = tuple(guard for _, edge_guards in conformed for guard in edge_guards)
     return replace(sides[0], field=listed, frame=xr.Dataset(), dtype=np.dtype(float)), guards
 
 
-def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
+def _find_edges(pair: Pair, edges: Given) -> tuple[Side, tuple[Any, ...]]:
     if isinstance(edges, list | tuple) and any(isinstance(edge, xr.DataArray) for edge in edges):
         return _stacked_edges(pair, edges)
     if not isinstance(edges, xr.DataArray):
@@ -69,13 +71,17 @@ def _find_edges(pair: Pair, edges: Any) -> tuple[Side, tuple[Any, ...]]:
             )
         edges = xr.DataArray(values[np.isfinite(values)].astype(np.float64), dims=EDGE)
     side, guards = conform(pair, edges, "edges", may_add_dims=True)
-    own = [dim for dim in side.sizes if dim not in pair.sizes]
-    if len(own) != 1:
-        raise InputError(f"edges= needs one dim of its own to list the edges along, but has {own}.")
-    return in_units_of(side.rename({own[0]: EDGE}), pair.obs, pair.options.units)[0], guards
+    added = [dim for dim in side.sizes if dim not in pair.sizes]
+    if len(added) != 1:
+        raise InputError(
+            f"edges= needs one dim of its own to list the edges along, but has {added}."
+        )
+    return in_units_of(side.rename({added[0]: EDGE}), pair.obs, pair.options.units)[0], guards
 
 
-def _at_quantiles(pair: Pair, quantiles: Any, by: Any, labels: tuple[Any, ...] | None) -> ClassRule:
+def _at_quantiles(
+    pair: Pair, quantiles: ArrayLike, by: By, labels: tuple[Any, ...] | None
+) -> ClassRule:
     levels = np.atleast_1d(np.asarray(quantiles, float))
     if not (np.diff(np.r_[0, levels, 1]) > 0).all() or len(levels) >= MAX_CLASSES:
         raise InputError(
@@ -83,12 +89,12 @@ def _at_quantiles(pair: Pair, quantiles: Any, by: Any, labels: tuple[Any, ...] |
         )
     if labels is not None and len(labels) != len(levels) + 1:
         raise InputError(f"quantiles= makes {len(levels) + 1} classes, and labels= must name each.")
-    own = OwnQuantiles(tuple(levels.tolist()), Climate.of(pair, by))
-    return ClassRule(labels or tuple(range(len(levels) + 1)), quantiles=own)
+    cuts = OwnQuantiles(tuple(levels.tolist()), Climate.of(pair, by))
+    return ClassRule(labels or tuple(range(len(levels) + 1)), quantiles=cuts)
 
 
 def find_rule(
-    pair: Pair, edges: Any, labels: Any, quantiles: Any = None, by: Any = None
+    pair: Pair, edges: Given | None, labels: Any, quantiles: ArrayLike | None = None, by: By = None
 ) -> ClassRule:
     if labels is not None:
         labels = tuple(
@@ -139,7 +145,7 @@ def _declared(side: Side) -> list[Any]:
 
 
 def _ending_in_label(labels: list[Any], side: Side) -> tuple[Any, ...]:
-    """Two classes, with last the one that a side was selected for, as by ``.sel(label=0)``."""
+    """Order two classes so that the one a side was selected for (``.sel(label=0)``) is last."""
     chosen = side.frame.variables.get(LABEL)
     if chosen is None or chosen.ndim:
         return tuple(labels)
@@ -185,13 +191,14 @@ class ClassSet:
             return cls(rule.labels, True, rule)
         if rule.edges is not None:
             classed = [side for side in sides if side.holds_classes]
-            n, own = rule.edges.sizes[EDGE] + 1, classed and cls.of(ClassRule(), classed)
-            if own and (len(own.labels) != n or not own.is_ordered):
+            n = rule.edges.sizes[EDGE] + 1
+            held = cls.of(ClassRule(), classed) if classed else None
+            if held and (len(held.labels) != n or not held.is_ordered):
                 raise InputError(
-                    f"{classed[0].label} holds the classes {examples(own.labels, 8)}. Say with "
+                    f"{classed[0].label} holds the classes {examples(held.labels, 8)}. Say with "
                     f"labels= which stands for each of the {n} bins of edges=, from low to high."
                 )
-            return cls(own.labels if own else _bin_names(rule.edges), True, rule)
+            return cls(held.labels if held else _bin_names(rule.edges), True, rule)
         flags = _flags(sides)
         shared = [
             as_label(x)
@@ -243,7 +250,7 @@ class ClassSet:
                 f"prediction is the probability of one class, pass {AS_ONE_EVENT}."
             )
 
-    def number_of(self, label: Any, sides: Sequence[Side]) -> int:
+    def number_of(self, label: Hashable, sides: Sequence[Side]) -> int:
         """The class that a label of probabilities stands for, be it a flag's value or meaning."""
         flags = _flags(sides)
         if (name := label if label in self.labels else flags.get(label)) not in self.labels:
@@ -268,9 +275,9 @@ class ClassSet:
         number = {label: i for i, label in enumerate(self.labels)}
         flags = side.flags or _flags(sides)
         if side.holds_numbers and (
-            own := {v: number[name] for v, name in flags.items() if name in number}
+            by_flag := {v: number[name] for v, name in flags.items() if name in number}
         ):
-            number = own
+            number = by_flag
         return MappedArray(
             partial(number_labels, list(number), list(number.values()), side.label), (side.field,)
         )

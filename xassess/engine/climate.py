@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xassess.coords.calendars import holds_dates
-from xassess.engine.groups import Grouping, by_labels, each_of, joint_codes
+from xassess.engine.groups import By, Grouping, by_labels, each_of, joint_codes
 from xassess.engine.job import Codes, Job, Output
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
@@ -20,7 +20,7 @@ from xassess.states.operands import OBS, PRED, WEIGHT
 from xassess.states.terms import Mean
 
 BY_MONTH = "time.month"
-# As 28 days are of 29.
+# The share of the fullest year's values that makes a year whole, so that 28 of 29 days do.
 _NEARLY_ALL = 0.96
 
 
@@ -81,7 +81,7 @@ class Climate:
     groupings: tuple[Grouping, ...]
 
     @classmethod
-    def of(cls, pair: Pair, by: Any) -> "Climate":
+    def of(cls, pair: Pair, by: By) -> "Climate":
         times = pair.times_along(pair.observed_dims)
         is_default = isinstance(by, str) and by == BY_MONTH
         if is_default and (times is None or not holds_dates(times)):
@@ -136,7 +136,7 @@ class Climate:
             operands=operands,
             codes=codes,
             states=(Mean(PRED),),
-            finish=_LeaveYearOut(tuple(own.n for own in codes), fewest),
+            finish=_LeaveYearOut(tuple(axis.n for axis in codes), fewest),
         )
         return OtherYears(*(per_value(job, result) for result in run_first(job)))
 

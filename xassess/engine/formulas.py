@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from xassess.engine.job import Output
 from xassess.fields import Array
 from xassess.metrics.metric import Metric
-from xassess.states.base import State
+from xassess.states.base import State, Sums
 from xassess.states.moments import in_one_pass
 
 
@@ -48,16 +47,16 @@ class Formulas:
             for m in self.metrics
         ]
 
-    def read(self, summaries: Sequence[Array]) -> list[Any]:
+    def read(self, summaries: Sequence[Array]) -> list[Sums]:
         return [state.read(summary) for state, summary in zip(self.states, summaries, strict=True)]
 
-    def value(self, metric: Metric, views: Sequence[Any]) -> Array:
-        own = [views[i] for i in self.sources(metric)]
-        value = metric.formula(*own)
+    def value(self, metric: Metric, views: Sequence[Sums]) -> Array:
+        inputs = [views[i] for i in self.sources(metric)]
+        value = metric.formula(*inputs)
         if metric.counts == "cells" and not self.is_weighted and not np.iscomplexobj(value):
             return np.rint(value)
         if self.min_count > 1 and not metric.counts:
-            return np.where(own[0].count.real < self.min_count, np.nan, value)
+            return np.where(inputs[0].count.real < self.min_count, np.nan, value)
         return value
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:

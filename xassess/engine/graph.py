@@ -13,6 +13,7 @@ import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+from dask.typing import Key
 
 from xassess.engine import tiles
 from xassess.engine.blocks import Chunks, even_chunks, onto_blocks
@@ -27,7 +28,7 @@ _PARTIAL_BYTES = 2**25
 class _Node(NamedTuple):
     """A task that gives a partial, and the slots that it will hold."""
 
-    key: Any
+    key: Key
     slots: Array
 
 
@@ -35,14 +36,14 @@ class _Last(NamedTuple):
     """A step that gives the list of a block's results, and the keys that it takes."""
 
     func: Callable[..., list[Array]]
-    inputs: list[Any]
+    inputs: list[Key]
 
-    def only(self, key: Any) -> Task:
-        """The task for a job with one result. Dask would fuse two, at more than the cost of one."""
+    def only(self, key: Key) -> Task:
+        """A single task for a job with one result, which is cheaper than two for dask to fuse."""
         return Task(key, partial(_only, self.func), *map(TaskRef, self.inputs))
 
 
-def _only(func: Callable[..., list[Array]], *inputs: Any) -> Array:
+def _only(func: Callable[..., list[Array]], *inputs: Array | Partial) -> Array:
     return func(*inputs)[0]
 
 
@@ -78,7 +79,7 @@ class _BlockJob:
         return finish(self.job, *parts)
 
 
-def _cut(cells: Any, part: Partial) -> Partial:
+def _cut(cells: tuple[Any, ...], part: Partial) -> Partial:
     # A view would keep the whole partial alive.
     return Partial(part.slots, [summary[(..., *cells)].copy() for summary in part.summaries])
 
@@ -88,12 +89,12 @@ class _Builder:
         self.job, self.chunks, self.arrays = job, chunks, arrays
         self.steps = _BlockJob.of(job, arrays)
         self.token = tokenize(self.steps, [array.data.name for array in arrays])
-        self.tasks: dict[Any, Task] = {}
+        self.tasks: dict[Key, Task] = {}
         self.serial = count()
         self.edges = {dim: np.cumsum((0, *sizes)).tolist() for dim, sizes in chunks.items()}
         self.present = cache(self._present)
 
-    def add(self, step: str, func: Any, *inputs: Any) -> Any:
+    def add(self, step: str, func: Callable[..., Partial | list[Array]], *inputs: Key) -> Key:
         key = (f"{step}-{self.token}", next(self.serial))
         self.tasks[key] = Task(key, func, *map(TaskRef, inputs))
         return key
@@ -102,7 +103,7 @@ class _Builder:
         for index in product(*(range(len(self.chunks[dim])) for dim in dims)):
             yield dict(zip(dims, index, strict=True))
 
-    def inputs(self, block: dict[Hashable, int]) -> list[Any]:
+    def inputs(self, block: dict[Hashable, int]) -> list[Key]:
         return [(a.data.name, *(block.get(dim, 0) for dim in a.axes)) for a in self.arrays]
 
     def _present(self, which: int, block: tuple[tuple[Hashable, int], ...]) -> Array:
@@ -113,8 +114,8 @@ class _Builder:
         return present_codes(codes.field.read(tuple(self.job.sizes), region, {}))
 
     def summarise(self, block: dict[Hashable, int]) -> _Node:
-        own = [tuple((dim, block[dim]) for dim in codes.field.sizes) for codes in self.job.codes]
-        slots = touched_slots(self.job, [self.present(*item) for item in enumerate(own)])
+        places = [tuple((dim, block[dim]) for dim in codes.field.sizes) for codes in self.job.codes]
+        slots = touched_slots(self.job, [self.present(i, at) for i, at in enumerate(places)])
         step = partial(self.steps.summarise, slots)
         return _Node(self.add("summarise", step, *self.inputs(block)), slots)
 
@@ -189,9 +190,9 @@ def score_lazily(job: Job) -> list[da.Array]:
     results = []
     for i, output in enumerate(outputs):
         name = f"result-{tokenize(builder.token, i)}"
-        layer: dict[Any, Task] = {}
+        layer: dict[Key, Task] = {}
         for at, last in lasts.items():
-            key = (name, *(0,) * len(output.shape), *at)
+            key: Key = (name, *(0,) * len(output.shape), *at)
             layer[key] = Task(key, getitem, TaskRef(keys[at]), i) if keys else last.only(key)
         layers = HighLevelGraph(
             {**graph.layers, name: layer},

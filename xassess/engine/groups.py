@@ -1,22 +1,28 @@
 """Turning what `groupby` is given into codes, and the labels of the groups."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.labels import factorize, in_native_order
 from xassess.engine.job import Codes
 from xassess.errors import InputError
-from xassess.fields import SourceArray
+from xassess.fields import Array, SourceArray
 from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
 from xassess.threads import each, n_threads
+
+#: What a modifier takes: a variable's name, labelled data, or plain values.
+Given: TypeAlias = str | xr.DataArray | xr.Dataset | pd.Series | ArrayLike
+#: What to group by: one set of labels, several, or none.
+By: TypeAlias = Given | Sequence[Given] | None
 
 MAX_GROUPS = 10**7
 _BINNED_AT_ONCE = 2**19
@@ -33,7 +39,9 @@ class Grouping:
     guards: tuple[Any, ...] = ()
 
 
-def label_coords(dim: Hashable, labels: Any, attrs: Any = None) -> dict[Hashable, Any]:
+def label_coords(
+    dim: Hashable, labels: pd.Index, attrs: Mapping[str, Any] | None = None
+) -> dict[Hashable, Any]:
     """Labels as coordinates that netCDF and Zarr can hold: bins as text, beside their edges."""
     if isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype):
         labels = pd.Index(labels).astype(labels.dtype.categories.dtype)
@@ -53,7 +61,7 @@ def label_coords(dim: Hashable, labels: Any, attrs: Any = None) -> dict[Hashable
     return {dim: (dim, values.astype(str) if is_text else values, attrs)}
 
 
-def _described(attrs: Any) -> dict[str, Any]:
+def _described(attrs: Mapping[Hashable, Any]) -> dict[str, Any]:
     return {
         key: attrs[key]
         for key in ("long_name", "units", "flag_values", "flag_meanings")
@@ -70,16 +78,18 @@ def _codes(codes: xr.Variable, n: int, name: Hashable) -> Codes:
     return Codes(SourceArray.of(codes), n)
 
 
-def each_of(by: Any) -> list[Any]:
+def each_of(by: By) -> list[Any]:
     """What to group by, given as one thing, several or None."""
-    return list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
+    if by is None:
+        return []
+    return list(by) if isinstance(by, list | tuple) else [by]
 
 
-def by_labels(pair: Pair, by: Any) -> Grouping:
+def by_labels(pair: Pair, by: Given) -> Grouping:
     """One group per distinct label. Chunked labels are read, since they shape the result."""
     side, guards = conform(pair, by, "group labels", may_lack=True, may_add_dims=True)
     labels = side.variable()
-    values: Any = labels.values.ravel()
+    values: Array | pd.Categorical = labels.values.ravel()
     if isinstance(side.dtype, pd.CategoricalDtype):
         values = pd.Categorical(values, dtype=side.dtype)
     codes, distinct = factorize(values, side.label)
@@ -96,7 +106,9 @@ def by_labels(pair: Pair, by: Any) -> Grouping:
     return Grouping(dim, _codes(numbers, len(distinct), dim), coords, guards=guards)
 
 
-def _factorized(grouper: Any, labels: xr.DataArray) -> tuple[xr.Variable, Hashable, pd.Index]:
+def _factorized(
+    grouper: xr.groupers.Grouper, labels: xr.DataArray
+) -> tuple[xr.Variable, Hashable, pd.Index]:
     """The codes, and the name and labels of their dim."""
     if type(grouper) is not xr.groupers.BinGrouper or labels.chunks is not None:
         groups = deepcopy(grouper).factorize(labels)
@@ -108,13 +120,13 @@ def _factorized(grouper: Any, labels: xr.DataArray) -> tuple[xr.Variable, Hashab
     binned = list(
         each(cut, np.array_split(in_native_order(labels.values.ravel()), pieces), n_threads())
     )
-    codes = np.concatenate([own.codes for own in binned]).reshape(labels.shape)
+    codes = np.concatenate([piece.codes for piece in binned]).reshape(labels.shape)
     if codes.max() < 0:
         raise ValueError("no value lies within its bins")
     return xr.Variable(labels.dims, codes), f"{labels.name}_bins", binned[0].categories
 
 
-def by_grouper(pair: Pair, name: str, grouper: Any) -> Grouping:
+def by_grouper(pair: Pair, name: str, grouper: xr.groupers.Grouper) -> Grouping:
     """The groups of one of xarray's Groupers."""
     if not isinstance(grouper, xr.groupers.Grouper):
         raise InputError(

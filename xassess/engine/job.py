@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import prod
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from xassess.fields import Array, Field, Region, SourceArray
 from xassess.states.base import State
 from xassess.states.operands import Operand
 from xassess.states.tile import Tile
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+#: Values in memory, or a dask array of them.
+ArrayOrLazy: TypeAlias = "Array | da.Array"
 
 _NO_SLOT = -(2**40)
 
@@ -68,8 +74,10 @@ class Job:
     @cached_property
     def whole(self) -> set[Hashable]:
         """The dims that no tile or block may cut."""
-        own = {dim for state in self.states for dim in state.whole_dims}
-        return own | set(self.reduced if any(state.needs_series for state in self.states) else ())
+        dims = {dim for state in self.states for dim in state.whole_dims}
+        if any(state.needs_series for state in self.states):
+            return dims | set(self.reduced)
+        return dims
 
     @cached_property
     def depth(self) -> int:
@@ -110,8 +118,8 @@ class Job:
 def touched_slots(job: Job, present: Iterable[Array]) -> Array:
     """The slots of all combinations of the codes that are present."""
     slots = np.zeros(1, np.int64)
-    for codes, own in zip(job.codes, present, strict=True):
-        slots = (slots[:, None] * codes.n + own).ravel()
+    for codes, used in zip(job.codes, present, strict=True):
+        slots = (slots[:, None] * codes.n + used).ravel()
     return slots
 
 
@@ -128,9 +136,9 @@ def summarise(job: Job, region: Region) -> Partial:
         labels = [codes.field.read(dims, region, done) for codes in job.codes]
         present = [present_codes(values) for values in labels]
         parts = []
-        for i, (codes, values, own) in enumerate(zip(job.codes, labels, present, strict=True)):
+        for i, (codes, values, used) in enumerate(zip(job.codes, labels, present, strict=True)):
             renumbered = np.full(codes.n + 1, _NO_SLOT)
-            renumbered[own] = np.arange(len(own)) * prod(map(len, present[i + 1 :]))
+            renumbered[used] = np.arange(len(used)) * prod(map(len, present[i + 1 :]))
             parts.append(renumbered[values])
         slots = touched_slots(job, present)
         tile = Tile(
@@ -151,7 +159,7 @@ def empty(states: Sequence[State], slots: Array, cells: Sequence[int]) -> Partia
 def absorb(states: Sequence[State], total: Partial, part: Partial) -> None:
     """Merge `part` into `total`, which has all its slots."""
     same = len(part.slots) == len(total.slots)
-    where: Any = slice(None) if same else np.searchsorted(total.slots, part.slots)
+    where: slice | Array = slice(None) if same else np.searchsorted(total.slots, part.slots)
     with np.errstate(all="ignore"):
         for state, into, summary in zip(states, total.summaries, part.summaries, strict=True):
             selected = into[:, where]

@@ -114,16 +114,16 @@ class Plan:
     def as_ensemble(self, member: Hashable) -> "Plan":
         member, pair = self.pair.aliases.get(member, member), self.pair
         if member not in pair.pred.sizes or member in pair.obs.sizes:
-            own = [dim for dim in pair.pred.sizes if dim not in pair.obs.sizes]
+            pred_only = [dim for dim in pair.pred.sizes if dim not in pair.obs.sizes]
             raise InputError(
-                f"Members lie along a dim that only the prediction has, here {examples(own)}, not "
-                f"along {member!r}."
+                f"Members lie along a dim that only the prediction has, here "
+                f"{examples(pred_only)}, not along {member!r}."
             )
         return replace(self, member=member)
 
     @cached_property
     def class_set(self) -> ClassSet:
-        """Kept, since finding it may take a pass over the data."""
+        """Cached, since finding it may take a pass over the data."""
         self.require_meaning()
         return ClassSet.of(self.classes or ClassRule(), self.sides)
 
@@ -148,7 +148,7 @@ class Plan:
 
     @property
     def guards(self) -> tuple[Any, ...]:
-        parts: Any = (
+        parts = (
             self.pair,
             self.weights,
             self.anomalies,

@@ -79,7 +79,7 @@ class Reduction:
         return reduction
 
     def spanning(self, dim: str | None) -> "Reduction":
-        """For metrics to which the dim of quantiles belongs to each case."""
+        """The reduction for metrics that read all the quantiles of a case together."""
         if dim is None:
             return self
         return replace(
@@ -134,7 +134,7 @@ class Reduction:
         return per_value(job, run_first(job)[0])
 
     def _time_order(self) -> xr.Variable | None:
-        """What puts a series in the order of time, as users' functions expect, if it is not."""
+        """The positions that sort a series by time, as users' functions expect; None if sorted."""
         pair = self.plan.pair
         time = pair.times.start if pair.times.is_forecast else pair.obs.time
         times = pair.frame.variables.get(time)
@@ -167,5 +167,5 @@ class Reduction:
             and (order := self._time_order()) is not None
         ):
             operands = {name: field.take(order.dims[0], order) for name, field in operands.items()}
-            codes = [Codes(own.field.take(order.dims[0], order), own.n) for own in codes]
+            codes = [Codes(field.take(order.dims[0], order), n) for field, n in codes]
         return Job(self.plan.sizes, self.reduced, operands, tuple(codes), tuple(states), finish)

@@ -8,12 +8,13 @@ from typing import Any
 import dask.array as da
 from dask.core import flatten, get_dependencies, istask, subs
 from dask.task_spec import GraphNode
+from dask.typing import Key
 
 
-def read_again(array: Any, token: str) -> Any:
+def read_again(array: da.Array, token: str) -> da.Array:
     """The same values under other keys. Arrays given one `token` share what they shared before."""
 
-    def renamed(key: Any) -> Any:
+    def renamed(key: Key) -> Key:
         return (f"{key[0]}-{token}", *key[1:]) if isinstance(key, tuple) else f"{key}-{token}"
 
     waiting = list(flatten(array.__dask_keys__()))
@@ -22,7 +23,9 @@ def read_again(array: Any, token: str) -> Any:
         if renamed(key := waiting.pop()) in copies:
             continue
         task = graph[key]
-        names = {old: renamed(old) for old in get_dependencies(graph, key) if old in graph}
+        names: dict[Key, Any] = {
+            old: renamed(old) for old in get_dependencies(graph, key) if old in graph
+        }
         # Data and futures are in memory anyway, and the cluster knows a P2P rechunk by its keys.
         if not (names or istask(task)) or "p2p" in str(key):
             task, names = key, {}

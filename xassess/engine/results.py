@@ -13,14 +13,16 @@ from xassess.coords.crs import grid_mapping
 from xassess.coords.places import find_horizontal
 from xassess.coords.units import power_of
 from xassess.engine.binding import axis_coords
+from xassess.engine.job import ArrayOrLazy
 from xassess.engine.reduction import Reduction
 from xassess.engine.running import run
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.metric import Metric
 from xassess.pairing.pair import MODEL
 
 
-def _first(values: Any, *guards: Any) -> Any:
+def _first(values: Array, *guards: Array) -> Array:
     return values
 
 
@@ -87,11 +89,12 @@ class Labeller:
             "none" if metric.counts == "pairs" else self.reduction.weights.description
         )
         for name in ("event", "anomalies"):
-            attrs |= {name: str(own)} if (own := getattr(self.plan, name)) else {}
+            if modifier := getattr(self.plan, name):
+                attrs[name] = str(modifier)
         return attrs | self._shared_attrs
 
     def variable(
-        self, values: Any, attrs: Mapping[str, Any], first: Sequence[Hashable] = ()
+        self, values: ArrayOrLazy, attrs: Mapping[str, Any], first: Sequence[Hashable] = ()
     ) -> xr.Variable:
         """Values on the dims `first`, then the groups and the kept dims, in the order users see."""
         reduction = self.reduction
@@ -106,7 +109,9 @@ class Labeller:
         if not isinstance(values, np.ndarray | np.generic):
             values = evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))
-        leading = [MODEL] * (MODEL in dims) + [grouping.dim for grouping in self.plan.groupings]
+        leading = [grouping.dim for grouping in self.plan.groupings]
+        if MODEL in dims:
+            leading.insert(0, MODEL)
         last = sorted(first, key=lambda dim: dim in ("stat", "replicate"))
         order = tuple(dict.fromkeys([*leading, *reduction.kept, *last]))
         return variable if order == dims else variable.transpose(*order)

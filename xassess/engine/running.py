@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xassess.engine import tiles
-from xassess.engine.job import Job
+from xassess.engine.job import ArrayOrLazy, Job
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.threads import n_threads
 
@@ -55,12 +55,12 @@ def _lookup(sizes: Sequence[int], table: Array, *codes: Array) -> Array:
         values = np.moveaxis(table[group.ravel()].squeeze(along[0] + 1), 0, along[0])
     else:
         values = np.take_along_axis(table, group[None], axis=0)[0]
-    for own in codes:
-        values = np.where(own < 0, np.nan, values) if (own < 0).any() else values
+    for numbers in codes:
+        values = np.where(numbers < 0, np.nan, values) if (numbers < 0).any() else values
     return values
 
 
-def per_value(job: Job, result: Any) -> Field:
+def per_value(job: Job, result: ArrayOrLazy) -> Field:
     """A result per slot and cell, as a field that gives each of the job's values its own."""
     if not job.codes:
         return SourceArray(result, job.kept)

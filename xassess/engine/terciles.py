@@ -50,7 +50,8 @@ def _quantiles(levels: tuple[float, ...], obs: Array, values: Array) -> Evaluate
         ordered, n = np.sort(blank(values, weights > 0), axis=1), np.count_nonzero(weights, axis=1)
         place = np.multiply.outer(levels, np.maximum(n - 1, 0))
         low, high = (
-            ordered[np.arange(len(n)), own(place).astype(int)] for own in (np.floor, np.ceil)
+            ordered[np.arange(len(n)), rounded(place).astype(int)]
+            for rounded in (np.floor, np.ceil)
         )
         edges = low + place % 1 * (high.astype(np.float64) - low)
         # Ties hold an edge in place if they outnumber the ranks that chance would move it by.
@@ -107,13 +108,13 @@ class ClimateShares:
 
     @classmethod
     def of(
-        cls, own: OwnQuantiles, pair: Pair, classes: Field, is_tied: Sequence[Field]
+        cls, quantiles: OwnQuantiles, pair: Pair, classes: Field, is_tied: Sequence[Field]
     ) -> "ClimateShares":
-        edges = range(len(own.levels))
+        edges = range(len(quantiles.levels))
         below = stack([MappedArray(partial(_is_below, k), (classes,)) for k in edges], _EDGE)
-        observed, count, _ = own.climate.other_years(pair, below, where=classes)
+        observed, count, _ = quantiles.climate.other_years(pair, below, where=classes)
         ties = stack(is_tied, _EDGE)
-        shares = MappedArray(partial(_shares_below, own.levels), (observed, ties), (_EDGE,))
+        shares = MappedArray(partial(_shares_below, quantiles.levels), (observed, ties), (_EDGE,))
         return cls(shares, ties, count)
 
     @property
@@ -128,17 +129,21 @@ class ClimateShares:
 
 
 def cut_at_own_quantiles(
-    own: OwnQuantiles, pair: Pair, sides: Sequence[Side], singles: Sequence[Side], member: Hashable
+    quantiles: OwnQuantiles,
+    pair: Pair,
+    sides: Sequence[Side],
+    singles: Sequence[Side],
+    member: Hashable,
 ) -> tuple[list[Side], ClimateShares | None]:
     """Each side as class numbers, and the shares that a climatology among them stands for.
 
     An ensemble's quantiles pool its members.
     """
-    climate, n = own.climate, len(own.levels)
+    climate, n = quantiles.climate, len(quantiles.levels)
     on_pairs = on_common_pairs(*(side.field for side in singles))
     # Here the members are a dim of the job, while each side's mean still takes them whole.
     common = on_pairs.rename({member: "__members__"})
-    state = Series(partial(_quantiles, own.levels), n_values=2 * n)
+    state = Series(partial(_quantiles, quantiles.levels), n_values=2 * n)
     metrics = tuple(
         Metric(str(i), "", formula=lambda s, i=i: s.values[i], states=(state,), units=1, best=None)
         for i in range(2 * n)
@@ -159,9 +164,9 @@ def cut_at_own_quantiles(
     for side, single in zip(sides[1:], singles[1:], strict=True):
         if is_climatology(side):
             _require_plain_climatology(side)
-            # Its own values would run against each observation that they leave out.
+            # Its values correlate negatively with the year left out, so use observed shares.
             observed = MappedArray(_binned, (on_pairs, *edges))
-            shares = shares or ClimateShares.of(own, pair, observed, is_tied)
+            shares = shares or ClimateShares.of(quantiles, pair, observed, is_tied)
             fields.append(MappedArray(_likeliest, (shares.shares, single.field)))
         else:
             fields.append(MappedArray(_binned, (side.field, *edges_and_ties(side)[0])))

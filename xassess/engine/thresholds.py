@@ -4,7 +4,7 @@ import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
 from xassess.states.rows import as_native
 
+#: NumPy's dtype, or one of pandas', such as that of categories.
+SideDtype: TypeAlias = np.dtype[Any] | pd.api.extensions.ExtensionDtype
+
 _SPELLINGS: dict[str, tuple[Any, ...]] = {
     ">=": ("≥", "ge", operator.ge, np.greater_equal),
     ">": ("gt", operator.gt, np.greater),
@@ -33,14 +36,14 @@ AS_ONE_EVENT = "obs=(obs == label).where(obs.notnull()).drop_attrs(), for a labe
 _HALF = SourceArray(np.array(0.5, np.float32), ())
 
 
-def in_precision_of(dtype: Any, values: Array) -> Array:
+def in_precision_of(dtype: SideDtype, values: Array) -> Array:
     """Thresholds as data of this dtype would hold them, so that float32 0.7 reaches 0.7."""
     return values.astype(dtype.newbyteorder("=") if dtype.kind == "f" else np.float64)
 
 
-def _cut(dtype: Any, is_strict: bool, thresholds: Array) -> Array:
-    own = in_precision_of(dtype, thresholds)
-    return np.nextafter(own, own.dtype.type(np.inf)) if is_strict else own
+def _cut(dtype: SideDtype, is_strict: bool, thresholds: Array) -> Array:
+    cut = in_precision_of(dtype, thresholds)
+    return np.nextafter(cut, cut.dtype.type(np.inf)) if is_strict else cut
 
 
 def against_cut(side: Side, cut: Field) -> Field:
@@ -59,7 +62,7 @@ def _require_codes(label: str, values: Array) -> Array:
     return values
 
 
-def _equals(dtype: Any, values: Array, wanted: Array) -> Array:
+def _equals(dtype: SideDtype, values: Array, wanted: Array) -> Array:
     wanted = in_precision_of(dtype, wanted) if dtype.kind == "f" else wanted
     if values.dtype.kind in "OSU":
         values = without_padding(values)
@@ -82,7 +85,9 @@ def _zero_or_one(label: str, invert: bool, values: Array) -> Array:
             "what the event is with .event('>=', threshold), or use .classes() for several "
             "classes."
         )
-    return values == 0 if invert and values.dtype == bool else 1 - values if invert else values
+    if not invert:
+        return values
+    return values == 0 if values.dtype == bool else 1 - values
 
 
 def _where_known(values: Array, thresholds: Array) -> Array:
@@ -102,7 +107,7 @@ class Event:
 
     op: str = ">="
     threshold: Side | None = None
-    coords: Any = None
+    coords: dict[Hashable, Any] | None = None
     guards: tuple[Any, ...] = ()
     #: Whether the observations are classes, so that the prediction must be too.
     of_classes: bool = False
@@ -145,16 +150,20 @@ class Event:
         """Missing where the threshold is."""
         if self.threshold is None or self.threshold.dtype.kind not in "biuf":
             return field
-        own = self.threshold.field
-        if isinstance(own, SourceArray) and not own.is_lazy and not np.isnan(own.data).any():
+        thresholds = self.threshold.field
+        if (
+            isinstance(thresholds, SourceArray)
+            and not thresholds.is_lazy
+            and not np.isnan(thresholds.data).any()
+        ):
             return field
-        return MappedArray(_where_known, (field, own))
+        return MappedArray(_where_known, (field, thresholds))
 
     def with_dim(self, name: Hashable) -> "Event":
         """With another name for the dim that lists its thresholds."""
         if self.threshold is None or "threshold" not in self.threshold.sizes:
             return self
-        threshold, labels = self.threshold.rename({"threshold": name}), dict(self.coords)
+        threshold, labels = self.threshold.rename({"threshold": name}), dict(self.coords or {})
         if labels.pop("threshold", None) is not None:
             labels[name] = threshold.frame[name].variable
         return replace(self, threshold=threshold, coords=labels)
@@ -215,7 +224,7 @@ def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
             f"{pair.obs.label} ({pair.obs.dtype}) cannot be compared as {known[0]} a threshold of "
             f"{side.dtype}. Text takes '==' and a label; numbers take a number."
         )
-    own: dict[Hashable, Any] = {
+    added_coords: dict[Hashable, Any] = {
         d: side.frame[d].variable for d in side.sizes if d not in pair.sizes and d in side.frame
     }
-    return Event(known[0], replace(side, source=None), own, guards, pair.obs.holds_classes)
+    return Event(known[0], replace(side, source=None), added_coords, guards, pair.obs.holds_classes)

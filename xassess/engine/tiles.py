@@ -21,7 +21,7 @@ _SMALL_TILE = 2**20
 _THREAD_WORK = 2**18
 # Memory is read at full speed only in stretches about this long.
 _STRETCH = 2**11
-# The most work in finishing a tile: some tenths of a second, after which an interrupted call rests.
+# The most work in finishing a tile: some tenths of a second, so that Ctrl-C stops a call soon.
 _LONG_FINISH = 2**28
 _SUMMARY_BYTES = 2**23
 
@@ -114,7 +114,9 @@ def _extents(job: Job, n_slots: int, threads: int) -> dict[Hashable, int]:
     is_by_fields = (
         largest < _LARGE_TILE and 2 * summary_bytes <= largest and order[:1] == reduced[:1]
     )
-    dims = reduced[:1] * is_by_fields + kept + reduced + shared
+    dims = kept + reduced + shared
+    if is_by_fields:
+        dims = reduced[:1] + dims
     shrink(extents, {dim: floors[dim] for dim in dims}, excess)
     return extents
 

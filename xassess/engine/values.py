@@ -173,7 +173,7 @@ class Values:
         return MappedArray(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
 
     def where_predicted(self, field: Field) -> Field:
-        """The field, missing where any of several predictions is. States see to a single one."""
+        """The field, missing where any of several predictions is; states mask a single one."""
         return on_common_pairs(field, *map(self._present, self.sides[1:]))
 
     @property

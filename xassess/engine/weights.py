@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords.areas import is_stated_mask, required_areas
-from xassess.engine.groups import Grouping, by_labels
+from xassess.engine.groups import Given, Grouping, by_labels
+from xassess.engine.job import ArrayOrLazy
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Field, MappedArray, SourceArray, as_array
 from xassess.pairing.guards import checked
@@ -46,7 +47,7 @@ def _require_usable(label: str, least: float, most: float) -> None:
         )
 
 
-def unlabelled_strata(labels: Any) -> InputError:
+def unlabelled_strata(labels: Array | pd.Index) -> InputError:
     return InputError(
         f"No sample of the strata {examples(labels)} has an observation, so the map's score is not "
         "known. Merge them with other strata, or drop their samples to score the rest."
@@ -84,7 +85,7 @@ def _for_paired_samples(pair: Pair, given: xr.DataArray, paired: Field, strata: 
     return SourceArray(weights * np.append(factors, 1)[codes], (dim,))
 
 
-def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
+def find_weights(pair: Pair, given: Given | None, area: bool | None) -> Weights:
     if area not in (None, True, False):
         raise InputError(
             f"area= is True or False, not {area!r}. Give areas of your own as weights."
@@ -108,12 +109,12 @@ def find_weights(pair: Pair, given: Any, area: bool | None) -> Weights:
     return Weights(field, description, guards, area, is_mask, strata)
 
 
-def _reduced(func: np.ufunc, block: Any, axis: Any, keepdims: bool) -> Any:
-    """Dask reads the signature, which a ufunc's method has only in recent NumPy."""
+def _reduced(func: np.ufunc, block: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
+    """Wraps `func.reduce`, since dask needs a signature, which older NumPy does not give it."""
     return func.reduce(block, axis=axis, keepdims=keepdims, dtype=np.float64, initial=np.nan)
 
 
-def _extreme(func: np.ufunc, values: Any) -> Any:
+def _extreme(func: np.ufunc, values: ArrayOrLazy) -> "np.float64 | ArrayOrLazy":
     """The least or the greatest value, gaps aside, without a warning where all are gaps."""
     if isinstance(values, np.ndarray):
         return np.float64(func.reduce(values, axis=None))

@@ -45,8 +45,10 @@ _MAX_YEARS_AROUND_ONE = 4
 
 def _resampled(metric: Metric, n_runs: int, draws: Draws | None) -> Metric:
     states = [s for s in metric.states if isinstance(s, Series)]
-    own = (Resampled(s.prepare, s.of, 1, s.influence, n_runs, draws, side=s.side) for s in states)
-    return replace(metric, states=tuple(own))
+    by_run = (
+        Resampled(s.prepare, s.of, 1, s.influence, n_runs, draws, side=s.side) for s in states
+    )
+    return replace(metric, states=tuple(by_run))
 
 
 def _no_value(obs: Array, same: Array) -> Evaluate:
@@ -72,7 +74,7 @@ def _observed_state(units: Units, of_series: bool) -> State | None:
 
 
 def _most_units(formulas: Formulas) -> int:
-    """As many as the sums of each, such as the cells of a large table, leave room for."""
+    """The most units whose sums fit in memory; a large table has many sums per unit."""
     if any(isinstance(state, Series) and state.influence is None for state in formulas.states):
         return MAX_HALVES - 1
     n_fields = sum(state.n_fields for state in formulas.states)
@@ -162,13 +164,16 @@ class Bootstrapped:
         on_series = [any(state.needs_series for state in metric.states) for metric in metrics]
         if not any(m.states for m, flag in zip(metrics, on_series, strict=True) if not flag):
             on_series = [True] * len(metrics)
-        labeller = Labeller(replace(reduction, groupings=reduction.groupings[self.repeats > 1 :]))
+        groupings = reduction.groupings[1:] if self.repeats > 1 else reduction.groupings
+        labeller = Labeller(replace(reduction, groupings=groupings))
         results = {}
         for whole in set(on_series):
-            own = [metric for metric, flag in zip(metrics, on_series, strict=True) if flag == whole]
+            batch = [
+                metric for metric, flag in zip(metrics, on_series, strict=True) if flag == whole
+            ]
             if whole:
-                own = [_resampled(m, runs.n, None if needs_pivots else draws) for m in own]
-            formulas = replace(self.formulas, metrics=tuple(own), groups=reduction.group_shape)
+                batch = [_resampled(m, runs.n, None if needs_pivots else draws) for m in batch]
+            formulas = replace(self.formulas, metrics=tuple(batch), groups=reduction.group_shape)
             states = formulas.states
             observed = _observed_state(units, whole) if needs_pivots else None
             if observed is not None:
@@ -187,7 +192,7 @@ class Bootstrapped:
                     observed=observed,
                 )
             job = reduction.job(states, finish, None if whole else runs.codes, {RUN: runs.numbers})
-            for metric, values in zip(own, run(job), strict=True):
+            for metric, values in zip(batch, run(job), strict=True):
                 variable = labeller.variable(values, {}, (dim, *metric.dims))
                 results[metric.name] = variable.transpose(..., dim)
         return [results[metric.name] for metric in metrics]
@@ -224,18 +229,20 @@ class Bootstrapped:
         totals = self._run(0, "replicate")
         for way in range(1, len(self.ways)):
             totals = [
-                (total + own - scores_of(self.reduction, metric)).clip(*metric.bounds)
-                for total, own, metric in zip(
+                (total + replicates - scores_of(self.reduction, metric)).clip(*metric.bounds)
+                for total, replicates, metric in zip(
                     totals, self._run(way, "replicate"), self.declared, strict=True
                 )
             ]
         return totals
 
-    def dataset(self, results: Sequence[xr.Variable], dim: str, labels: Any) -> xr.Dataset:
+    def dataset(
+        self, results: Sequence[xr.Variable], dim: str, labels: list[str] | Array
+    ) -> xr.Dataset:
         labeller, metrics = Labeller(self.reduction), self.formulas.metrics
         for metric, variable in zip(metrics, results, strict=True):
             variable.attrs = labeller.attrs(metric) | self.attrs(metric, dim == "stat")
-        variables = {metric.name: own for metric, own in zip(metrics, results, strict=True)}
+        variables = {metric.name: result for metric, result in zip(metrics, results, strict=True)}
         return labeller.dataset(variables, labeller.labels(metrics) | {dim: labels})
 
 

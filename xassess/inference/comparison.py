@@ -1,6 +1,6 @@
 """Is the model better than a baseline? Paired intervals, p-values and verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import xarray as xr
 
 from xassess.engine.anomalies import is_left_out_climatology
 from xassess.engine.formulas import Formulas
-from xassess.engine.groups import Grouping
+from xassess.engine.groups import Given, Grouping
 from xassess.engine.job import Codes, Output
 from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction
@@ -33,7 +33,7 @@ REPEAT = "repeat"
 _CORRELATIONS = ("pearson_r", "pearson_r2", "spearman_r")
 
 
-def against(plan: Plan, metric: Metric, baseline: Any) -> Plan:
+def against(plan: Plan, metric: Metric, baseline: Given | Hashable) -> Plan:
     pair, side = with_baseline(plan.pair, baseline, plan.member)
     if metric.name in _CORRELATIONS and is_left_out_climatology(side):
         raise InputError(
@@ -68,7 +68,8 @@ def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dat
     bootstrapped = Bootstrapped(reduction, [relative.difference(metric)], settings, repeats)
     (difference,), (rows,) = bootstrapped.formulas.metrics, bootstrapped.limits(null=0)
     limits = Limits(*(rows.data[..., i] for i in range(len(Limits._fields))))
-    labeller = Labeller(replace(reduction, groupings=reduction.groupings[repeats > 1 :]))
+    groupings = reduction.groupings[1:] if repeats > 1 else reduction.groupings
+    labeller = Labeller(replace(reduction, groupings=groupings))
     p_values: Any = np.where(limits.is_short == 1, np.nan, limits.p_value)
     if rows.chunks is None:
         q_values = _q_values(np.asarray(p_values))
@@ -93,7 +94,7 @@ def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dat
             plain | {"long_name": "1 better, -1 worse than the baseline, 0 undecided"},
         ),
     }
-    variables = {key: xr.Variable(rows.dims[:-1], *own) for key, own in results.items()}
+    variables = {key: xr.Variable(rows.dims[:-1], *result) for key, result in results.items()}
     return labeller.dataset(variables, labeller.labels([difference]))
 
 
@@ -121,7 +122,8 @@ class _DieboldMariano:
         u = centred(u, sums.weights.reshape(len(u), *(1,) * (u.ndim - 2), -1))
         variance = (u * u).sum(axis=0)
         for lag in range(1, min(h, len(u))):
-            variance += 2 * (1 - self.is_tapered * lag / h) * (u[lag:] * u[:-lag]).sum(axis=0)
+            taper = 1 - lag / h if self.is_tapered else 1.0
+            variance += 2 * taper * (u[lag:] * u[:-lag]).sum(axis=0)
         n, difference = (sums.weights > 0).sum(axis=0), sums.estimate(metric)
         variance = np.where((variance > 0) & (n >= max(MIN_UNITS, h + 1)), variance, np.nan)
         statistic = difference * np.sqrt((n + 1 - 2 * h + h * (h - 1) / n) / n / variance)
@@ -158,6 +160,6 @@ def diebold_mariano(
         "p_value": (p_value, plain | {"long_name": "p-value of the Diebold-Mariano test"}),
     }
     variables = {
-        key: labeller.variable(*own, formulas.metrics[0].dims) for key, own in results.items()
+        key: labeller.variable(*result, formulas.metrics[0].dims) for key, result in results.items()
     }
     return labeller.dataset(variables, labeller.labels(formulas.metrics))

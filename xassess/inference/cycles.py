@@ -3,11 +3,10 @@
 These are parts of kernels. `basis`, `rest` and `work` are arrays for them to fill.
 """
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper
+from xassess.fields import Array
 from xassess.inference.persistence import (
     correlation_of_sums,
     runs_per_block,
@@ -24,12 +23,12 @@ _CYCLE_OF_ERRORS, _CYCLE_OF_OBSERVATIONS = 0.85, 0.75
 # Slow noise seldom keeps step with the observations, so less will do for a cycle that does.
 _CYCLE_IN_STEP = 0.6
 _LEAST_LIKENESS = 0.3
-# Its six terms leave 5 of the blocks' 11 degrees of freedom, at which Student's t is this wider.
+# A cycle's six terms leave 5 of 11 degrees of freedom, so the variance grows as Student's t².
 _FEWER_BLOCKS = (2.57 / 2.20) ** 2
 
 
 @helper
-def _project_out(u: Any, q: Any, m: int) -> float:
+def _project_out(u: Array, q: Array, m: int) -> float:
     along = 0.0
     for j in range(m):
         along += u[j] * q[j]
@@ -39,7 +38,7 @@ def _project_out(u: Any, q: Any, m: int) -> float:
 
 
 @helper
-def _fit_cycle(u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any) -> int:
+def _fit_cycle(u: Array, weight: Array, waves: Array, m: int, basis: Array, rest: Array) -> int:
     """Fill `rest` with u less its regression on the `waves`, and `basis` with those, orthonormal.
 
     Returns the rows of `basis`, of which the first is the mean.
@@ -64,14 +63,21 @@ def _fit_cycle(u: Any, weight: Any, waves: Any, m: int, basis: Any, rest: Any) -
 
 
 @helper
-def _share_explained(u: Any, rest: Any, m: int, sums: Any) -> float:
+def _share_explained(u: Array, rest: Array, m: int, sums: Array) -> float:
     length = m // _PARTS
     return 1 - window_sums(rest, m, length, sums) / window_sums(u, m, length, sums)
 
 
 @helper
 def variance_without_cycle(
-    u: Any, weight: Any, waves: Any, m: int, is_one_year: bool, sums: Any, basis: Any, rest: Any
+    u: Array,
+    weight: Array,
+    waves: Array,
+    m: int,
+    is_one_year: bool,
+    sums: Array,
+    basis: Array,
+    rest: Array,
 ) -> float:
     """The variance of the sum of the `rest` that an annual cycle leaves; NaN if none is clear."""
     rank = _fit_cycle(u, weight, waves[: _YEAR if is_one_year else 4], m, basis, rest)
@@ -95,7 +101,9 @@ def variance_without_cycle(
 
 
 @helper
-def gather_runs(values: Any, weights: Any, seasons: Any, u: Any, weight: Any, waves: Any) -> int:
+def gather_runs(
+    values: Array, weights: Array, seasons: Array, u: Array, weight: Array, waves: Array
+) -> int:
     """Copy the runs that have weight, with the values centred. Returns their number."""
     m, total, total_weight = 0, 0.0, 0.0
     for run in range(len(values)):
@@ -111,24 +119,24 @@ def gather_runs(values: Any, weights: Any, seasons: Any, u: Any, weight: Any, wa
 
 
 @helper
-def span_in_years(waves: Any, m: int) -> float:
+def span_in_years(waves: Array, m: int) -> float:
     return (waves[_YEAR, m - 1] - waves[_YEAR, 0]) * m / (m - 1)
 
 
 @helper
 def _add_observed_cycle(
-    observed: Any, weights: Any, seasons: Any, waves: Any, basis: Any, work: Any
+    observed: Array, weights: Array, seasons: Array, waves: Array, basis: Array, work: Array
 ) -> bool:
     """Add the observations' standardised cycle at the runs with `weights` to `waves`, if any.
 
     `observed` has their weights and sums by run, and so gaps of its own.
     """
     u, weight, rest = np.empty(len(weights)), np.empty(len(weights)), np.empty(len(weights))
-    own_waves = np.empty_like(waves)
-    m = gather_runs(observed[1], observed[0], seasons, u, weight, own_waves)
+    observed_waves = np.empty_like(waves)
+    m = gather_runs(observed[1], observed[0], seasons, u, weight, observed_waves)
     if m < _PARTS:
         return False
-    _fit_cycle(u, weight, own_waves[:_YEAR], m, basis, rest)
+    _fit_cycle(u, weight, observed_waves[:_YEAR], m, basis, rest)
     if not _share_explained(u, rest, m, work) > _CYCLE_OF_OBSERVATIONS:
         return False
     squares = 0.0
@@ -147,7 +155,14 @@ def _add_observed_cycle(
 
 @helper
 def has_cycle_in_one_year(
-    u: Any, weight: Any, waves: Any, m: int, source: Any, basis: Any, rest: Any, work: Any
+    u: Array,
+    weight: Array,
+    waves: Array,
+    m: int,
+    source: tuple[Array, Array, Array],
+    basis: Array,
+    rest: Array,
+    work: Array,
 ) -> bool:
     """Whether harmonics explain nearly all of u, or a parabola in the observed cycle most of it.
 

@@ -66,17 +66,19 @@ class RunSums:
         self.weights = self.parts[0][1].sum(axis=1)
 
     def _value(self, metric: Metric, fields: Sequence[Array]) -> Array:
-        fields = [own[:3] for own in fields] if self.of_series else fields
+        fields = [summary[:3] for summary in fields] if self.of_series else fields
         return self.formulas.value(metric, self.formulas.read(fields))
 
-    def _averaged(self, values: Array, series: Any = slice(None)) -> Array:
+    def _averaged(self, values: Array, series: Array | slice = slice(None)) -> Array:
         """The mean of (..., repeat, series) over those repeats that have any pairs."""
         if values.shape[-2] == 1:
             return values[..., 0, :]
         present = self.totals[0][0][:, series] > 0
         return np.where(present, values, 0).sum(axis=-2) / present.sum(axis=0)
 
-    def value(self, metric: Metric, fields: Sequence[Array], series: Any = slice(None)) -> Array:
+    def value(
+        self, metric: Metric, fields: Sequence[Array], series: Array | slice = slice(None)
+    ) -> Array:
         return self._averaged(self._value(metric, fields), series)
 
     def estimate(self, metric: Metric) -> Array:
@@ -97,7 +99,7 @@ class RunSums:
 
     @cached
     def without_blocks(self) -> list[WithoutBlocks]:
-        """The fullest records come first, and later ones replace what those say of a series."""
+        """Ordered fullest records first, so that later entries overwrite series with gaps."""
         assert self.draws is not None
         found = []
         for series, runs in self.draws.records(self.weights):
@@ -122,7 +124,7 @@ class RunSums:
 
     def _slopes(self, metric: Metric, source: int, directions: Array) -> Array:
         """The metric's change along (field, direction, repeat, series) of one state's sums."""
-        fields = [own[: 3 if self.of_series else None, None] for own in self.totals]
+        fields = [total[:3, None] if self.of_series else total[:, None] for total in self.totals]
         fields[source] = np.repeat(fields[source], directions.shape[1], axis=1).astype(complex)
         fields[source].imag[: len(directions)] = _STEP * directions
         return np.imag((metric.scale or LINEAR).forward(self._value(metric, fields))) / _STEP
@@ -180,9 +182,9 @@ class RunSums:
         for counts in draws.counts(len(runs)):
             counts *= len(runs) / counts[0].sum()  # blocks may not quite fill the series
             fields = []
-            for own, total in zip(parts, totals, strict=True):
-                sums = (counts @ own.reshape(*own.shape[:2], -1)).reshape(
-                    len(own), -1, *own.shape[2:]
+            for part, total in zip(parts, totals, strict=True):
+                sums = (counts @ part.reshape(*part.shape[:2], -1)).reshape(
+                    len(part), -1, *part.shape[2:]
                 )
                 fields.append(_with_rest(sums, total))
             values.append(self.value(metric, fields, series))

@@ -50,13 +50,11 @@ class Resampling:
         """With an axis of this size first, and without that of the repeats."""
         outputs = []
         for metric, output in zip(self.formulas.metrics, self.formulas.outputs, strict=True):
-            own, groups = (
-                output.shape[: len(metric.dims)],
-                output.shape[len(metric.dims) + (self.repeats > 1) :],
-            )
-            outputs.append(
-                Output((first, *own, *groups), np.int64 if metric.counts == "pairs" else np.float64)
-            )
+            axes, groups = output.shape[: len(metric.dims)], output.shape[len(metric.dims) :]
+            if self.repeats > 1:
+                groups = groups[1:]
+            dtype = np.int64 if metric.counts == "pairs" else np.float64
+            outputs.append(Output((first, *axes, *groups), dtype))
         return outputs
 
     def _replicates(self, metric: Metric, sums: RunSums) -> Iterator[tuple[Array, int, Array]]:
@@ -66,11 +64,11 @@ class Resampling:
         )
         for record, runs in self.draws.records(sums.weights):
             for batch in in_batches(np.arange(len(record)), size):
-                own = runs[:, batch % runs.shape[1]]
+                drawn = runs[:, batch % runs.shape[1]]
                 yield (
                     record[batch],
                     len(runs),
-                    sums.replicates(metric, self.draws, record[batch], own),
+                    sums.replicates(metric, self.draws, record[batch], drawn),
                 )
 
 
@@ -106,7 +104,7 @@ def _skewed(metric: Metric, estimate: Array, arms: Array, plain: Array) -> Array
 def _within_range(
     limits: Array, blocks: Blocks, scale: Scale, estimate: Array, slope: Array, null: float | None
 ) -> Array:
-    """No further out than the score of any twelfth of the record, which a drift would put them."""
+    """Clip limits to the range of the scores of the record's twelfths, as a drift inflates them."""
     if scale.of_shares:  # a share is a mean of its runs only on its own scale
         least, most = estimate + blocks.ranges.T / slope
     else:
@@ -133,7 +131,7 @@ class Intervals(Resampling):
 
     @property
     def outputs(self) -> list[Output]:
-        return [Output(own.shape, np.float64) for own in self._outputs(len(Limits._fields))]
+        return [Output(output.shape, np.float64) for output in self._outputs(len(Limits._fields))]
 
     def _studentizer(self, sums: RunSums, observed: Sequence[Array]) -> Studentizer:
         """For any metric, until its own `n_estimates` and `is_symmetric` are set."""
@@ -161,9 +159,9 @@ class Intervals(Resampling):
         estimate, influence = sums.estimate(metric), sums.influence(metric)
         unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
         rows = np.empty((len(Limits._fields), *estimate.shape))
-        for own in np.ndindex(estimate.shape[:-1]):
-            rows[(slice(None), *own)] = self._of_series(
-                metric, sums, studentize, estimate[own], influence[own], unseen[own]
+        for label in np.ndindex(estimate.shape[:-1]):
+            rows[(slice(None), *label)] = self._of_series(
+                metric, sums, studentize, estimate[label], influence[label], unseen[label]
             )
         return Limits(*rows)
 
@@ -224,15 +222,15 @@ class Intervals(Resampling):
         influence = sums.influence(metric) if self.method == "bca" else None
         for series, m, replicates in self._replicates(metric, sums):
             dof = (m // block_length(m) if self.draws.is_serial else m) - 1
-            for own in np.ndindex(estimate.shape[:-1]):
+            for label in np.ndindex(estimate.shape[:-1]):
                 u = (
                     None
                     if influence is None
-                    else centred(influence[own][:, series], sums.weights[:, series])
+                    else centred(influence[label][:, series], sums.weights[:, series])
                 )
-                rows[(slice(None), *own)][:, series] = percentile_interval(
-                    estimate[own][series],
-                    replicates[own].T.copy(),
+                rows[(slice(None), *label)][:, series] = percentile_interval(
+                    estimate[label][series],
+                    replicates[label].T.copy(),
                     u,
                     self.confidence,
                     self.null,

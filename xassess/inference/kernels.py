@@ -1,10 +1,9 @@
 """Studentized circular blocks with a persistence factor, and independent draws."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper, kernel_using
+from xassess.fields import Array
 from xassess.inference import cycles, persistence, settings
 from xassess.inference.cycles import (
     N_WAVES,
@@ -30,8 +29,13 @@ _MIN_FOR_RANGE = 60
 
 @kernel
 def block_sums(
-    influence: Any, weights: Any, seasons: Any, season_of: Any, observed: Any, n_estimates: int
-) -> Any:
+    influence: Array,
+    weights: Array,
+    seasons: Array,
+    season_of: Array,
+    observed: Array,
+    n_estimates: int,
+) -> tuple[Array, Array, Array, Array, Array, Array]:
     """The fields of `studentized.Blocks`. Runs without weight are dropped.
 
     `influence` and `weights` are (series, run). `observed` has the weights and the sums
@@ -83,7 +87,7 @@ def block_sums(
 
 
 @kernel
-def without_blocks(total: Any, parts: Any, length: int) -> Any:
+def without_blocks(total: Array, parts: Array, length: int) -> Array:
     """The total (field, series) less each circular block of the parts (field, run, series).
 
     Further fields of the total stay as they are.
@@ -110,7 +114,7 @@ def without_blocks(total: Any, parts: Any, length: int) -> Any:
 
 
 @kernel
-def pivots(sums: Any, series: Any, starts: Any, out: Any) -> None:
+def pivots(sums: Array, series: Array, starts: Array, out: Array) -> None:
     """Each replicate's studentized sum, for those `series` of `sums` that share `starts`.
 
     `starts` is (replicate, block) and `out` (series, replicate). Equal blocks give NaN.
@@ -145,14 +149,14 @@ def pivots(sums: Any, series: Any, starts: Any, out: Any) -> None:
 
 
 @helper
-def _mixed(z: Any) -> Any:
+def _mixed(z: np.uint64) -> np.uint64:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
 
 
 @kernel
-def draw_units(seed: int, first: int, sizes: Any, out: Any) -> None:
+def draw_units(seed: int, first: int, sizes: Array, out: Array) -> None:
     """Count, from replicate `first` on, how often each unit is drawn within its stratum.
 
     Each replicate has its own stream of SplitMix64, so that batches do not change the draw.

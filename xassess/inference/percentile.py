@@ -30,7 +30,8 @@ def percentile_interval(
         # Rounding must not decide on which side a replicate that equals the estimate falls.
         slack = 1e-9 * se
         below = sum(
-            (replicates < own[:, None]).sum(axis=1) for own in (estimate - slack, estimate + slack)
+            (replicates < edge[:, None]).sum(axis=1)
+            for edge in (estimate - slack, estimate + slack)
         )
         bias = ndtri(below / (2 * ordered.n))
         acceleration = (influence**3).sum(axis=0) / (6 * (influence**2).sum(axis=0) ** 1.5)

@@ -3,11 +3,10 @@
 `u` holds the centred influences of a series' first `m` runs.
 """
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper
+from xassess.fields import Array
 from xassess.inference.settings import MIN_FOR_BLOCKS
 
 _MAX_PERSISTENCE = 0.97
@@ -21,7 +20,7 @@ def runs_per_block(m: int) -> int:
 
 
 @helper
-def window_sums(u: Any, m: int, length: int, out: Any) -> float:
+def window_sums(u: Array, m: int, length: int, out: Array) -> float:
     """Fill `out` with the circular sums of `length` values; returns their sum of squares."""
     window = squares = 0.0
     for j in range(length):
@@ -41,7 +40,7 @@ def _inflation(rho: float, x: float) -> float:
 
 
 @helper
-def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
+def _persistence(u: Array, m: int, length: int, h: int, sums: Array) -> float:
     """How much more the mean varies than blocks of `length` show, judged from sums of h runs."""
     squares, products = window_sums(u, m, h, sums), 0.0
     for j in range(m):
@@ -53,7 +52,7 @@ def _persistence(u: Any, m: int, length: int, h: int, sums: Any) -> float:
 
 
 @helper
-def variance_of_sum(u: Any, m: int, sums: Any) -> float:
+def variance_of_sum(u: Array, m: int, sums: Array) -> float:
     """The variance of the sum of u. Leaves the sums of its blocks in `sums`."""
     length = runs_per_block(m)
     factor = _persistence(u, m, length, 1, sums)
@@ -65,7 +64,7 @@ def variance_of_sum(u: Any, m: int, sums: Any) -> float:
 
 
 @helper
-def correlation_of_sums(u: Any, m: int, h: int, sums: Any) -> float:
+def correlation_of_sums(u: Array, m: int, h: int, sums: Array) -> float:
     """Of the sum of h runs with that of the next h."""
     window_sums(u, m, h, sums)
     # Not round the circle, whose jump from the end to the start would hide a drift.
@@ -78,7 +77,7 @@ def correlation_of_sums(u: Any, m: int, h: int, sums: Any) -> float:
 
 
 @helper
-def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
+def has_few_spells(u: Array, m: int, h: int, sums: Array) -> bool:
     """Whether sums of h runs are clearly persistent, and the record holds few such spells."""
     r, count = correlation_of_sums(u, m, h, sums), m / h
     rho = min(r + (1 + 4 * r) / count, 1.0)
@@ -86,7 +85,9 @@ def has_few_spells(u: Any, m: int, h: int, sums: Any) -> bool:
 
 
 @helper
-def range_over_twelfths(u: Any, weight: Any, m: int, sums: Any, weights: Any, out: Any) -> None:
+def range_over_twelfths(
+    u: Array, weight: Array, m: int, sums: Array, weights: Array, out: Array
+) -> None:
     """The least and the greatest departure of the score of any twelfth from that of the whole."""
     length = max(m // 12, 1)
     window_sums(u, m, length, sums)

@@ -1,7 +1,6 @@
 """The state that a bootstrap needs of a metric on whole series, which has no sums to resample."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -56,13 +55,13 @@ class Resampled(Series):
             )
             place = np.zeros((self.n_runs, len(series)), np.int64)
             place[drawn, cells] = np.arange(len(drawn))[:, None]
-            own, places = weight[series], place[runs[series], cells[:, None]]
+            weights, places = weight[series], place[runs[series], cells[:, None]]
             values[:, series] = [
-                evaluate(own * row[places]) for rows in draws.counts(len(drawn)) for row in rows
+                evaluate(weights * row[places]) for rows in draws.counts(len(drawn)) for row in rows
             ]
         return values
 
-    def fields_of(self, valid: Array, weight: Array, *arrays: Array) -> Any:
+    def fields_of(self, valid: Array, weight: Array, *arrays: Array) -> Array:
         *sides, runs = arrays
         weight, evaluate = weight.astype(np.float64), self.prepare(*sides)
         if self.influence is None:

@@ -70,7 +70,7 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
         return shared_runs(
             reduction, series._replace(steps=series.steps * 0, clock=series.clock[:1])
         )
-    distinct, own = np.unique(keys.values[used], return_inverse=True)
+    distinct, key_of_value = np.unique(keys.values[used], return_inverse=True)
     group, step = np.divmod(distinct, n_steps)
 
     starts = np.flatnonzero(np.diff(group, prepend=-1))
@@ -81,7 +81,7 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
     slots = group * n + position * np.minimum(length, most) // length
 
     codes = np.full(keys.shape, -1)
-    codes[used] = slots[own]
+    codes[used] = slots[key_of_value]
     seasons = None
     if series.years is not None:
         seasons = _seasons(series.years[step], slots, n_groups * n).reshape(n_groups, n, -1)

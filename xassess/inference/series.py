@@ -38,9 +38,9 @@ def in_order(kind: str, dims: Sequence[Hashable], steps: Array) -> Series:
 def along_time(times: xr.Variable) -> Series:
     values, numbers = times.values, calendars.as_numbers(times.values)
     known, is_dated = ~np.isnan(numbers), calendars.holds_dates(times)
-    distinct, own = np.unique(numbers[known], return_inverse=True)
+    distinct, known_steps = np.unique(numbers[known], return_inverse=True)
     steps = np.full(values.shape, -1)
-    steps[known] = own
+    steps[known] = known_steps
     gaps = np.diff(distinct) / np.median(np.diff(distinct)) if len(distinct) > 1 else np.ones(0)
     clock = np.r_[0, np.maximum(np.rint(gaps), 1).cumsum()].astype(np.int64)
     years = distinct / calendars.year_length(values) if is_dated else None
@@ -55,8 +55,8 @@ def _halving_order(places: Array) -> Array:
     )
     order, starts = np.arange(n), np.zeros(1, np.int64)
     while len(starts) < n:
-        sizes, own = np.diff(starts, append=n), places[order]
-        extents = np.maximum.reduceat(own, starts) - np.minimum.reduceat(own, starts)
+        sizes, ordered = np.diff(starts, append=n), places[order]
+        extents = np.maximum.reduceat(ordered, starts) - np.minimum.reduceat(ordered, starts)
         part = np.repeat(np.arange(len(starts)), sizes)
         # Rounding must not decide between equal sides.
         longer = np.argmax(extents >= 0.999 * extents.max(axis=1, keepdims=True), axis=1)
@@ -89,25 +89,25 @@ def find_places(pair: Pair, dims: set[Hashable]) -> tuple[tuple[Hashable, ...], 
         middle = tuple(slice(None) if d in dims else pair.sizes[d] // 2 for d in horizontal.dims)
         return tuple(d for d in horizontal.dims if d in dims), places[middle]
     roles = ("x", "y", "longitude", "latitude")
-    own = tuple(
+    spatial = tuple(
         d for d in pair.sizes if d in dims and role_of(d, pair.frame.variables.get(d)) in roles
     )
-    lines = [pair.frame[d].values if d in pair.frame else np.arange(pair.sizes[d]) for d in own]
-    if not own or any(line.dtype.kind not in "iuf" for line in lines):
+    lines = [pair.frame[d].values if d in pair.frame else np.arange(pair.sizes[d]) for d in spatial]
+    if not spatial or any(line.dtype.kind not in "iuf" for line in lines):
         return None
-    return own, np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).astype(np.float64)
+    return spatial, np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).astype(np.float64)
 
 
 def as_rows(pair: Pair, dims: Iterable[Hashable]) -> Series:
     """Each position along these dims by itself, in the order of their labels."""
-    own = sorted(dims, key=str)
+    ordered = sorted(dims, key=str)
     rows = np.zeros((), np.int64)
-    for dim in own:
+    for dim in ordered:
         index, ranks = pair.obs.index(dim), np.arange(pair.sizes[dim])
         if index is not None and (index.dtype.kind in "iufmM" or index.inferred_type == "string"):
             ranks = np.argsort(np.argsort(index, kind="stable"))
         rows = rows[..., None] * len(ranks) + ranks
-    return in_order("rows", own, rows)
+    return in_order("rows", ordered, rows)
 
 
 def find_series(pair: Pair, dims: set[Hashable]) -> Series:

@@ -5,7 +5,9 @@ from math import isqrt
 from numbers import Integral
 from typing import Any
 
+from xassess.engine.groups import Given
 from xassess.errors import InputError
+from xassess.folds import Folds
 from xassess.metrics.metric import Dims, one_of
 
 MIN_RESAMPLES, MAX_RESAMPLES = 20, 10**6
@@ -36,7 +38,7 @@ class Bootstrap:
     n_resamples: int = 1000
     over: Dims = None
     block: Any = "auto"
-    strata: Any = None
+    strata: Given | Folds | None = None
     method: str = "auto"
     confidence: float = 0.95
     seed: int = 0

@@ -54,8 +54,8 @@ def _pivots(counts: Array, u: Array, squares: Array, sizes: Array) -> Array:
     variance = raw = counts @ squares
     total = np.zeros_like(raw)
     for size, end in zip(sizes, sizes.cumsum(), strict=True):
-        own = counts[:, end - size : end] @ u[end - size : end]
-        total, variance = total + own, variance - own * own / (size - 1)
+        stratum_sum = counts[:, end - size : end] @ u[end - size : end]
+        total, variance = total + stratum_sum, variance - stratum_sum * stratum_sum / (size - 1)
     return np.where(variance > 1e-12 * raw, total / np.sqrt(variance), np.nan)
 
 
@@ -73,7 +73,7 @@ class Studentizer:
     #: As `weights`: whether each unit of a survey has an observation, in any group.
     is_labelled: Array | None
     n_estimates: int = 0
-    #: For shares. Their scale has taken out the skew, and pivots of a few cases would add one.
+    #: Use Student's t, as for shares: their scale removes skew, and few events upset the pivots.
     is_symmetric: bool = False
 
     def _blocks(self, influence: Array) -> Blocks:
@@ -93,10 +93,10 @@ class Studentizer:
             if m < MIN_FOR_BLOCKS or self.is_symmetric:
                 yield _Batch(series, se[series], dof, None)
                 continue
-            for own in in_batches(series, max(AT_ONCE // n, 8)):
-                pivots = np.empty((len(own), n))
-                kernels.pivots(blocks.sums, own, self.draws.starts(m), pivots)
-                yield _Batch(own, se[own], dof, pivots)
+            for batch in in_batches(series, max(AT_ONCE // n, 8)):
+                pivots = np.empty((len(batch), n))
+                kernels.pivots(blocks.sums, batch, self.draws.starts(m), pivots)
+                yield _Batch(batch, se[batch], dof, pivots)
 
     def _independent(self, influence: Array) -> Iterator[_Batch]:
         draws, influence = self.draws, centred(influence, self.weights)

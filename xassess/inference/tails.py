@@ -1,7 +1,5 @@
 """Reading limits and p-values off replicates. Rows are series, and NaN replicates are left out."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.fields import Array
@@ -18,11 +16,13 @@ class Sorted:
         gappy = np.isnan(draws[:, -1])
         self.n[gappy] -= np.isnan(draws[gappy]).sum(axis=1)
 
-    def quantiles(self, shares: Any) -> Array:
+    def quantiles(self, shares: Array) -> Array:
         """For shares as (share, row) or (share, 1)."""
         place = np.clip(np.nan_to_num(shares * (self.n + 1) - 1), 0, np.maximum(self.n - 1, 0))
         rows = np.arange(len(self.n))
-        below, above = (self.draws[rows, own(place).astype(int)] for own in (np.floor, np.ceil))
+        below, above = (
+            self.draws[rows, rounded(place).astype(int)] for rounded in (np.floor, np.ceil)
+        )
         return np.where(
             below == above, below, below + place % 1 * (above - below)
         ) + 0 * np.asarray(shares)

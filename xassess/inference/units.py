@@ -13,7 +13,7 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.tables import is_id_name
 from xassess.coords.units import conversion
-from xassess.engine.groups import by_labels
+from xassess.engine.groups import Given, by_labels
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.errors import InputError, examples
 from xassess.fields import Array, SourceArray
@@ -31,6 +31,7 @@ from xassess.inference.series import (
 )
 from xassess.inference.settings import MAX_RUNS, Bootstrap, block_length
 from xassess.inference.statements import TIMES, noun_for, plural
+from xassess.metrics.metric import Dims
 from xassess.pairing.pair import Pair
 
 
@@ -53,7 +54,7 @@ class Units:
         return max((n // block_length(n) if self.is_serial else n) - 1, 1)
 
 
-def resampled_dims(reduction: Reduction, over: Any) -> set[Hashable]:
+def resampled_dims(reduction: Reduction, over: Dims) -> set[Hashable]:
     pair = reduction.plan.pair
     dims = reduction.reduced if over is None else find_dims(reduction.plan, over, "over")
     if over is not None and (
@@ -72,7 +73,7 @@ def _numbered(labels: xr.Variable) -> Series:
     return in_order("blocks", labels.dims, steps.reshape(labels.shape) - int(distinct[0] < 0))
 
 
-def _labels(pair: Pair, given: Any, dims: set[Hashable], argument: str) -> xr.Variable:
+def _labels(pair: Pair, given: Given | Folds, dims: set[Hashable], argument: str) -> xr.Variable:
     given = labels_for(given, pair) if isinstance(given, Folds) else given
     field = by_labels(pair, given).codes.field
     assert isinstance(field, SourceArray)
@@ -166,12 +167,12 @@ def _independent(
         pairs = pd.unique(
             (steps * (strata.max() + 1) + strata).where(steps >= 0, -1).values.ravel()
         )
-        units, own = np.divmod(pairs[pairs >= 0], int(strata.max()) + 1)
+        units, stratum_of_unit = np.divmod(pairs[pairs >= 0], int(strata.max()) + 1)
         if len(units) > n:
             raise InputError(
                 "Each resampled unit must lie within one stratum: check block= and over=."
             )
-        stratum[units] = own
+        stratum[units] = stratum_of_unit
     numbers, counts = _bundled(np.arange(n), stratum, most)
     series = in_order("blocks", steps.dims, np.append(numbers, -1)[steps.values])
     description = f"{n} independent {what}"
@@ -249,7 +250,7 @@ def _find_units(
 def _follows_dates(blocks: xr.Variable, series: Series) -> bool:
     """Whether all rows of one date lie in one block."""
     steps, labels = (
-        each.set_dims(blocks.sizes | series.steps.sizes) for each in (series.steps, blocks)
+        codes.set_dims(blocks.sizes | series.steps.sizes) for codes in (series.steps, blocks)
     )
     pairs = pd.DataFrame({"step": steps.values.ravel(), "block": labels.values.ravel()})
     return not pairs[pairs.step >= 0].drop_duplicates().step.duplicated().any()
