@@ -2,18 +2,18 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, as_dataset, feature_names, result_on
+from xassess.crossval.features import Features, Sizes, Tabular, as_dataset, feature_names, result_on
 from xassess.crossval.target import Floats
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
+from xassess.folds.partition import Numbers
 from xassess.folds.samples import flatten, numbers_within
 from xassess.folds.source import Source, column
 from xassess.folds.splitter import Splitter, make_folds, no_splitter
@@ -34,8 +34,8 @@ class _Space:
 
 
 def applicability(
-    train: Any,
-    new: Any,
+    train: Tabular,
+    new: Tabular,
     *,
     features: Sequence[Hashable],
     folds: Folds | Splitter | None = None,
@@ -83,25 +83,29 @@ def applicability(
         raise InputError("Fewer than 2 training rows have all features. Drop the emptiest feature.")
     space = _space(table, trained, importance)
     if folds is None:
-        own = space.training.neighbours(space.training, 2)[0][:, 1]
+        held_out = space.training.neighbours(space.training, 2)[0][:, 1]
     else:
-        own = _held_out(space.training, folds, Source(train, response), sizes, rows)
-    lower, upper = np.quantile(own, [0.25, 0.75])
-    threshold = min(upper + 1.5 * (upper - lower), own.max())
+        held_out = _held_out(space.training, folds, Source(train, response), sizes, rows)
+    lower, upper = np.quantile(held_out, [0.25, 0.75])
+    threshold = min(upper + 1.5 * (upper - lower), held_out.max())
     index = asked.map(_dissimilarity, space, 1)[0]
     variables = {
-        "dissimilarity": (
-            index.dims,
-            index.data,
-            {"long_name": "dissimilarity index", "units": "1"},
+        "dissimilarity": xr.Variable(
+            index.dims, index.data, {"long_name": "dissimilarity index", "units": "1"}
         ),
-        "inside": (index.dims, index.data <= threshold, {"long_name": "area of applicability"}),
-        "threshold": ((), threshold, {"long_name": "largest dissimilarity inside", "units": "1"}),
+        "inside": xr.Variable(
+            index.dims, index.data <= threshold, {"long_name": "area of applicability"}
+        ),
+        "threshold": xr.Variable(
+            (), threshold, {"long_name": "largest dissimilarity inside", "units": "1"}
+        ),
     }
-    return result_on(new, asked.sizes, {name: xr.Variable(*own) for name, own in variables.items()})
+    return result_on(new, asked.sizes, variables)
 
 
-def _importance(names: list[Hashable], weights: Any) -> dict[Hashable, float]:
+def _importance(
+    names: list[Hashable], weights: Mapping[Hashable, float] | Sequence[float] | None
+) -> dict[Hashable, float]:
     """The weights of the features that have any."""
     if isinstance(weights, Mapping | pd.Series):
         if unknown := [name for name in dict(weights) if name not in names]:
@@ -130,7 +134,7 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
         or name in trained.categories
         or "flag_values" in variable.attrs
     }
-    if many := [name for name, own in classes.items() if len(own) > _MAX_CATEGORIES]:
+    if many := [name for name, labels in classes.items() if len(labels) > _MAX_CATEGORIES]:
         raise InputError(
             f"{examples(many)} has over {_MAX_CATEGORIES:,} categories. Remove it from features=."
         )
@@ -144,7 +148,7 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
     centre = columns.mean(axis=0)
     scale = np.repeat(list(importance.values()), widths) / columns.std(axis=0, ddof=1)
     columns = (columns - centre) * scale
-    # It scales the index and the threshold alike, so a sample cannot change what is inside.
+    # A sample is enough for the mean distance, which scales the index and the threshold alike.
     some = columns[some_of(len(columns), _MAX_PAIRED, np.random.default_rng(0))]
     total = 0.0
     for start in range(0, len(some), 256):
@@ -155,7 +159,7 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
 
 
 def _columns(table: pd.DataFrame, classes: Mapping[Hashable, pd.Index]) -> Floats:
-    columns: list[Any] = []
+    columns: list[Array] = []
     for name, series in table.items():
         values = series.to_numpy()
         if name in classes:
@@ -176,14 +180,16 @@ def _columns(table: pd.DataFrame, classes: Mapping[Hashable, pd.Index]) -> Float
         else:
             columns.append(values.astype(np.float64))
     # Column by column in memory, where sums and tests across the columns are quick.
-    return np.vstack([own.T for own in columns]).T
+    return np.vstack([block.T for block in columns]).T
 
 
-def _is_text(values: Any) -> bool:
+def _is_text(values: Array | pd.Index) -> bool:
     return pd.api.types.infer_dtype(values, skipna=True) == "string"
 
 
-def _held_out(points: Points, folds: Any, source: Source, sizes: Any, rows: Any) -> Floats:
+def _held_out(
+    points: Points, folds: Folds | Splitter, source: Source, sizes: Sizes, rows: Numbers
+) -> Floats:
     if isinstance(folds, Splitter):
         folds = make_folds(folds, source)
     if not isinstance(folds, Folds):
@@ -194,10 +200,10 @@ def _held_out(points: Points, folds: Any, source: Source, sizes: Any, rows: Any)
             f"The folds split {examples(split)}, but the features lie along {examples(sizes)}. "
             "Name the response with target=."
         )
-    own = to_training(points, samples.take(numbers_within(split, sizes)[rows]))
-    if np.isnan(own).all():
+    distances = to_training(points, samples.take(numbers_within(split, sizes)[rows]))
+    if np.isnan(distances).all():
         raise InputError("The folds test no training row that has all features. Build new folds.")
-    return own[~np.isnan(own)]
+    return distances[~np.isnan(distances)]
 
 
 def _dissimilarity(space: _Space, table: pd.DataFrame) -> Floats:

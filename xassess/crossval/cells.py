@@ -4,20 +4,23 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from xassess.chunks import rechunked, whole_along
 from xassess.crossval.features import Features
 from xassess.crossval.target import Floats, Target
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds.rows import RowSplits
 from xassess.threads import each, n_threads
 
-# Values in one tile of cells: few enough for the cache, unless Python would then take the time.
+if TYPE_CHECKING:
+    import dask.array as da
+
+# Values in one tile of cells: few enough for the cache, but enough to outweigh Python's overhead.
 _TILE = 2**19
 
 
@@ -48,6 +51,7 @@ def predict_cells(
     cells = [dim for dim in target.sizes if dim not in sizes]
     dims = (*cells, *sizes)
     arrays = [variable.set_dims(dims).data for variable in variables]
+    values: Floats | da.Array
     if not any(variable.chunks for variable in variables):
         values = _block(len(cells), repeats, n_threads(), splits, *arrays)
     else:
@@ -55,7 +59,9 @@ def predict_cells(
     return xr.Variable(("repeat", *dims), values).transpose("repeat", *target.sizes)
 
 
-def _lazily(n_cell_dims: int, repeats: int, splits: RowSplits | None, arrays: list[Any]) -> Any:
+def _lazily(
+    n_cell_dims: int, repeats: int, splits: RowSplits | None, arrays: "list[Array | da.Array]"
+) -> "da.Array":
     import dask
     import dask.array as da
 
@@ -65,7 +71,9 @@ def _lazily(n_cell_dims: int, repeats: int, splits: RowSplits | None, arrays: li
         y = whole_along(y, range(n_cell_dims, y.ndim))
     index, args = tuple(range(1, y.ndim + 1)), []
     for array in [*arrays[:-1], y]:
-        chunks = [own if n > 1 else (1,) for own, n in zip(y.chunks, array.shape, strict=True)]
+        chunks = [
+            lengths if n > 1 else (1,) for lengths, n in zip(y.chunks, array.shape, strict=True)
+        ]
         args += [rechunked(da.asarray(array), tuple(chunks)), index]
     block, meta = partial(_block, n_cell_dims, repeats, 1), np.empty((0,) * (y.ndim + 1))
     shared = dask.delayed(splits, traverse=False)
@@ -73,7 +81,7 @@ def _lazily(n_cell_dims: int, repeats: int, splits: RowSplits | None, arrays: li
 
 
 def _block(
-    n_cell_dims: int, repeats: int, threads: int, splits: RowSplits | None, *arrays: NDArray[Any]
+    n_cell_dims: int, repeats: int, threads: int, splits: RowSplits | None, *arrays: Array
 ) -> Floats:
     from xassess.crossval.kernels import fit_and_predict
 
@@ -85,22 +93,22 @@ def _block(
     is_one_by_one = splits is not None and _leaves_one_out(splits)
 
     def tile(start: int) -> None:
-        own = out[:, start : start + per_tile]
-        at = np.unravel_index(np.arange(start, start + own.shape[1]), grid)
-        data = np.empty((own.shape[1], len(views), n))
+        pred = out[:, start : start + per_tile]
+        at = np.unravel_index(np.arange(start, start + pred.shape[1]), grid)
+        data = np.empty((pred.shape[1], len(views), n))
         for j, view in enumerate(views):
             data[:, j] = view[at].reshape(-1, n)
         complete = np.isfinite(data).all(axis=1)
         if splits is None:
-            fit_and_predict(data, complete, np.arange(n), np.arange(n), False, own[0])
+            fit_and_predict(data, complete, np.arange(n), np.arange(n), False, pred[0])
         elif is_one_by_one:
             rows = np.flatnonzero(splits.partition.usable[splits.sample_of_row])
-            fit_and_predict(data, complete, rows, rows, True, own[0])
-            own[0][:, splits.labels[0] < 0] = np.nan
+            fit_and_predict(data, complete, rows, rows, True, pred[0])
+            pred[0][:, splits.labels[0] < 0] = np.nan
         else:
             for split in splits.numbers:
                 repeat = split // splits.partition.n_folds
-                fit_and_predict(data, complete, *splits.at(split), False, own[repeat])
+                fit_and_predict(data, complete, *splits.at(split), False, pred[repeat])
 
     list(each(tile, range(0, prod(grid), per_tile), threads))
     return out.reshape(repeats, *shape)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,23 @@ from xassess.coords.inputs import as_labelled, describing_coordinates, holds_geo
 from xassess.coords.labels import in_native_order, without_padding
 from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
+from xassess.fields import Array
 from xassess.folds.partition import Numbers
 from xassess.folds.source import column
 
+if TYPE_CHECKING:
+    import dask.array as da
+
 Sizes = Mapping[Hashable, int]
+#: Data with a variable for each feature. A named array or Series counts as one variable.
+Tabular: TypeAlias = xr.Dataset | pd.DataFrame | xr.DataArray | pd.Series
+State = TypeVar("State")
 
 _VALUES_AT_ONCE = 2**22
 
 
-def as_dataset(data: Any, argument: str) -> xr.Dataset:
-    data = as_labelled(data)
+def as_dataset(given: Tabular, argument: str) -> xr.Dataset:
+    data = as_labelled(given)
     if isinstance(data, xr.DataArray) and data.name is not None:
         return data.to_dataset()
     if not isinstance(data, xr.Dataset):
@@ -37,7 +44,7 @@ def as_dataset(data: Any, argument: str) -> xr.Dataset:
     return data
 
 
-def feature_names(features: Any) -> list[Hashable]:
+def feature_names(features: Iterable[Hashable] | None) -> list[Hashable]:
     names = list(features) if isinstance(features, Iterable) else []
     names = [features] if isinstance(features, str) else names
     if not names or not all(isinstance(name, Hashable) for name in names):
@@ -101,7 +108,7 @@ class Features:
         return _table(list(self.variables), self.categories, arrays, tuple(sizes.values()), rows)
 
     def map(
-        self, func: Callable[[Any, pd.DataFrame], NDArray[Any]], state: Any, width: int
+        self, func: Callable[[State, pd.DataFrame], Array], state: State, width: int
     ) -> xr.Variable:
         """`width` floats for each element, from ``func(state, table)``; lazy if any feature is."""
         sizes = self.sizes
@@ -146,8 +153,8 @@ def result_on(
     All are in forms that netCDF and Zarr can hold.
     """
 
-    def even(own: xr.Variable) -> xr.Variable:
-        return own.copy(data=evenly_chunked(own.data)) if own.chunks else own
+    def even(variable: xr.Variable) -> xr.Variable:
+        return variable.copy(data=evenly_chunked(variable.data)) if variable.chunks else variable
 
     ds = ds.reset_index([dim for dim in sizes if dim in ds.indexes and ds.indexes[dim].nlevels > 1])
     like = xr.DataArray(
@@ -159,7 +166,7 @@ def result_on(
         if not holds_geometries(variable)
     }
     attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
-    return xr.Dataset({name: even(own) for name, own in variables.items()}, coords, attrs)
+    return xr.Dataset({name: even(variables[name]) for name in variables}, coords, attrs)
 
 
 def _expanded(variable: xr.Variable, sizes: Sizes) -> Any:
@@ -167,7 +174,7 @@ def _expanded(variable: xr.Variable, sizes: Sizes) -> Any:
     return variable.set_dims(list(sizes)).data
 
 
-def _as_dask(array: Any) -> Any:
+def _as_dask(array: "Array | da.Array") -> "da.Array":
     import dask.array as da
 
     return array if isinstance(array, da.Array) else da.from_array(array, chunks=-1)
@@ -175,15 +182,15 @@ def _as_dask(array: Any) -> Any:
 
 def _table(
     names: list[Hashable],
-    categories: Mapping[Hashable, Any],
-    arrays: Iterable[NDArray[Any]],
+    categories: Mapping[Hashable, pd.CategoricalDtype],
+    arrays: Iterable[Array],
     shape: tuple[int, ...],
     rows: Numbers,
 ) -> pd.DataFrame:
     columns = {}
     for name, array in zip(names, arrays, strict=True):
         whole = np.broadcast_to(array, shape)
-        values: Any = whole.ravel()[rows] if whole.flags.c_contiguous else whole.flat[rows]
+        values: Array = whole.ravel()[rows] if whole.flags.c_contiguous else whole.flat[rows]
         if values.dtype.kind in "OU":
             values = values.astype(object) if name in categories else without_padding(values)
         columns[name] = pd.Series(values).astype(categories[name]) if name in categories else values
@@ -191,12 +198,12 @@ def _table(
 
 
 def _map_block(
-    func: Callable[[Any, pd.DataFrame], NDArray[Any]],
+    func: Callable[[State, pd.DataFrame], Array],
     names: list[Hashable],
-    categories: Mapping[Hashable, Any],
+    categories: Mapping[Hashable, pd.CategoricalDtype],
     width: int,
-    state: Any,
-    *arrays: NDArray[Any],
+    state: State,
+    *arrays: Array,
 ) -> NDArray[np.float64]:
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     out, step = np.empty((width, prod(shape))), max(_VALUES_AT_ONCE // len(names), 1)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,7 +11,7 @@ import xarray as xr
 from xassess.crossval.learners import Inputs, Learner, Parameters, Prediction, reporting
 from xassess.crossval.target import Target
 from xassess.crossval.tasks import Runner
-from xassess.crossval.tuning import pooled_score
+from xassess.crossval.tuning import Scorer, pooled_score
 from xassess.errors import InputError, examples
 from xassess.folds.folds import Folds, rows_of
 from xassess.folds.partition import Numbers
@@ -79,7 +79,7 @@ class Work:
     inputs: Inputs
     learners: Mapping[Hashable, Learner]
     strategies: Mapping[Hashable, Strategy]
-    scorer: Any
+    scorer: Scorer | None
 
     def describe(self, fit: Fit) -> str:
         model = "The model" if fit.model is None else f"Model {fit.model!r}"
@@ -101,11 +101,11 @@ def run_fits(
     _require_few(len(fits), "Use fewer folds= or repeats=.")
     for fit in tuned:
         if fit[1:] not in inner:
-            inner[fit[1:]] = own = _inner(work, ds, fit, recipes[fit.strategy])
-            # From the first folds, so that a run of days is refused at once.
+            inner[fit[1:]] = nested = _inner(work, ds, fit, recipes[fit.strategy])
+            # Estimate the total from the first inner folds, to refuse a huge search early.
             searches = sum(len(candidates[f.model]) for f in tuned) if len(inner) == 1 else 0
             _require_few(
-                searches * len(own.samples.partition),
+                searches * len(nested.samples.partition),
                 "Give inner= with few folds, such as KFold(5), or fewer values in tune=.",
             )
     runner = Runner(work, progress)

@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, as_dataset, result_on
+from xassess.crossval.features import Features, Tabular, as_dataset, result_on
 from xassess.crossval.fits import Strategy
 from xassess.crossval.learners import Estimator, Inputs, is_estimator, reporting, rows_at
 from xassess.crossval.target import Floats, Target
@@ -21,11 +21,14 @@ from xassess.folds.rows import RowSplits
 from xassess.folds.source import Dims, Source
 from xassess.folds.splitter import check_count, make_folds
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 
 @dataclass(frozen=True, eq=False)
 class _Ensemble:
     learner: Estimator
-    models: list[Any]
+    models: list["BaseEstimator"]
     # The features that no training row lacked, so that the models may not handle their gaps.
     required: list[Hashable]
     # The variance of an observation around the refits' mean, and the factor that calibrates se.
@@ -34,12 +37,12 @@ class _Ensemble:
 
 
 def prediction_intervals(
-    data: Any,
-    model: Any,
+    data: Tabular,
+    model: "BaseEstimator",
     *,
     target: Hashable,
     features: Sequence[Hashable],
-    new: Any,
+    new: Tabular,
     level: float | Sequence[float] = 0.9,
     n_resamples: int = 100,
     dim: Dims = None,
@@ -101,14 +104,14 @@ def prediction_intervals(
     )
 
 
-def _levels(level: Any) -> Floats:
+def _levels(level: float | Sequence[float]) -> Floats:
     shares = np.ravel(level)
     if shares.dtype.kind != "f" or not shares.size or not ((shares > 0) & (shares < 1)).all():
         raise InputError(f"level={level!r} must lie between 0 and 1, such as 0.9.")
     return np.unique(np.round([(1 - shares) / 2, (1 + shares) / 2], 12))
 
 
-def _regressor(model: Any) -> Estimator:
+def _regressor(model: "BaseEstimator") -> Estimator:
     from sklearn.base import is_classifier
 
     if isinstance(model, type) or not is_estimator(model) or is_classifier(model):
@@ -119,7 +122,9 @@ def _regressor(model: Any) -> Estimator:
     return Estimator(model)
 
 
-def _refit(shared: tuple[Estimator, Inputs, RowSplits], split: int) -> tuple[Any, Numbers, Floats]:
+def _refit(
+    shared: tuple[Estimator, Inputs, RowSplits], split: int
+) -> tuple["BaseEstimator", Numbers, Floats]:
     learner, inputs, splits = shared
     train, test = splits.at(split)
     with reporting(f"The model on resample {split}", learner, inputs), learner.context():
@@ -127,7 +132,7 @@ def _refit(shared: tuple[Estimator, Inputs, RowSplits], split: int) -> tuple[Any
         return model, test, np.ravel(model.predict(rows_at(inputs, test)))
 
 
-def _moments(n: int, parts: Iterable[tuple[Any, Floats]]) -> tuple[Floats, Floats]:
+def _moments(n: int, parts: Iterable[tuple[Numbers | slice, Floats]]) -> tuple[Floats, Floats]:
     """Each row's mean and variance over the parts that hold it, by Welford's updates."""
     count, mean, squares = np.zeros((3, n))
     for rows, values in parts:

@@ -1,10 +1,9 @@
 """Least squares in each of many cells."""
 
-from typing import Any
-
 import numpy as np
 
 from xassess.compiled import helper, kernel
+from xassess.fields import Array
 
 # A column that the earlier ones explain to within this share is left out, as in R's lm.
 _ALIASED = 1e-7
@@ -13,7 +12,7 @@ _LEVERAGE = 1e-6
 
 
 @helper
-def _dot(a: Any, b: Any, m: int) -> float:
+def _dot(a: Array, b: Array, m: int) -> float:
     total = 0.0
     for i in range(m):
         total += a[i] * b[i]
@@ -21,7 +20,7 @@ def _dot(a: Any, b: Any, m: int) -> float:
 
 
 @helper
-def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
+def _solve(q: Array, m: int, r: Array, means: Array, beta: Array) -> None:
     """Modified Gram-Schmidt on the first `m` rows of the columns `q`, of which the last is y.
 
     It leaves orthonormal columns and the residuals in `q`. Normal equations would lose twice the
@@ -29,27 +28,27 @@ def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
     """
     p = len(q) - 1
     for j in range(p + 1):
-        own = q[j]
+        column = q[j]
         # Around the first value, so that a constant becomes exactly zero.
-        first, total = own[0], 0.0
+        first, total = column[0], 0.0
         for i in range(m):
-            total += own[i] - first
+            total += column[i] - first
         means[j] = first + total / m
         for i in range(m):
-            own[i] -= means[j]
-        before = _dot(own, own, m)
+            column[i] -= means[j]
+        before = _dot(column, column, m)
         for k in range(j):
             earlier = q[k]
-            share = _dot(earlier, own, m)
+            share = _dot(earlier, column, m)
             r[k, j] = share
             for i in range(m):
-                own[i] -= share * earlier[i]
+                column[i] -= share * earlier[i]
         if j < p:
-            after = _dot(own, own, m)
+            after = _dot(column, column, m)
             r[j, j] = np.sqrt(after) if after > _ALIASED**2 * before else 0.0
             scale = 1 / r[j, j] if r[j, j] else 0.0
             for i in range(m):
-                own[i] *= scale
+                column[i] *= scale
     for j in range(p - 1, -1, -1):
         rest = r[j, p]
         for k in range(j + 1, p):
@@ -58,20 +57,22 @@ def _solve(q: Any, m: int, r: Any, means: Any, beta: Any) -> None:
 
 
 @helper
-def _gather(columns: Any, complete: Any, rows: Any, skipped: int, q: Any, kept: Any) -> int:
+def _gather(
+    columns: Array, complete: Array, rows: Array, skipped: int, q: Array, kept: Array
+) -> int:
     m = 0
     for row in rows:
         kept[m] = row
         m += complete[row] and row != skipped
     for j in range(len(q)):
-        own, source = q[j], columns[j]
+        gathered, source = q[j], columns[j]
         for i in range(m):
-            own[i] = source[kept[i]]
+            gathered[i] = source[kept[i]]
     return m
 
 
 @helper
-def _predict(columns: Any, row: int, means: Any, beta: Any) -> float:
+def _predict(columns: Array, row: int, means: Array, beta: Array) -> float:
     value = means[-1]
     for j in range(len(beta)):
         value += beta[j] * (columns[j, row] - means[j])
@@ -79,7 +80,9 @@ def _predict(columns: Any, row: int, means: Any, beta: Any) -> float:
 
 
 @kernel
-def fit_and_predict(data: Any, complete: Any, train: Any, test: Any, each: bool, out: Any) -> None:
+def fit_and_predict(
+    data: Array, complete: Array, train: Array, test: Array, each: bool, out: Array
+) -> None:
     """Fit each cell of `data` (cell, features then y, sample) on `train`, and predict `test`.
 
     With `each`, every sample of `train` is predicted from all the others instead, by its leverage.
@@ -89,7 +92,7 @@ def fit_and_predict(data: Any, complete: Any, train: Any, test: Any, each: bool,
     means, beta = np.empty(p + 1), np.empty(p)
     kept, alone = np.empty(n + 1, np.intp), np.empty(n, np.intp)
     for cell in range(len(data)):
-        columns, known, own = data[cell], complete[cell], out[cell]
+        columns, known, pred = data[cell], complete[cell], out[cell]
         m = _gather(columns, known, train, -1, q, kept)
         if m <= p + each:
             continue
@@ -97,17 +100,17 @@ def fit_and_predict(data: Any, complete: Any, train: Any, test: Any, each: bool,
         if not each:
             for row in test:
                 if known[row]:
-                    own[row] = _predict(columns, row, means, beta)
+                    pred[row] = _predict(columns, row, means, beta)
             continue
         n_alone = 0
         for i in range(m):
             free = 1 - 1 / m
             for j in range(p):
                 free -= q[j, i] * q[j, i]
-            own[kept[i]] = columns[p, kept[i]] - q[p, i] / free
+            pred[kept[i]] = columns[p, kept[i]] - q[p, i] / free
             alone[n_alone] = kept[i]
             n_alone += free < _LEVERAGE
         # A sample that alone decides a coefficient needs a real refit.
         for row in alone[:n_alone]:
             _solve(q, _gather(columns, known, train, row, q, kept), r, means, beta)
-            own[row] = _predict(columns, row, means, beta)
+            pred[row] = _predict(columns, row, means, beta)

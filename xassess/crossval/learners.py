@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.crossval.target import Floats, Target
 from xassess.errors import InputError, examples
@@ -16,6 +17,9 @@ from xassess.folds.partition import Numbers
 from xassess.folds.samples import flatten
 from xassess.folds.source import column
 from xassess.folds.subsets import subset
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 Parameters = Mapping[str, Any]
 
@@ -55,13 +59,13 @@ class Learner(ABC):
 
 
 def is_estimator(model: Any) -> bool:
-    quacks = all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
-    if quacks and not hasattr(model, "__sklearn_tags__"):
+    has_methods = all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+    if has_methods and not hasattr(model, "__sklearn_tags__"):
         raise InputError(
             f"{type(model).__name__} does not say whether it predicts classes. Derive it "
             "from scikit-learn's RegressorMixin or ClassifierMixin, and BaseEstimator."
         )
-    return quacks
+    return has_methods
 
 
 def _settings() -> dict[str, Any]:
@@ -72,21 +76,21 @@ def _settings() -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Estimator(Learner):
-    model: Any
+    model: "BaseEstimator"
     # scikit-learn keeps its settings per thread, so tasks would not see the user's.
     settings: dict[str, Any] = field(default_factory=_settings)
 
-    def configured(self, parameters: Parameters) -> Any:
+    def configured(self, parameters: Parameters) -> "BaseEstimator":
         from sklearn.base import clone
 
         return clone(self.model).set_params(**clone(dict(parameters), safe=False))
 
-    def context(self) -> Any:
+    def context(self) -> AbstractContextManager[None]:
         from sklearn import config_context
 
         return config_context(**self.settings)
 
-    def fit(self, inputs: Inputs, parameters: Parameters, train: Numbers) -> Any:
+    def fit(self, inputs: Inputs, parameters: Parameters, train: Numbers) -> "BaseEstimator":
         model = self.configured(parameters)
         with self.context():
             model.fit(rows_at(inputs, train), inputs.target.values[train])
@@ -129,7 +133,7 @@ def rows_at(inputs: Inputs, rows: Numbers) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Function(Learner):
-    func: Callable[..., Any]
+    func: Callable[..., ArrayLike]
 
     def predict(
         self,

@@ -10,10 +10,11 @@ import xarray as xr
 from xassess.crossval.cells import CellRegression, predict_cells
 from xassess.crossval.features import Features, result_on
 from xassess.crossval.fits import ALL, Fit, Outcome, Strategy
+from xassess.crossval.learners import Parameters
 from xassess.crossval.target import Target
 from xassess.crossval.tuning import as_array
 from xassess.errors import InputError
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 
 _OWN_NAMES = {"obs", "pred", "fold", "probability", "in_sample"}
 _OWN_NAMES |= {"model", "strategy", "repeat", "label", "outer_fold"}
@@ -37,7 +38,7 @@ class Results:
     models: Mapping[Hashable, Any]
     strategies: Mapping[Hashable, Strategy]
     outcomes: Mapping[Fit, Outcome]
-    grids: Mapping[Hashable, Any]
+    grids: Mapping[Hashable, list[Parameters]]
 
     def dataset(self, ds: xr.Dataset, keys: Iterable[Hashable], in_sample: bool) -> xr.Dataset:
         """The result, with the columns `keys` of `ds` among its coordinates."""
@@ -64,8 +65,10 @@ class Results:
         if self.grids:
             variables |= self._chosen()
             labels["outer_fold"] = np.arange(variables["inner_score"].sizes["outer_fold"])
-        idle = {dim: 0 for dim, own in labels.items() if not len(own)}
-        variables = {name: own.isel(idle, missing_dims="ignore") for name, own in variables.items()}
+        idle = {dim: 0 for dim, values in labels.items() if not len(values)}
+        variables = {
+            name: variable.isel(idle, missing_dims="ignore") for name, variable in variables.items()
+        }
         cv = result_on(
             ds.set_coords(list(keys)),
             target.sizes,
@@ -73,30 +76,32 @@ class Results:
             {target.name, *_OWN_NAMES},
             target.variable.attrs,
         )
-        return cv.assign_coords({dim: own for dim, own in labels.items() if dim not in idle})
+        return cv.assign_coords({dim: labels[dim] for dim in labels if dim not in idle})
 
     @property
     def _repeats(self) -> int:
-        return max(len(own.samples.partition.labels) for own in self.strategies.values())
+        return max(len(strategy.samples.partition.labels) for strategy in self.strategies.values())
 
     def _stack(
         self, part: Callable[[Hashable, Hashable, bool], xr.Variable], whole: bool
     ) -> xr.Variable:
         """Held-out values, or with `whole` those of the fit to all rows."""
-        names = list(self.strategies)
         # Cells depend on the dims that a strategy splits, and tuning on its folds.
         has_cells = any(isinstance(model, CellRegression) for model in self.models.values())
         shared = whole and not self.grids and not has_cells
+        names = list(self.strategies)[:1] if shared else list(self.strategies)
         rows = [
-            _joined(
-                [part(model, name, whole) for name in names[: 1 if shared else None]], "strategy"
-            )
+            _joined([part(model, name, whole) for name in names], "strategy")
             for model in self.models
         ]
         stacked = _joined(rows, "model")
-        return stacked.isel(dict.fromkeys(["repeat"] * whole + ["strategy"] * shared, 0))
+        if shared:
+            return stacked.isel(repeat=0, strategy=0)
+        return stacked.isel(repeat=0) if whole else stacked
 
-    def _own(self, model: Hashable, name: Hashable, whole: bool) -> list[tuple[int, Outcome]]:
+    def _outcomes_of(
+        self, model: Hashable, name: Hashable, whole: bool
+    ) -> list[tuple[int, Outcome]]:
         """The outcomes of one model and strategy, each with its repeat."""
         if whole:
             name = name if model in self.grids else next(iter(self.strategies))
@@ -114,36 +119,35 @@ class Results:
             missing = repeats - found.sizes["repeat"]
             return found.pad(repeat=(0, missing)) if missing else found
         values = np.full((repeats, len(self.target.elements)), np.nan)
-        for repeat, outcome in self._own(model, name, whole):
+        for repeat, outcome in self._outcomes_of(model, name, whole):
             values[repeat, outcome.rows] = outcome.prediction.encoded
         return self.target.spread(values, ("repeat",))
 
     def _probability(self, model: Hashable, name: Hashable, whole: bool) -> xr.Variable:
         shape = 1 if whole else self._repeats, len(self.target.labels), len(self.target.elements)
         values = np.full(shape, np.nan)
-        for repeat, outcome in self._own(model, name, whole):
+        for repeat, outcome in self._outcomes_of(model, name, whole):
             if outcome.prediction.probability is not None:
                 values[repeat][:, outcome.rows] = outcome.prediction.probability.T
         return self.target.spread(values, ("repeat", "label")).transpose(..., "label")
 
     def _labels(self, strategy: Strategy) -> xr.Variable:
-        own = strategy.samples.labels
-        own = np.pad(own, [(0, self._repeats - len(own)), (0, 0)], constant_values=-1)
-        labels = xr.Variable(("repeat", *strategy.sizes), own.reshape(-1, *strategy.sizes.values()))
+        folds = strategy.samples.labels
+        folds = np.pad(folds, [(0, self._repeats - len(folds)), (0, 0)], constant_values=-1)
+        labels = xr.Variable(
+            ("repeat", *strategy.sizes), folds.reshape(-1, *strategy.sizes.values())
+        )
         obs = self.target.variable
         has_value = obs.notnull() if obs.chunks else xr.Variable(obs.dims, is_present(obs.values))
         return ((labels + 1) * has_value - 1).transpose("repeat", *obs.dims)
 
     def _chosen(self) -> dict[str, xr.Variable]:
-        dims, models, names = (
-            ("model", "strategy", "repeat", "outer_fold"),
-            [*self.models],
-            [*self.strategies],
-        )
-        n_folds = {name: own.samples.partition.n_folds for name, own in self.strategies.items()}
+        dims = ("model", "strategy", "repeat", "outer_fold")
+        models, names = list(self.models), list(self.strategies)
+        n_folds = {name: self.strategies[name].samples.partition.n_folds for name in names}
         shape = len(models), len(names), self._repeats, max(n_folds.values())
         scores = np.full(shape, np.nan)
-        chosen: dict[str, tuple[Any, Any]] = {}
+        chosen: dict[str, tuple[Array, Array]] = {}
         for fit, outcome in self.outcomes.items():
             if fit.split == ALL:
                 continue
@@ -158,7 +162,8 @@ class Results:
                     chosen[parameter] = np.empty(shape, object), np.zeros(shape, bool)
                 chosen[parameter][0][at], chosen[parameter][1][at] = value, True
         found = {
-            f"chosen_{name}": xr.Variable(dims, as_array(*own)) for name, own in chosen.items()
+            f"chosen_{name}": xr.Variable(dims, as_array(values, filled))
+            for name, (values, filled) in chosen.items()
         }
         described = {"long_name": "inner score of the chosen parameters; higher is better"}
         return found | {"inner_score": xr.Variable(dims, scores, described)}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from xassess.coords.labels import factorize
 from xassess.crossval.features import plain
 from xassess.errors import InputError, examples
-from xassess.fields import is_present
+from xassess.fields import Array, is_present
 from xassess.folds.partition import Numbers
 from xassess.folds.samples import numbers_within
 from xassess.folds.source import column
@@ -56,7 +56,7 @@ class Target:
         return np.flatnonzero(is_present(self.variable.values.ravel()))
 
     @cached_property
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         """The rows as a model is to see them."""
         values = self.variable.values.ravel()[self.elements]
         if values.dtype == object:
@@ -86,7 +86,7 @@ class Target:
         return values if values.dtype == bool else values.astype(np.int64)
 
     @cached_property
-    def labels(self) -> NDArray[Any]:
+    def labels(self) -> Array:
         """The classes that occur, sorted, or in the order of a categorical."""
         labels = np.unique(self.values)
         if len(labels) > _MAX_CLASSES:
@@ -99,7 +99,7 @@ class Target:
             return labels[np.argsort(order.get_indexer(pd.Index(labels)), kind="stable")]
         return labels
 
-    def _categories(self, labels: NDArray[Any]) -> NDArray[Any]:
+    def _categories(self, labels: Array) -> Array:
         """All classes of a categorical, spelt as the labels are: intervals become text."""
         return np.asarray(self._order, object).astype(labels.dtype.type)
 
@@ -115,7 +115,7 @@ class Target:
         flags = np.array([False, True]) if labels.dtype == bool else flags
         return {"flag_values": flags.astype(float), "flag_meanings": " ".join(map(str, flags))}
 
-    def encode(self, predicted: Any) -> Floats:
+    def encode(self, predicted: ArrayLike) -> Floats:
         """A model's output as floats."""
         predicted = np.asarray(predicted)
         if not self.is_classes:
@@ -142,11 +142,11 @@ class Target:
     def only(self, rows: Numbers) -> xr.Variable:
         """The target as floats that are missing outside these rows."""
         values = np.full(len(self.elements), np.nan)
-        own = self.values[rows]
-        values[rows] = self.encode(own) if own.dtype.kind == "U" else own
+        kept = self.values[rows]
+        values[rows] = self.encode(kept) if kept.dtype.kind == "U" else kept
         return self.spread(values, ())
 
-    def spread(self, values: NDArray[Any], leading: tuple[str, ...]) -> xr.Variable:
+    def spread(self, values: Array, leading: tuple[str, ...]) -> xr.Variable:
         """Floats whose last axis runs over the rows, in the target's shape."""
         whole = np.full((*values.shape[:-1], self.variable.size), np.nan)
         whole[..., self.elements] = values

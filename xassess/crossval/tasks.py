@@ -6,9 +6,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-# More tasks than this cost more to schedule than they balance.
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Beyond this many tasks, scheduling costs more than the evener load saves.
 _MAX_TASKS = 1_000
 _QUIET_SECONDS = 3
 _MAX_LOSSES = 3
@@ -20,9 +26,11 @@ class Runner:
     def __init__(self, shared: Any, progress: bool) -> None:
         self._client, self._progress = _client(), progress
         self._shared = _Opaque(shared)
-        self._sent: Any = None
+        self._sent: Future | None = None
 
-    def map(self, func: Callable[[Any, Any], Any], jobs: Sequence[Any], title: str) -> list[Any]:
+    def map(
+        self, func: Callable[[Any, Job], Result], jobs: Sequence[Job], title: str
+    ) -> list[Result]:
         if not jobs:
             return []
         size = -(-len(jobs) // _MAX_TASKS)
@@ -37,10 +45,12 @@ class Runner:
             results = self._locally(func, batches, bar)
         else:
             with _leaving_the_workers_thread():
-                results = self._on_cluster(func, batches, bar)
+                results = self._on_cluster(self._client, func, batches, bar)
         return [result for batch in results for result in batch]
 
-    def _locally(self, func: Callable[..., Any], batches: list[Any], bar: dict[str, Any]) -> Any:
+    def _locally(
+        self, func: Callable[..., Result], batches: list["_Opaque"], bar: dict[str, Any]
+    ) -> Sequence[list[Result]]:
         import dask
         from tqdm.dask import TqdmCallback
 
@@ -50,17 +60,23 @@ class Runner:
         with warnings.catch_warnings(), TqdmCallback(**bar):
             return dask.compute(*tasks)
 
-    def _on_cluster(self, func: Callable[..., Any], batches: list[Any], bar: dict[str, Any]) -> Any:
+    def _on_cluster(
+        self,
+        client: "Client",
+        func: Callable[..., Result],
+        batches: list["_Opaque"],
+        bar: dict[str, Any],
+    ) -> Sequence[list[Result]]:
         from distributed import as_completed
         from tqdm.auto import tqdm
 
-        results: dict[int, Any] = {}
+        results: dict[int, list[Result]] = {}
         with tqdm(total=len(batches), **bar) as progress:
             for losses in count():
                 if self._sent is None:
-                    self._sent = self._client.scatter(self._shared, hash=False)
+                    self._sent = client.scatter(self._shared, hash=False)
                 futures = {
-                    self._client.submit(_batch, func, self._sent, batch, pure=False): i
+                    client.submit(_batch, func, self._sent, batch, pure=False): i
                     for i, batch in enumerate(batches)
                     if i not in results
                 }
@@ -70,12 +86,12 @@ class Runner:
                         progress.update()
                     break
                 except CancelledError:
-                    # Sent data cannot be recomputed: they die with the only worker holding them.
+                    # Scattered data are lost with the worker that holds them, so send them again.
                     if losses == _MAX_LOSSES:
                         raise
                     self._sent = None
                 finally:
-                    self._client.cancel(list(futures))
+                    client.cancel(list(futures))
         return [results[i] for i in range(len(batches))]
 
 
@@ -90,7 +106,7 @@ def _itself(wrapped: _Opaque) -> _Opaque:
     return wrapped
 
 
-def _batch(func: Callable[[Any, Any], Any], shared: _Opaque, jobs: _Opaque) -> list[Any]:
+def _batch(func: Callable[..., Result], shared: _Opaque, jobs: _Opaque) -> list[Result]:
     return [func(shared.value, job) for job in jobs.value]
 
 
@@ -105,7 +121,7 @@ def _leaving_the_workers_thread() -> AbstractContextManager[Any]:
     return distributed.worker_client()
 
 
-def _client() -> Any:
+def _client() -> "Client | None":
     """The distributed client, if dask would compute on one."""
     import dask
 

@@ -1,6 +1,6 @@
 """The candidates of a search, and how their inner predictions are ranked."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -11,17 +11,28 @@ from numpy.typing import NDArray
 from xassess.crossval.learners import Estimator, Learner, Parameters, Prediction
 from xassess.crossval.target import Target
 from xassess.errors import InputError, did_you_mean, examples
+from xassess.fields import Array
 from xassess.folds.partition import Numbers
+
+#: The values to try, by parameter.
+Grid = Mapping[str, Sequence[Any] | Array]
+#: One grid or several, for all models or by the name of the model.
+Grids = Grid | Sequence[Grid] | Mapping[Any, Grid | Sequence[Grid]]
+#: As in scikit-learn: ``scorer(model, X, y)``, where higher is better.
+Scorer = Callable[..., float]
 
 
 def candidates(
-    tune: Any, names: Iterable[Hashable], learners: Mapping[Hashable, Learner]
+    tune: Grids | None, names: Iterable[Hashable], learners: Mapping[Hashable, Learner]
 ) -> dict[Hashable, list[Parameters]]:
     """The parameters to try, for each model that is tuned."""
     if not tune:
         return {}
-    by_model = isinstance(tune, Mapping) and tune.keys() <= set(names)
-    grids = tune if by_model else dict.fromkeys(names, tune)
+    grids: dict[Any, Any]
+    if isinstance(tune, Mapping) and tune.keys() <= set(names):
+        grids = dict(tune)
+    else:
+        grids = dict.fromkeys(names, tune)
     found = {}
     for name, grid in grids.items():
         if name not in learners:
@@ -35,7 +46,7 @@ def candidates(
     return found
 
 
-def _expanded(grids: Any) -> list[Parameters]:
+def _expanded(grids: Grids) -> list[Parameters]:
     found: list[Parameters] = []
     for grid in grids if isinstance(grids, list | tuple) else [grids]:
         if not isinstance(grid, Mapping) or not all(
@@ -64,7 +75,7 @@ def _require_known(learner: Estimator, parameters: Parameters) -> None:
         ) from error
 
 
-def find_scorer(scoring: Any) -> Any:
+def find_scorer(scoring: str | Scorer | None) -> Scorer | None:
     if scoring is None or callable(scoring):
         return scoring
     from sklearn.metrics import get_scorer, get_scorer_names
@@ -77,7 +88,9 @@ def find_scorer(scoring: Any) -> Any:
     return get_scorer(scoring)
 
 
-def pooled_score(scorer: Any, target: Target, rows: Numbers, parts: list[Prediction]) -> float:
+def pooled_score(
+    scorer: Scorer | None, target: Target, rows: Numbers, parts: list[Prediction]
+) -> float:
     """One score of all inner predictions; higher is better. By default -MSE, or accuracy."""
     encoded = np.concatenate([part.encoded for part in parts])
     made = ~np.isnan(encoded)
@@ -90,10 +103,10 @@ def pooled_score(scorer: Any, target: Target, rows: Numbers, parts: list[Predict
         return float(np.mean(obs == pred) if target.is_classes else -np.mean((obs - pred) ** 2))
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-    def predict(self: Any, X: Any) -> NDArray[Any]:
+    def predict(self: BaseEstimator, X: Array) -> Array:
         return pred
 
-    def predict_proba(self: Any, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self: BaseEstimator, X: Array) -> NDArray[np.float64]:
         return np.concatenate(known)[made][:, np.argsort(target.labels)]
 
     # Scorers ask a model, so a stand-in answers with the pooled predictions.
@@ -107,7 +120,7 @@ def pooled_score(scorer: Any, target: Target, rows: Numbers, parts: list[Predict
     return float(scorer(pooled(), np.empty((len(obs), 0)), obs))
 
 
-def as_array(chosen: NDArray[np.object_], filled: NDArray[np.bool_]) -> NDArray[Any]:
+def as_array(chosen: NDArray[np.object_], filled: NDArray[np.bool_]) -> Array:
     """The chosen values of one parameter in a form that netCDF holds: numbers, or else text."""
     values = chosen[filled].tolist()
     if all(isinstance(value, Real) and not isinstance(value, bool) for value in values):

@@ -1,37 +1,42 @@
 """`cross_validate`: from what the user gives to the Dataset of held-out predictions."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.axes import role_of
 from xassess.coords.decoding import decoded
 from xassess.crossval.cells import CellRegression
-from xassess.crossval.features import Features, as_dataset, feature_names
+from xassess.crossval.features import Features, Tabular, as_dataset, feature_names
 from xassess.crossval.fits import ALL, Fit, Strategy, Work, run_fits
-from xassess.crossval.learners import Estimator, Function, Inputs, Learner, is_estimator
+from xassess.crossval.learners import Estimator, Function, Inputs, Learner, Parameters, is_estimator
 from xassess.crossval.results import Results, require_free_names
 from xassess.crossval.target import Target
-from xassess.crossval.tuning import candidates, find_scorer
+from xassess.crossval.tuning import Grids, Scorer, candidates, find_scorer
 from xassess.errors import InputError
 from xassess.folds.folds import Folds, columns_of
 from xassess.folds.source import Source
 from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 Split = Folds | Splitter
+Model: TypeAlias = "BaseEstimator | CellRegression | Callable[..., ArrayLike]"
 
 
 def cross_validate(
-    data: Any,
-    model: Any,
+    data: Tabular,
+    model: "Model | Mapping[Any, Model]",
     *,
     target: Hashable,
     features: Sequence[Hashable] | None = None,
     folds: Split | Mapping[Any, Split],
-    tune: Any = None,
+    tune: Grids | None = None,
     inner: Splitter | None = None,
-    scoring: Any = None,
+    scoring: str | Scorer | None = None,
     in_sample: bool = False,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -86,9 +91,9 @@ def cross_validate(
         raise InputError("inner= and scoring= are for tuning. Give tune= too, or leave them out.")
     if learners:
         response.load()
-    made = {name: _folds(own, ds, response) for name, own in _by_name(folds, "folds").items()}
-    strategies = {name: Strategy.of(own, ds, response) for name, own in made.items()}
-    recipes = {name: _recipe(own, inner) for name, own in made.items()} if grids else {}
+    made = {name: _folds(given, ds, response) for name, given in _by_name(folds, "folds").items()}
+    strategies = {name: Strategy.of(fold_set, ds, response) for name, fold_set in made.items()}
+    recipes = {name: _recipe(fold_set, inner) for name, fold_set in made.items()} if grids else {}
 
     outcomes = {}
     if learners:
@@ -102,16 +107,18 @@ def cross_validate(
         outcomes = run_fits(work, ds, fits, grids, recipes, progress)
     results = Results(response, predictors, models, strategies, outcomes, grids)
     described = [
-        own.description if name is None else f"{name}: {own.description}"
-        for name, own in made.items()
+        fold_set.description if name is None else f"{name}: {fold_set.description}"
+        for name, fold_set in made.items()
     ]
-    keys = {name for own in made.values() for name in columns_of(own) if name in ds.data_vars}
+    keys = {
+        name for fold_set in made.values() for name in columns_of(fold_set) if name in ds.data_vars
+    }
     return results.dataset(ds, keys, in_sample).assign_attrs(
         target=str(target), folds="\n".join(described)
     )
 
 
-def features_for(ds: xr.Dataset, features: Any, target: Target) -> Features:
+def features_for(ds: xr.Dataset, features: Sequence[Hashable] | None, target: Target) -> Features:
     names = feature_names(features)
     if target.name in names:
         raise InputError(
@@ -130,7 +137,7 @@ def _by_name(given: Any, argument: str) -> dict[Hashable, Any]:
     return dict(given)
 
 
-def _learner(model: Any) -> Learner:
+def _learner(model: Model) -> Learner:
     if isinstance(model, type):
         raise InputError(f"model is a class. Make one of it: {model.__name__}().")
     if is_estimator(model):
@@ -143,7 +150,7 @@ def _learner(model: Any) -> Learner:
     )
 
 
-def _as_classes(models: Any) -> bool | None:
+def _as_classes(models: Iterable[Model]) -> bool | None:
     """Whether the models predict classes. Functions do not say."""
     kinds = {False for model in models if isinstance(model, CellRegression)}
     if estimators := [model for model in models if is_estimator(model)]:
@@ -155,7 +162,7 @@ def _as_classes(models: Any) -> bool | None:
     return next(iter(kinds), None)
 
 
-def _folds(given: Any, ds: xr.Dataset, target: Target) -> Folds:
+def _folds(given: Split, ds: xr.Dataset, target: Target) -> Folds:
     if isinstance(given, Splitter):
         return make_folds(given, Source(ds, target.variable))
     if not isinstance(given, Folds):
@@ -165,7 +172,7 @@ def _folds(given: Any, ds: xr.Dataset, target: Target) -> Folds:
     return given
 
 
-def _recipe(folds: Folds, inner: Any) -> Splitter:
+def _recipe(folds: Folds, inner: Splitter | None) -> Splitter:
     recipe = inner_recipe(folds) if inner is None else inner
     if recipe is None:
         raise InputError(
@@ -190,7 +197,7 @@ def _for_functions(ds: xr.Dataset, target: Target, features: Features | None) ->
 def _fits(
     learners: Mapping[Hashable, Learner],
     strategies: Mapping[Hashable, Strategy],
-    tuned: Mapping[Hashable, Any],
+    tuned: Mapping[Hashable, list[Parameters]],
     in_sample: bool,
 ) -> list[Fit]:
     fits = []

@@ -8,7 +8,9 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from xarray.plot import FacetGrid
 
 from xassess.drawing.text import literal, position
@@ -35,8 +37,8 @@ class Picture:
     def selected(self, sel: Mapping[Any, Any] | None) -> "Picture":
         """With these labels only. A dim stays, so that titles still name it."""
         lists = {
-            dim: own if isinstance(own, slice) or np.ndim(own) else [own]
-            for dim, own in (sel or {}).items()
+            dim: labels if isinstance(labels, slice) or np.ndim(labels) else [labels]
+            for dim, labels in (sel or {}).items()
         }
         try:
             return replace(self, data=labelled(self.data).sel(lists))
@@ -55,14 +57,14 @@ class Picture:
 def labelled(data: xr.Dataset) -> xr.Dataset:
     """With labels on every dim, and with seasons in the order of the year."""
     data = data.assign_coords({d: np.arange(n) for d, n in data.sizes.items() if d not in data})
-    if "season" in data.dims and set(own := data.season.values.tolist()) <= set(_SEASONS):
-        return data.sel(season=sorted(own, key=_SEASONS.index))
+    if "season" in data.dims and set(seasons := data.season.values.tolist()) <= set(_SEASONS):
+        return data.sel(season=sorted(seasons, key=_SEASONS.index))
     return data
 
 
-def others(data: xr.Dataset | xr.DataArray, *own: Hashable) -> list[Hashable]:
+def others(data: xr.Dataset | xr.DataArray, *drawn_dims: Hashable) -> list[Hashable]:
     """The dims beside a figure's own, with `model` first."""
-    dims = [dim for dim in data.dims if dim not in own and dim != "stat"]
+    dims = [dim for dim in data.dims if dim not in drawn_dims and dim != "stat"]
     return sorted(dims, key=lambda dim: dim != "model")
 
 
@@ -90,7 +92,7 @@ def styles(data: xr.Dataset, dims: Sequence[Hashable]) -> list[dict[str, Any]]:
     n = prod(data.sizes[dim] for dim in dims)
     if n > len(COLOURS) and data[dims[0]].dtype.kind in "iufmM":
         ramp = plt.get_cmap("viridis")(np.linspace(0, 0.9, n))
-        return [{"color": tuple(own), "marker": "o", "linestyle": "-"} for own in ramp]
+        return [{"color": tuple(rgba), "marker": "o", "linestyle": "-"} for rgba in ramp]
     return [
         {
             "color": COLOURS[i % len(COLOURS)],
@@ -124,13 +126,14 @@ class Canvas:
             self.drawn = self._grid(data, [dim for dim in dims if data.sizes[dim] > 1])
             self.axes = list(self.drawn.axs.flat)[: len(self.parts)]
         self.figure: Any = self.axes[0].figure
-        for own, part in self:
+        for panel, part in self:
             if dims:
-                own.set_title(literal(position(part, dims), int(10 * size[0])), fontsize="medium")
+                panel.set_title(literal(position(part, dims), int(10 * size[0])), fontsize="medium")
 
     def _grid(self, data: xr.Dataset, dims: list[Hashable]) -> FacetGrid:
         n, most = len(self.parts), max(int(11 / self.size[0]), 1)
-        most += n > 4 * most
+        if n > 4 * most:
+            most += 1
         columns = data.sizes[dims[-1]]
         layout: dict[str, Any] = {"row": dims[0], "col": dims[-1]}
         if len(dims) != 2 or columns > most + 1:
@@ -165,7 +168,7 @@ class Canvas:
         if self.is_own:
             self.figure.set_figwidth(self.figure.get_figwidth() + inches)
 
-    def legend(self, entries: Sequence[tuple[Any, str]]) -> None:
+    def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
         """Beside the panels, where it hides nothing. Of very many entries it shows a selection."""
         entries = [(handle, literal(name, 28)) for handle, name in entries if name]
         if not entries:
@@ -182,7 +185,7 @@ class Canvas:
                 handles, names, loc="upper left", bbox_to_anchor=(1.02, 1), **options
             )
 
-    def colorbar(self, artist: Any, name: str, **options: Any) -> None:
+    def colorbar(self, artist: ScalarMappable, name: str, **options: Any) -> None:
         self._widen(0.9)
         height = self.figure.get_figheight()
         self.figure.colorbar(

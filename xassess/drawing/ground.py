@@ -1,10 +1,12 @@
 """Drawing values at their places: as the cells of a grid, or as points."""
 
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
 from matplotlib.ticker import MaxNLocator
 
 from xassess.coords.lines import unwrapped
@@ -20,8 +22,8 @@ _MAX_DOTS_ACROSS = 50
 def as_points(places: Array, like: Horizontal) -> Horizontal:
     """Positions given as x + iy, along the dim `PLACE`."""
     x, y = (
-        xr.DataArray(values, dims=PLACE, name=own.name, attrs=own.attrs)
-        for values, own in ((places.real, like.x), (places.imag, like.y))
+        xr.DataArray(values, dims=PLACE, name=coord.name, attrs=coord.attrs)
+        for values, coord in ((places.real, like.x), (places.imag, like.y))
     )
     return Horizontal(x, y, like.geographic)
 
@@ -32,7 +34,7 @@ def _in_one_piece(longitudes: Array) -> Array:
     joined[known] = unwrapped(longitudes[known], np.zeros(1))
     if np.ptp(joined[known]) > np.ptp(longitudes[known]) - 30:
         return longitudes
-    return joined - 360 * (joined[known].min() >= 180)
+    return joined - 360 if joined[known].min() >= 180 else joined
 
 
 class MapLayout:
@@ -42,7 +44,7 @@ class MapLayout:
         self.horizontal = horizontal
         x, y = horizontal.values()
         x = _in_one_piece(x) if horizontal.geographic else x
-        self.order: Any = ...
+        self.order: EllipsisType | tuple[Array, ...] = ...
         self.is_mesh = horizontal.is_grid and min(x.shape) > 1 and np.isfinite(x + y).all()
         if self.is_mesh and horizontal.x.ndim == horizontal.y.ndim == 1:
             self.order = np.ix_(np.argsort(y[:, 0]), np.argsort(x[0]))
@@ -61,9 +63,9 @@ class MapLayout:
         width = 7 if self.shape < 0.25 else 4.8 if self.shape < 0.7 else 3.4
         return width, float(np.clip((width - 0.5) * self.shape + 0.3, 1.7, 4.2))
 
-    def fill(self, ax: Axes, values: Array, **options: Any) -> Any:
+    def fill(self, ax: Axes, values: Array, **options: Any) -> Collection:
         values = values[self.order]
-        if "transform" not in options:  # which is a projection's to decide
+        if "transform" not in options:  # a map projection sets its own aspect and ticks
             ax.set_facecolor("0.75" if self.is_mesh else "white")
             ax.set_aspect(self.aspect if 0.2 < self.shape < 5 else "auto")
             ax.ticklabel_format(useOffset=False, style="plain")
@@ -76,7 +78,8 @@ class MapLayout:
             x, y = (self.x[0], self.y[:, 0]) if regular else (self.x, self.y)
             return ax.pcolormesh(x, y, values, shading="nearest", rasterized=True, **options)
         size = float(np.clip(8000 / values.size, 2, 70))
-        look: dict[str, Any] = {"s": size, "edgecolors": "0.3", "linewidths": 0.4 * (size > 6)}
+        edge = 0.4 if size > 6 else 0.0
+        look: dict[str, Any] = {"s": size, "edgecolors": "0.3", "linewidths": edge}
         return ax.scatter(self.x, self.y, c=values, **look | options)
 
     def stipple(self, ax: Axes, marked: Array, **options: Any) -> None:
@@ -89,8 +92,8 @@ class MapLayout:
         ax.scatter(x, y, s=size, c="black", edgecolors="white", linewidths=0.3, **options)
 
     def label(self, canvas: Canvas) -> None:
-        own = self.horizontal
-        if own.geographic:
+        where = self.horizontal
+        if where.geographic:
             canvas.label("longitude (°E)", "latitude (°N)")
         else:
-            canvas.label(*(with_units(c.name, c.attrs.get("units")) for c in (own.x, own.y)))
+            canvas.label(*(with_units(c.name, c.attrs.get("units")) for c in (where.x, where.y)))

@@ -37,7 +37,7 @@ def described(array: xr.DataArray) -> str:
     return with_units(array.attrs.get("long_name") or array.name, array.attrs.get("units"))
 
 
-def number(value: Any, sign: str = "") -> str:
+def number(value: float, sign: str = "") -> str:
     """Three significant digits, or all those before the point."""
     if np.isnan(value):
         return "–"

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,7 +17,7 @@ from xassess.errors import InputError
 from xassess.inference.settings import MAX_UNITS, Bootstrap
 from xassess.inference.units import find_ways
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.subject import Subject
+from xassess.plots.subject import Baseline, Subject
 
 Recipe = Callable[[], Picture]
 _MAX_PANELS = 12
@@ -27,12 +26,12 @@ _MAX_PANELS = 12
 @dataclass(frozen=True)
 class Contents:
     subject: Subject
-    baseline: Any
+    baseline: Baseline
     #: Why there are no intervals, if so.
     doubt: str | None
 
     @classmethod
-    def of(cls, subject: Subject, baseline: Any) -> "Contents":
+    def of(cls, subject: Subject, baseline: Baseline) -> "Contents":
         doubt, request = None, subject.request
         if request.bootstrap is None:
             try:
@@ -60,8 +59,8 @@ class Contents:
     def loose_members(self) -> Hashable | None:
         """A dim that looks like an ensemble's, but whose members are scored one by one."""
         plan = self.subject.plan
-        own = (dim for dim in plan.sizes if dim not in plan.pair.observed_dims)
-        return next((dim for dim in own if is_member(dim)), None)
+        unobserved = (dim for dim in plan.sizes if dim not in plan.pair.observed_dims)
+        return next((dim for dim in unobserved if is_member(dim)), None)
 
     def counts(self) -> xr.Dataset:
         """The valid pairs, whether or not a group holds them."""
@@ -73,7 +72,7 @@ class Contents:
     def comparison(self) -> xr.Dataset:
         return tables.comparisons(self.subject, self.subject.comparable, self.baseline, None)
 
-    def _course(self) -> Any:
+    def _course(self) -> Hashable | None:
         """What a series runs along: groups or leads, else periods that hold several steps."""
         plan = self.subject.plan
         along, time = series.natural_axis(self.subject), plan.pair.obs.time
@@ -113,12 +112,14 @@ class Contents:
             caption = f"{short(main)} by {'calendar month' if period == 'month' else period}"
             # A single step would be resampled through space, which the methods do not describe.
             is_stepwise = along in plan.pair.observed_dims
-            own = subject.changed(subject.estimates) if is_stepwise else subject
-            yield caption, partial(series.series, own, main, along)
+            drawn_subject = subject.changed(subject.estimates) if is_stepwise else subject
+            yield caption, partial(series.series, drawn_subject, main, along)
         if (where := plan.pair.obs.horizontal) is not None:
             has_series = bool(subject.observed_but(where.dims))
-            single = ["bias"] * ("bias" in names)
-            for name in single + [main] * has_series:
+            mapped = ["bias"] if "bias" in names else []
+            if has_series:
+                mapped.append(main)
+            for name in mapped:
                 yield f"Map of the {short(name)}", partial(maps.score_map, subject, name)
             if self.baseline is not None and has_series:
                 caption = f"{short(main)} less that of {self.baseline_name}; blue is better"

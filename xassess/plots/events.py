@@ -1,11 +1,12 @@
 """Figures of yes and no: a score against the cut, the ROC curve, reliability; and ranks."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from xassess.drawing.canvas import (
@@ -38,24 +39,24 @@ def _cut_everywhere(
     """Scores of warning from each bin's edge on. They are exact, since no bin straddles a cut."""
     dims = others(data, FIELD)
     clouds = [Histogram2D(part.cloud.values) for part in slices(data, dims)]
-    if any(dots.n_infinite for dots in clouds):
+    if any(histogram.n_infinite for histogram in clouds):
         raise InputError("The prediction holds infinities, which no axis can: bound it with .clip.")
-    ranges = [dots.box[1] for dots in clouds if dots.n_placed] or [np.array([0, 1])]
+    ranges = [histogram.box[1] for histogram in clouds if histogram.n_placed] or [np.array([0, 1])]
     box = np.array([[0, 1], [np.min(ranges), np.max(ranges)]])
     cuts = edges_over(*box[1])
     # (observed, series, cut)
     cells = np.array(
-        [dots.cells(box)[[0, int(edges_over(0, 1).searchsorted(1))]] for dots in clouds]
+        [histogram.cells(box)[[0, int(edges_over(0, 1).searchsorted(1))]] for histogram in clouds]
     )
     cells = np.pad(cells.swapaxes(0, 1), [(0, 0), (0, 0), (1, 1)])
     below, above = cells.cumsum(axis=2)[..., :-1], cells[..., ::-1].cumsum(axis=2)[..., -2::-1]
-    counts = np.array([[dots.fields[0]] * (BINS + 1) for dots in clouds])
+    counts = np.array([[histogram.fields[0]] * (BINS + 1) for histogram in clouds])
     table = Events().read(np.array([counts, (below + above).sum(axis=0), *below, *above]))
     is_thin, shape = counts < subject.plan.pair.options.min_count, [data.sizes[d] for d in dims]
     with np.errstate(all="ignore"):
         scores = {
-            name: ((*dims, _CUT), np.where(is_thin, np.nan, own(table)).reshape(*shape, -1))
-            for name, own in formulas.items()
+            name: ((*dims, _CUT), np.where(is_thin, np.nan, formula(table)).reshape(*shape, -1))
+            for name, formula in formulas.items()
         }
     result = data.drop_dims(FIELD).assign(scores)
     result = result.assign_coords({_CUT: -cuts if subject.plan.scores_are_negated else cuts})
@@ -74,7 +75,9 @@ def threshold(subject: Subject, metric: str | Metric, dim: Dims = None) -> Pictu
     clouds = subject.cloud(_OF_CUTS, dim)
     name = subject.quantity("predicted") if subject.cuts_numbers else "predicted probability"
     name = f"warning at or {'below' if plan.scores_are_negated else 'above'} this {name}"
-    attrs = {"long_name": metric.long_name + f" for {plan.event}" * bool(plan.event)}
+    attrs = {
+        "long_name": f"{metric.long_name} for {plan.event}" if plan.event else metric.long_name
+    }
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         score = _cut_everywhere(subject, data, score=metric.formula).score.assign_attrs(attrs)
@@ -88,16 +91,16 @@ def _unit_square(
     data: xr.Dataset,
     dims: list[Hashable],
     ax: Axes | None,
-    curve: Callable[[Axes, xr.Dataset, dict[str, Any]], Any],
+    curve: Callable[[Axes, xr.Dataset, dict[str, Any]], Line2D],
 ) -> Canvas:
     canvas, hue = Canvas(data, dims[1:], ax, (3.6, 3.1)), dims[:1]
-    for own, part in canvas:
-        own.plot([0, 1], [0, 1], **GUIDE)
+    for panel, part in canvas:
+        panel.plot([0, 1], [0, 1], **GUIDE)
         entries = [
-            (curve(own, one, look), position(one, hue))
-            for one, look in zip(slices(part, hue), styles(data, hue), strict=True)
+            (curve(panel, sliced, look), position(sliced, hue))
+            for sliced, look in zip(slices(part, hue), styles(data, hue), strict=True)
         ]
-        own.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+        panel.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     if len(canvas.axes) == 1 and "auc" in data:  # one legend holds both names and areas
         entries = [
             (line, f"{line.get_label()}: {name}".removesuffix(": ")) for line, name in entries
@@ -106,16 +109,16 @@ def _unit_square(
     return canvas
 
 
-def roc(subject: Subject, dim: Dims = None, cuts: Any = None) -> Picture:
+def roc(subject: Subject, dim: Dims = None, cuts: Iterable[float] | None = None) -> Picture:
     is_binned = cuts is None and subject.cuts_numbers
     data = subject.cloud(_OF_CUTS, dim) if is_binned else subject.estimates.roc(dim, cuts=cuts)
     data = data.assign(auc=subject.estimates.auc(dim).variable)
     dims = others(data, FIELD, _CUT)
 
-    def curve(ax: Axes, one: xr.Dataset, look: dict[str, Any]) -> Any:
-        look = look | {"markersize": 3, "marker": look["marker"] if one.sizes[_CUT] < 40 else ""}
-        area = f"AUC {one.auc.item():.3f}"
-        return ax.plot(one.false_alarm_rate, one.hit_rate, label=area, **look)[0]
+    def curve(ax: Axes, rates: xr.Dataset, look: dict[str, Any]) -> Line2D:
+        look = look | {"markersize": 3, "marker": look["marker"] if rates.sizes[_CUT] < 40 else ""}
+        area = f"AUC {rates.auc.item():.3f}"
+        return ax.plot(rates.false_alarm_rate, rates.hit_rate, label=area, **look)[0]
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         if is_binned:
@@ -127,24 +130,28 @@ def roc(subject: Subject, dim: Dims = None, cuts: Any = None) -> Picture:
             )
         canvas = _unit_square(data, dims, ax, curve)
         if len(canvas.axes) > 1 and data.sizes[dims[0]] <= len(COLOURS):
-            for own in canvas.axes:
-                own.legend(loc="lower right", frameon=False, fontsize="small")
+            for panel in canvas.axes:
+                panel.legend(loc="lower right", frameon=False, fontsize="small")
         canvas.label("false alarm rate", "hit rate")
         return canvas.drawn
 
     return Picture(data, draw, dims[1:])
 
 
-def reliability(subject: Subject, dim: Dims = None, bins: Any = None) -> Picture:
+def reliability(
+    subject: Subject, dim: Dims = None, bins: int | Sequence[float] | None = None
+) -> Picture:
     data = subject.scores.reliability(dim, bins=bins)
     dims = others(data, "bin")
 
-    def curve(ax: Axes, one: xr.Dataset, look: dict[str, Any]) -> Any:
-        own = one.sel(stat="estimate") if "stat" in one.dims else one
-        used = own["count"].values > 0
-        x, y, count = (own[name].values[used] for name in ("probability", "frequency", "count"))
-        if "stat" in one.dims:
-            limits = one.frequency.sel(stat=["lower", "upper"]).transpose("stat", ...).values
+    def curve(ax: Axes, binned: xr.Dataset, look: dict[str, Any]) -> Line2D:
+        estimate = binned.sel(stat="estimate") if "stat" in binned.dims else binned
+        used = estimate["count"].values > 0
+        x, y, count = (
+            estimate[name].values[used] for name in ("probability", "frequency", "count")
+        )
+        if "stat" in binned.dims:
+            limits = binned.frequency.sel(stat=["lower", "upper"]).transpose("stat", ...).values
             ax.vlines(x, *limits[:, used], color=look["color"], linewidth=0.8)
         sizes = 4 + 300 * count / count.sum()
         ax.scatter(x, y, sizes, color=look["color"], marker=look["marker"], alpha=0.7, linewidths=0)
@@ -164,11 +171,11 @@ def rank_histogram(subject: Subject, dim: Dims = None) -> Picture:
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         canvas = Canvas(data, panels, ax, (3.6, 2.5))
-        for own, part in canvas:
+        for panel, part in canvas:
             cases = part.cases.values
-            own.bar(part["rank"], ratio(cases, cases.sum()), 0.9, color=COLOURS[0])
-            own.axhline(1 / len(cases), **GUIDE)
-            own.xaxis.set_major_locator(MaxNLocator(integer=True))
+            panel.bar(part["rank"], ratio(cases, cases.sum()), 0.9, color=COLOURS[0])
+            panel.axhline(1 / len(cases), **GUIDE)
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         canvas.label("rank of the observation among the members", "share of cases")
         return canvas.drawn
 

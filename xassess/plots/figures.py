@@ -1,6 +1,6 @@
 """`a.plot`: the figures that users call."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
@@ -10,7 +10,7 @@ from xassess.errors import InputError, examples
 from xassess.metrics.catalogue import find_metrics
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.subject import Subject, drawable
+from xassess.plots.subject import Along, Baseline, Subject, drawable
 from xassess.request import Request
 
 Labels = Mapping[Any, Any] | None
@@ -79,7 +79,7 @@ class Figures:
         metric: str | Metric = "bias",
         dim: Dims = None,
         *,
-        baseline: Any = None,
+        baseline: Baseline = None,
         sel: Labels = None,
         ax: Axes | None = None,
         **style: Any,
@@ -93,7 +93,7 @@ class Figures:
     def series(
         self,
         metric: str | Metric = "rmse",
-        along: Any = None,
+        along: Along = None,
         dim: Dims = None,
         *,
         sel: Labels = None,
@@ -150,7 +150,12 @@ class Figures:
         return events.roc(self._subject, dim, cuts).selected(sel).show(ax)
 
     def reliability(
-        self, dim: Dims = None, *, bins: Any = None, sel: Labels = None, ax: Axes | None = None
+        self,
+        dim: Dims = None,
+        *,
+        bins: int | Sequence[float] | None = None,
+        sel: Labels = None,
+        ax: Axes | None = None,
     ) -> Drawn:
         """Observed frequency against predicted probability. `.bootstrap` adds intervals."""
         return events.reliability(self._subject, dim, bins).selected(sel).show(ax)
@@ -166,7 +171,7 @@ class Figures:
         metrics: Iterable[str | Metric] | str | Metric | None = None,
         dim: Dims = None,
         *,
-        baseline: Any = None,
+        baseline: Baseline = None,
         sel: Labels = None,
         ax: Axes | None = None,
     ) -> Drawn:
@@ -174,6 +179,6 @@ class Figures:
 
         The metrics are by default those of `summary`.
         """
-        found = None if metrics is None else [drawable(own) for own in find_metrics(metrics)]
+        found = None if metrics is None else [drawable(metric) for metric in find_metrics(metrics)]
         subjects = Subject.each(self._request)
         return tables.scorecard(subjects, found, baseline, dim).selected(sel).show(ax)

@@ -15,7 +15,7 @@ from xassess.engine.reduction import find_dims
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
 from xassess.metrics.relative import higher_is_better
-from xassess.plots.subject import Subject, drawable
+from xassess.plots.subject import Baseline, Subject, drawable
 from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
@@ -28,7 +28,7 @@ NO_SKILL = dict.fromkeys([*_ZERO_WITHOUT_SKILL.split(), "ets", "sedi", "gerrity"
 
 
 def neutral(metric: Metric) -> float | None:
-    """The value with two sides to it: the best if that is inside the range, else no skill."""
+    """The centre of a diverging scale: the best value if inside the range, else no skill."""
     is_interior = metric.best is not None and metric.best not in metric.bounds
     return metric.best if is_interior else NO_SKILL.get(metric.name)
 
@@ -36,7 +36,7 @@ def neutral(metric: Metric) -> float | None:
 def _colours(metric: Metric, values: Array, is_difference: bool) -> dict[str, Any]:
     """Blue is better, or too low. A few extreme cells do not flatten the rest."""
     values = values[np.isfinite(values)]
-    tail = 0.01 * (values.size > 200)
+    tail = 0.01 if values.size > 200 else 0.0
     low, high = np.quantile(values, [tail, 1 - tail]) if values.size else (0, 1)
     centre = 0 if is_difference else neutral(metric)
     if centre is None:
@@ -62,7 +62,11 @@ def _by_place(subject: Subject, where: Horizontal) -> tuple[Subject, Horizontal]
 
 
 def score_map(
-    subject: Subject, metric: str | Metric, dim: Dims = None, baseline: Any = None, **style: Any
+    subject: Subject,
+    metric: str | Metric,
+    dim: Dims = None,
+    baseline: Baseline = None,
+    **style: Any,
 ) -> Picture:
     metric, where = drawable(metric), subject.plan.pair.obs.horizontal
     if where is None:
@@ -71,11 +75,11 @@ def score_map(
             f"{examples(subject.plan.pair.frame.coords, 8)}. Add them with .assign_coords."
         )
     asked = subject.observed_but(where.dims) if dim is None else find_dims(subject.plan, dim)
-    if lost := [own for own in asked if own in where.dims]:
+    if lost := [d for d in asked if d in where.dims]:
         raise InputError(f"A map keeps {examples(lost)}: take that out of dim=.")
     subject, places = (subject, where) if where.is_grid else _by_place(subject, where)
     subject = subject.keeping(places.dims)
-    reduced = [*asked, *(own for own in where.dims if own not in places.dims)]
+    reduced = [*asked, *(d for d in where.dims if d not in places.dims)]
     if baseline is None:
         data = subject.estimates.metrics([metric], reduced).rename({metric.name: "score"})
     else:
@@ -84,19 +88,26 @@ def score_map(
     panels = others(data, *places.dims)
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
-        if any(data.sizes[own] != n for own, n in {**places.x.sizes, **places.y.sizes}.items()):
+        if any(data.sizes[d] != n for d, n in {**places.x.sizes, **places.y.sizes}.items()):
             raise InputError("sel= chooses panels. For a part of the map, use ax.set_xlim.")
         ground, values = MapLayout(places), data.score.values
         canvas = Canvas(data.transpose(..., *places.dims), panels, ax, ground.size)
-        own_scale = {} if "norm" in style else _colours(metric, values, baseline is not None)
+        default_scale = {} if "norm" in style else _colours(metric, values, baseline is not None)
         projected = {key: style[key] for key in style.keys() & {"transform"}}
-        for own, part in canvas:
-            artist = ground.fill(own, part.score.values, **own_scale | style)
+        for panel, part in canvas:
+            artist = ground.fill(panel, part.score.values, **default_scale | style)
             if baseline is not None:
-                ground.stipple(own, part.verdict.values != 0, **projected)
+                ground.stipple(panel, part.verdict.values != 0, **projected)
         below, above = (values < artist.norm.vmin).any(), (values > artist.norm.vmax).any()
-        ends = ("neither", "min", "max", "both")[below + 2 * above]
-        name = described(data.score) + "; dots: a verdict" * (baseline is not None)
+        if below and above:
+            ends = "both"
+        elif below:
+            ends = "min"
+        else:
+            ends = "max" if above else "neither"
+        name = described(data.score)
+        if baseline is not None:
+            name += "; dots: a verdict"
         canvas.colorbar(artist, name, extend=ends)
         ground.label(canvas)
         return canvas.drawn

@@ -26,10 +26,10 @@ def _intervals(level: float, scores: Mapping[str, Mapping[Hashable, Any]]) -> It
     """A sentence for each way in which the limits of these scores were found."""
     methods = {attrs["bootstrap_method"]: attrs for attrs in scores.values()}
     for method, attrs in methods.items():
-        names = [name for name, own in scores.items() if own["bootstrap_method"] == method]
-        subject = f"{level:g}% confidence intervals" + f" of the {listed(names)}" * (
-            len(methods) > 1
-        )
+        names = [name for name in scores if scores[name]["bootstrap_method"] == method]
+        subject = f"{level:g}% confidence intervals"
+        if len(methods) > 1:
+            subject += f" of the {listed(names)}"
         if method == STUDENT_T:
             blocks = attrs["bootstrap_blocks"]
             yield f"{subject} are from {method}, with standard errors from {blocks}."
@@ -67,7 +67,8 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
         how = "from the nearest cell" if options.interp == "nearest" else "by linear interpolation"
         text += [f"Predictions were read at the places of the observations {how}."]
     for name, shift in (("Observed", options.obs_shift), ("Predicted", options.pred_shift)):
-        text += [f"{name} times were shifted by {shift}."] * (shift is not None)
+        if shift is not None:
+            text += [f"{name} times were shifted by {shift}."]
     if options.units == "convert":
         text += ["Predictions were converted to the units of the observations."]
     if plan.anomalies is not None:
@@ -78,21 +79,25 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
             f"The ensemble has {plan.n_members} members; scores of one value use their {single}."
         ]
     if plan.event is not None:
-        own = scores.get("threshold")
-        levels = "" if own is None else f", for each of {some(own.values.ravel(), 12)}"
+        thresholds = scores.get("threshold")
+        levels = (
+            "" if thresholds is None else f", for each of {some(thresholds.values.ravel(), 12)}"
+        )
         text += [f"An event is a value {plan.event}{levels}."]
     if plan.kind == "classes":
         labels = plan.class_set.labels
         is_relative = plan.classes is not None and plan.classes.quantiles is not None
-        cut = ", cut at each side's own quantiles" * is_relative
+        cut = ", cut at each side's own quantiles" if is_relative else ""
         text += [f"There are {len(labels)} classes ({some(labels, 12)}){cut}."]
     if attrs["weighting"] != "none":
         text += [f"Pairs were weighted by {attrs['weighting']}."]
     if options.min_count > 1:
         text += [f"Scores from fewer than {options.min_count} pairs were left out."]
     text += [f"We report the {listed([metric.long_name for metric in metrics])}."]
-    text += ["Bias is prediction minus observation."] * ("bias" in scores)
-    text += ["R² is 1 − MSE / observed variance, not a squared correlation."] * ("r2" in scores)
+    if "bias" in scores:
+        text += ["Bias is prediction minus observation."]
+    if "r2" in scores:
+        text += ["R² is 1 − MSE / observed variance, not a squared correlation."]
     if "confidence" in attrs:
         level = 100 * attrs["confidence"]
         text += _intervals(level, {m.long_name: scores[m.name].attrs for m in metrics})

@@ -37,39 +37,45 @@ def _limits(boxes: list[Array]) -> Array:
     return np.array([low - margin, high + margin])
 
 
-def _smoothed(dots: Histogram2D) -> tuple[Array, Array]:
+def _smoothed(histogram: Histogram2D) -> tuple[Array, Array]:
     """Running means of both x and y, which keeps a straight line straight at its ends."""
-    x, y = (edges[:-1] + np.diff(edges) / 2 for edges in (edges_over(*own) for own in dots.box))
-    cells = dots.cells(dots.box)
+    x, y = (
+        edges[:-1] + np.diff(edges) / 2
+        for edges in (edges_over(*limits) for limits in histogram.box)
+    )
+    cells = histogram.cells(histogram.box)
     mass = cells.sum(axis=1)
     used = np.flatnonzero(mass)
-    width = (used[-1] + 1) * max(0.3 * dots.n_placed**-0.2, 0.02)
+    width = (used[-1] + 1) * max(0.3 * histogram.n_placed**-0.2, 0.02)
     sums = gaussian_filter1d([mass, mass * x, cells @ y], width, mode="constant")[:, used]
-    # A mean of fewer than about ten pairs would only chase them.
-    sums = sums[:, sums[0] * 2.5 * width * dots.n_placed >= 10 * mass.sum()]
+    # A mean of fewer than about ten pairs would follow their noise.
+    sums = sums[:, sums[0] * 2.5 * width * histogram.n_placed >= 10 * mass.sum()]
     return sums[1] / sums[0], sums[2] / sums[0]
 
 
 def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list[Histogram2D]:
     """Points, or where any panel has too many, densities in the same bins and colours."""
     clouds = [Histogram2D(part.cloud.values) for part in canvas.parts]
-    box = box_of([dots.box for dots in clouds if dots.n_placed])
-    most = max(dots.n_placed for dots in clouds)
+    box = box_of([histogram.box for histogram in clouds if histogram.n_placed])
+    most = max(histogram.n_placed for histogram in clouds)
     if most <= MAX_POINTS:
         size, alpha = (14, 0.7) if most < 500 else (5, 0.4)
-        for ax, dots in zip(canvas.axes, clouds, strict=True):
-            x, y = dots.points.T
+        for ax, histogram in zip(canvas.axes, clouds, strict=True):
+            x, y = histogram.points.T
             ax.scatter(x, y, s=size, alpha=alpha, color=COLOURS[0], linewidths=0)
     else:
         # Weights are scaled to a mean of 1, so that bins add up to the number of pairs.
-        tables = [own.cells(box) * own.n_placed / (own.fields[1] or 1) for own in clouds]
+        tables = [
+            histogram.cells(box) * histogram.n_placed / (histogram.fields[1] or 1)
+            for histogram in clouds
+        ]
         norm = LogNorm(1, max(np.max(tables), 10), clip=True)
         for ax, table in zip(canvas.axes, tables, strict=True):
-            edges = (edges_over(*own) for own in box)
+            edges = (edges_over(*limits) for limits in box)
             cells = np.ma.masked_equal(table.reshape(BINS, BINS).T, 0)
             mesh = ax.pcolormesh(*edges, cells, norm=norm, cmap="viridis", rasterized=True)
         is_weighted = canvas.parts[0].cloud.weighting != "none"
-        name = f"{'weighted ' * is_weighted}pairs per bin"
+        name = "weighted pairs per bin" if is_weighted else "pairs per bin"
         canvas.colorbar(mesh, name, ticks=LogLocator(), format="{x:,.0f}")
         mesh.colorbar.ax.yaxis.set_minor_formatter(NullFormatter())  # type: ignore[union-attr]
     for ax in canvas.axes:
@@ -77,15 +83,16 @@ def _draw_clouds(canvas: Canvas, box_of: Callable[[list[Array]], Array]) -> list
     return clouds
 
 
-def _corner(part: xr.Dataset, dots: Histogram2D, names: list[str]) -> str:
+def _corner(part: xr.Dataset, histogram: Histogram2D, names: list[str]) -> str:
     lines = [f"n = {part['count'].item():,}"]
     for name in names:
         units = part[name].attrs.get("units", "1")
-        lines.append(f"{short(name)} = {number(part[name].item())}{f' {units}' * (units != '1')}")
+        suffix = "" if units == "1" else f" {units}"
+        lines.append(f"{short(name)} = {number(part[name].item())}{suffix}")
     if part.cloud.weighting != "none":
         lines.append(f"weights: {part.cloud.weighting}")
-    if dots.n_infinite:
-        lines.append(f"{dots.n_infinite:,} infinite, not drawn")
+    if histogram.n_infinite:
+        lines.append(f"{histogram.n_infinite:,} infinite, not drawn")
     return "\n".join(literal(line, 30, 2) for line in lines)
 
 
@@ -97,15 +104,15 @@ def scatter(subject: Subject, dim: Dims = None, line: str | None = "fit") -> Pic
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         canvas = Canvas(data, panels, ax, (3.3, 3.2))
         clouds = _draw_clouds(canvas, lambda boxes: np.array([_limits(boxes)] * 2))
-        for (own, part), dots in zip(canvas, clouds, strict=True):
-            own.plot(own.get_xlim(), own.get_xlim(), label="1:1", **GUIDE)
+        for (panel, part), histogram in zip(canvas, clouds, strict=True):
+            panel.plot(panel.get_xlim(), panel.get_xlim(), label="1:1", **GUIDE)
             if line == "fit":
-                fitted = part.intercept.item() + part.slope.item() * dots.box[0]
-                own.plot(dots.box[0], fitted, label="least squares", **_LINE)
-            elif line and dots.n_placed:
-                own.plot(*_smoothed(dots), label="running mean", **_LINE)
-            own.set_aspect("equal")
-            note(own, _corner(part, dots, ["bias", "rmse", "r2"]))
+                fitted = part.intercept.item() + part.slope.item() * histogram.box[0]
+                panel.plot(histogram.box[0], fitted, label="least squares", **_LINE)
+            elif line and histogram.n_placed:
+                panel.plot(*_smoothed(histogram), label="running mean", **_LINE)
+            panel.set_aspect("equal")
+            note(panel, _corner(part, histogram, ["bias", "rmse", "r2"]))
         canvas.axes[0].legend(loc="lower right", frameon=False, fontsize="small")
         canvas.label(subject.quantity("observed"), subject.quantity("predicted"))
         return canvas.drawn
@@ -125,11 +132,11 @@ def residuals(subject: Subject, dim: Dims = None, against: str = "pred") -> Pict
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         canvas = Canvas(data, panels, ax, (3.6, 2.9))
-        for (own, part), dots in zip(canvas, _draw_clouds(canvas, box_of), strict=True):
-            own.axhline(0, **GUIDE)
-            if dots.n_placed:
-                own.plot(*_smoothed(dots), label="running mean", **_LINE)
-            note(own, _corner(part, dots, ["bias", "rmse"]))
+        for (panel, part), histogram in zip(canvas, _draw_clouds(canvas, box_of), strict=True):
+            panel.axhline(0, **GUIDE)
+            if histogram.n_placed:
+                panel.plot(*_smoothed(histogram), label="running mean", **_LINE)
+            note(panel, _corner(part, histogram, ["bias", "rmse"]))
         if canvas.axes[0].get_legend_handles_labels()[0]:
             canvas.axes[0].legend(loc="lower right", frameon=False, fontsize="small")
         x = subject.quantity("predicted" if against == "pred" else "observed")

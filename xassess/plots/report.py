@@ -24,7 +24,7 @@ from xassess.errors import InputError, shown
 from xassess.inference.statements import POPULATION, TOO_SHORT, of_few_units, too_short
 from xassess.plots import methods, page, tables
 from xassess.plots.contents import Contents, Recipe, thinned
-from xassess.plots.subject import Subject
+from xassess.plots.subject import Baseline, Subject
 from xassess.request import Request
 
 _MAX_ROWS = 500
@@ -96,8 +96,8 @@ def _image(picture: Picture, caption: str) -> str:
     except InputError as error:
         return _left_out(caption, error)
     finally:
-        for own in set(plt.get_fignums()) - before:
-            plt.close(own)
+        for figure_number in set(plt.get_fignums()) - before:
+            plt.close(figure_number)
 
 
 def _left_out(caption: str, error: InputError) -> str:
@@ -114,8 +114,10 @@ class _Chapter:
 
     def steps(self) -> list[Callable[[], None]]:
         """On chunked data these only build graphs."""
-        names = ["counts", "scores"] + ["comparison"] * (self.contents.baseline is not None)
-        figures = [partial(self._add_figure, *own) for own in self.contents.figures()]
+        names = ["counts", "scores"]
+        if self.contents.baseline is not None:
+            names.append("comparison")
+        figures = [partial(self._add_figure, *figure) for figure in self.contents.figures()]
         return [*(partial(self._add_table, name) for name in names), *figures]
 
     def _add_table(self, name: str) -> None:
@@ -168,11 +170,11 @@ class _Chapter:
         if "comparison" in self.data:
             yield from self._comparison()
         yield page.tag("h3", "Figures")
-        for caption, own in self.pictures.items():
-            if isinstance(own, InputError):
-                yield _left_out(caption, own)
+        for caption, picture in self.pictures.items():
+            if isinstance(picture, InputError):
+                yield _left_out(caption, picture)
             else:
-                yield _image(Picture(self.data[caption], own.draw, own.panels), caption)
+                yield _image(Picture(self.data[caption], picture.draw, picture.panels), caption)
             advance()
         yield page.tag("h3", "Methods")
         counts, scores = self.data["counts"]["count"], self.data["scores"]
@@ -193,7 +195,11 @@ def _write_whole(path: Path, text: str) -> None:
 
 
 def write_report(
-    request: Request, path: str | PathLike[str], baseline: Any, title: str | None, progress: bool
+    request: Request,
+    path: str | PathLike[str],
+    baseline: Baseline,
+    title: str | None,
+    progress: bool,
 ) -> Path:
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir() or not path.parent.is_dir():
@@ -201,13 +207,15 @@ def write_report(
             f"A report is written to an .html file in a folder that exists, not to {str(path)!r}."
         )
     bar: dict[str, Any] = {"delay": _QUIET_SECONDS, "disable": not progress, "leave": False}
-    chapters = [_Chapter(Contents.of(own, baseline)) for own in Subject.each(request).values()]
-    for step in tqdm([step for own in chapters for step in own.steps()], "scoring", **bar):
+    subjects = Subject.each(request).values()
+    chapters = [_Chapter(Contents.of(subject, baseline)) for subject in subjects]
+    for step in tqdm([step for chapter in chapters for step in chapter.steps()], "scoring", **bar):
         step()
     with TqdmCallback(desc="computing", tqdm_class=tqdm, **bar):
         computed = dask.compute(*(chapter.data for chapter in chapters))
     parts = [page.tag("p", sentence) for sentence in request.omissions]
-    with tqdm(desc="drawing", total=sum(len(own.pictures) for own in chapters), **bar) as drawing:
+    n_pictures = sum(len(chapter.pictures) for chapter in chapters)
+    with tqdm(desc="drawing", total=n_pictures, **bar) as drawing:
         for chapter, data in zip(chapters, computed, strict=True):
             chapter.data = data
             parts += chapter.html(drawing.update)

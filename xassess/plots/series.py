@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from xassess.drawing.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
 from xassess.drawing.rulers import Ruler, breaks
 from xassess.drawing.text import described, position
 from xassess.errors import InputError, examples
+from xassess.fields import Array
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots.maps import neutral
-from xassess.plots.subject import Subject, drawable
+from xassess.plots.subject import Along, Subject, drawable
 
 
-def _stat(score: xr.DataArray, name: str) -> Any:
+def _stat(score: xr.DataArray, name: str) -> Array:
     if "stat" in score.dims:
         return score.sel(stat=name).values
     return score.values if name == "estimate" else np.full(score.shape, np.nan)
@@ -27,7 +29,9 @@ def _offset(i: int, n: int) -> float:
     return (i - (n - 1) / 2) * min(0.7 / n, 0.2)
 
 
-def _line(ax: Axes, ruler: Ruler, score: xr.DataArray, style: dict[str, Any], shift: float) -> Any:
+def _line(
+    ax: Axes, ruler: Ruler, score: xr.DataArray, style: dict[str, Any], shift: float
+) -> Line2D:
     rows = np.array([ruler.x, *(_stat(score, name) for name in ("estimate", "lower", "upper"))])
     if ruler.names:
         x, y, lower, upper = rows
@@ -39,7 +43,7 @@ def _line(ax: Axes, ruler: Ruler, score: xr.DataArray, style: dict[str, Any], sh
     if "stat" in score.dims:
         ax.fill_between(x, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
     known = np.pad(np.isfinite(y), 1)
-    alone = known[1:-1] & ~known[:-2] & ~known[2:]  # which a line alone would not show
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]  # a line does not show isolated points
     ax.vlines(x[alone], lower[alone], upper[alone], color=style["color"], alpha=0.4)
     marked = alone if len(x) > 40 else None
     return ax.plot(x, y, markersize=3.5, markevery=marked, linewidth=1.3, **style)[0]
@@ -63,14 +67,17 @@ def curves(score: xr.DataArray, along: Hashable, metric: Metric) -> Picture:
 
     def draw(data: xr.Dataset, ax: Axes | None) -> Drawn:
         canvas, ruler, looks = Canvas(data, panels, ax), Ruler(data[along]), styles(data, hue)
-        for own, part in canvas:
+        for panel, part in canvas:
             entries = [
-                (_line(own, ruler, one.score, look, _offset(i, len(looks))), position(one, hue))
-                for i, (one, look) in enumerate(zip(slices(part, hue), looks, strict=True))
+                (
+                    _line(panel, ruler, curve.score, look, _offset(i, len(looks))),
+                    position(curve, hue),
+                )
+                for i, (curve, look) in enumerate(zip(slices(part, hue), looks, strict=True))
             ]
-            _neutral_line(own, metric)
-        for own in canvas.axes:
-            ruler.mark(own)
+            _neutral_line(panel, metric)
+        for panel in canvas.axes:
+            ruler.mark(panel)
         canvas.legend(entries)
         canvas.label(ruler.name, _score_label(data.score))
         return canvas.drawn
@@ -90,7 +97,9 @@ def natural_axis(subject: Subject) -> Hashable | None:
     return plan.pair.obs.time if plan.pair.obs.has_time else None
 
 
-def series(subject: Subject, metric: str | Metric, along: Any = None, dim: Dims = None) -> Picture:
+def series(
+    subject: Subject, metric: str | Metric, along: Along = None, dim: Dims = None
+) -> Picture:
     metric, plan = drawable(metric), subject.plan
     if along is None and (along := natural_axis(subject)) is None:
         raise InputError(
@@ -98,17 +107,17 @@ def series(subject: Subject, metric: str | Metric, along: Any = None, dim: Dims 
             "anything that groupby takes."
         )
     is_name = isinstance(along, str | int)
-    along = plan.dim_called(along) if is_name else along
-    if is_name and along in plan.sizes:
-        subject = subject.keeping([along])
-        dim = subject.observed_but([along]) if dim is None else dim
-    elif not is_name or along not in [grouping.dim for grouping in plan.groupings]:
-        subject = subject.changed(subject.scores.groupby(along))
-        along = subject.plan.groupings[-1].dim
+    axis = plan.dim_called(along) if isinstance(along, str | int) else None
+    if is_name and axis in plan.sizes:
+        subject = subject.keeping([axis])
+        dim = subject.observed_but([axis]) if dim is None else dim
+    elif not is_name or axis not in [grouping.dim for grouping in plan.groupings]:
+        subject = subject.changed(subject.scores.groupby(axis if is_name else along))
+        axis = subject.plan.groupings[-1].dim
     score = subject.scores.metrics([metric], dim)[metric.name]
-    if along not in score.dims:
-        raise InputError(f"The figure runs along {along!r}: take that out of dim=.")
-    return curves(score, along, metric)
+    if axis not in score.dims:
+        raise InputError(f"The figure runs along {axis!r}: take that out of dim=.")
+    return curves(score, axis, metric)
 
 
 def strategies(subject: Subject, metric: str | Metric, dim: Dims = None) -> Picture:
@@ -129,17 +138,17 @@ def strategies(subject: Subject, metric: str | Metric, dim: Dims = None) -> Pict
         data = data.transpose(..., along, "repeat").assign_coords({along: data[along].astype(str)})
         canvas, ruler, looks = Canvas(data, panels, ax), Ruler(data[along]), styles(data, hue)
         half = 0.4 * min(0.7 / len(looks), 0.2)
-        for own, part in canvas:
+        for panel, part in canvas:
             entries = []
-            for i, (one, look) in enumerate(zip(slices(part, hue), looks, strict=True)):
+            for i, (repeats, look) in enumerate(zip(slices(part, hue), looks, strict=True)):
                 x, n = ruler.x + _offset(i, len(looks)), data.sizes["repeat"]
                 spread = x[:, None] + half * np.linspace(-1, 1, n + 2)[1:-1]
                 dots: dict[str, Any] = look | {"linestyle": "none", "markersize": 4, "alpha": 0.6}
-                (handle,) = own.plot(spread.ravel(), one.score.values.ravel(), **dots)
-                own.hlines(one.score.mean("repeat"), x - half, x + half, color=look["color"])
-                entries.append((handle, position(one, hue)))
-            _neutral_line(own, metric)
-            ruler.mark(own)
+                (handle,) = panel.plot(spread.ravel(), repeats.score.values.ravel(), **dots)
+                panel.hlines(repeats.score.mean("repeat"), x - half, x + half, color=look["color"])
+                entries.append((handle, position(repeats, hue)))
+            _neutral_line(panel, metric)
+            ruler.mark(panel)
         canvas.legend(entries)
         canvas.label(f"{along} (dots: repeats; bars: their mean)", described(data.score))
         return canvas.drawn

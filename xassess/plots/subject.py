@@ -1,12 +1,13 @@
 """What a figure is about: one variable of an Assessment."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from operator import attrgetter
-from typing import Any
+from typing import TypeAlias
 
+import pandas as pd
 import xarray as xr
 
 from xassess.drawing.text import with_units
@@ -16,12 +17,18 @@ from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError, examples
+from xassess.folds.folds import Folds
 from xassess.metrics.catalogue import fair_form, find_metric
 from xassess.metrics.metric import Dims, Metric
 from xassess.request import Request
 from xassess.scoring import Scoring
 from xassess.states.cloud import Cloud
 from xassess.summaries import recommended
+
+#: A `model` label, a variable's name, or another prediction.
+Baseline: TypeAlias = Hashable | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+#: A dim, or what `groupby` takes: a name, an array of labels, folds, or a list of these.
+Along = Hashable | xr.DataArray | Folds | Sequence[Hashable | xr.DataArray | Folds]
 
 FIELD = "__field__"
 _MAX_CLOUDS = 1000
@@ -98,7 +105,7 @@ class Subject:
     def as_compared(self, metric: Metric) -> Metric:
         return fair_form(metric, is_ensemble=self.plan.member is not None)
 
-    def compared(self, metric: Metric, baseline: Any, dim: Dims) -> xr.Dataset:
+    def compared(self, metric: Metric, baseline: Baseline, dim: Dims) -> xr.Dataset:
         return self.scores.compare(self.as_compared(metric), baseline, dim)
 
     def changed(self, assessment: Scoring[xr.DataArray]) -> "Subject":
@@ -113,19 +120,21 @@ class Subject:
     def observed_but(self, dims: Iterable[Hashable]) -> list[Hashable]:
         return [dim for dim in self.plan.pair.observed_dims if dim not in dims]
 
-    def stated(self, attr: str) -> Any:
-        """What `cross_validate` says of its result."""
+    def stated(self, attr: str) -> str | None:
+        """An attribute of the data, if they are a result of `cross_validate`."""
         source = self.plan.pair.given.obs.source
         return source.attrs.get(attr) if source is not None and "fold" in source else None
 
     def quantity(self, role: str) -> str:
         """Such as "observed air temperature (K)"."""
         obs = self.plan.pair.obs
-        name = obs.attrs.get("long_name") or str(obs.attrs.get("standard_name", ""))
-        name = name if obs.attrs.get("long_name") else name.replace("_", " ")
+        standard_name = str(obs.attrs.get("standard_name", "")).replace("_", " ")
+        name = obs.attrs.get("long_name") or standard_name
         name = name or (self.stated("target") or "value" if obs.name in (None, "obs") else obs.name)
         name = re.sub(r"(?i)^observed\s+", "", str(name))
-        return with_units(f"{role} {name}{' anomaly' * bool(self.plan.anomalies)}", obs.units)
+        if self.plan.anomalies:
+            name += " anomaly"
+        return with_units(f"{role} {name}", obs.units)
 
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
         """The state's summaries, as the variable `cloud` along `FIELD`."""

@@ -1,7 +1,6 @@
 """Figures that are tables: the confusion table and the scorecard."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,7 +13,7 @@ from xassess.drawing.rulers import name_ticks
 from xassess.drawing.text import literal, number, position, short, with_units
 from xassess.errors import InputError, examples, shown
 from xassess.metrics.metric import Dims, Metric
-from xassess.plots.subject import Subject
+from xassess.plots.subject import Baseline, Subject
 
 _MAX_WRITTEN, _MAX_CARD_CELLS = 15, 1200
 #: By verdict, from -1.
@@ -41,15 +40,16 @@ def confusion(subject: Subject, dim: Dims = None) -> Picture:
         side = float(np.clip(1.6 + 0.5 * n, 3, 7))
         margin = 0.05 * min(max(map(len, names["predicted"])), 30)
         canvas = Canvas(data, panels, ax, (side + margin, side + margin / 2))
-        for own, part in canvas:
+        for panel, part in canvas:
             counts = part.table.values
             shares = counts / np.where(counts.sum(axis=0) > 0, counts.sum(axis=0), np.nan)
-            image = own.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-            for (i, j), count in np.ndenumerate(counts) if n <= _MAX_WRITTEN else ():
-                colour = "white" if shares[i, j] > 0.6 else "black"
-                text = f"{count:,}" if counts.dtype.kind == "i" else number(count)
-                own.text(j, i, text, ha="center", va="center", color=colour, size="small")
-            _name_sides(own, names["observed"], names["predicted"], side)
+            image = panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+            if n <= _MAX_WRITTEN:
+                for (i, j), count in np.ndenumerate(counts):
+                    colour = "white" if shares[i, j] > 0.6 else "black"
+                    text = f"{count:,}" if counts.dtype.kind == "i" else number(count)
+                    panel.text(j, i, text, ha="center", va="center", color=colour, size="small")
+            _name_sides(panel, names["observed"], names["predicted"], side)
         weighted = "" if table.weighting == "none" else f"; weights: {table.weighting}"
         canvas.colorbar(image, f"share of the observed class{weighted}")
         event = f" {subject.plan.event}" if subject.plan.event else ""
@@ -60,7 +60,7 @@ def confusion(subject: Subject, dim: Dims = None) -> Picture:
 
 
 def comparisons(
-    subject: Subject, metrics: Sequence[Metric], baseline: Any, dim: Dims, prefix: str = ""
+    subject: Subject, metrics: Sequence[Metric], baseline: Baseline, dim: Dims, prefix: str = ""
 ) -> xr.Dataset:
     """The results of `compare`, along a dim `score`."""
     if by_class := [m.name for m in metrics if subject.has_classes(m)]:
@@ -98,7 +98,7 @@ def card(results: xr.Dataset) -> Picture:
         down = others(data, *across)
         data = data.transpose(*down, *across)
         rows = [position(part, down) for part in slices(data, down)]
-        columns = [shown(own) for own in data[across[0]].values]
+        columns = [shown(label) for label in data[across[0]].values]
         differences, verdicts = (
             np.nan_to_num(data[name].values, nan=fill).reshape(len(rows), -1)
             for name, fill in (("difference", np.nan), ("verdict", 0))
@@ -107,17 +107,17 @@ def card(results: xr.Dataset) -> Picture:
         width, height = 0.95 * len(columns), (0.42 if longest > 36 else 0.3) * len(rows)
         size = 0.8 * (width + 0.8 + 0.08 * min(longest, 36)), 0.8 * (height + 1.1)
         canvas = Canvas(data, [], ax, size)
-        (own,) = canvas.axes
+        (panel,) = canvas.axes
         edges = (np.arange(len(names) + 1) - 0.5 for names in (columns, rows))
-        own.pcolormesh(*edges, verdicts, cmap=ListedColormap(_FILLS), vmin=-1, vmax=1, ec="white")
+        panel.pcolormesh(*edges, verdicts, cmap=ListedColormap(_FILLS), vmin=-1, vmax=1, ec="white")
         for (i, j), value in np.ndenumerate(differences):
             text = _SIGNS[int(verdicts[i, j]) + 1] + number(value, "+")
-            own.text(j, i, text, ha="center", va="center", size="small")
-        _name_sides(own, columns, rows, width)
-        own.invert_yaxis()
-        own.spines[:].set_visible(False)
-        own.set_title("model − baseline", fontsize="medium")
-        own.set_xlabel("" if across == ["score"] else literal(across[0]))
+            panel.text(j, i, text, ha="center", va="center", size="small")
+        _name_sides(panel, columns, rows, width)
+        panel.invert_yaxis()
+        panel.spines[:].set_visible(False)
+        panel.set_title("model − baseline", fontsize="medium")
+        panel.set_xlabel("" if across == ["score"] else literal(across[0]))
         keys = zip(_FILLS, _SIGNS, VERDICTS, strict=True)
         canvas.legend([(Patch(color=fill), sign + name) for fill, sign, name in keys][::-1])
         return canvas.drawn
@@ -126,16 +126,16 @@ def card(results: xr.Dataset) -> Picture:
 
 
 def scorecard(
-    subjects: Mapping[Hashable, Subject], metrics: Sequence[Metric] | None, baseline: Any, dim: Dims
+    subjects: Mapping[Hashable, Subject],
+    metrics: Sequence[Metric] | None,
+    baseline: Baseline,
+    dim: Dims,
 ) -> Picture:
-    results = [
-        labelled(
-            comparisons(
-                own, metrics or own.comparable, baseline, dim, f"{name} " * (len(subjects) > 1)
-            )
-        )
-        for name, own in subjects.items()
-    ]
+    results = []
+    for name, subject in subjects.items():
+        prefix = f"{name} " if len(subjects) > 1 else ""
+        compared = comparisons(subject, metrics or subject.comparable, baseline, dim, prefix)
+        results.append(labelled(compared))
     if len({frozenset(result.dims) for result in results}) > 1:
         raise InputError("The variables keep different dims. Draw each: a.plot[name].scorecard().")
     return card(xr.concat(results, "score", coords="minimal", compat="override", join="outer"))

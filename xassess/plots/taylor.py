@@ -41,7 +41,8 @@ def _frame(ax: Axes, reach: float, has_negative: bool) -> None:
     x, y, slant = (0, 1.17, 0) if has_negative else (0.83, 0.83, -45)
     ax.text(x * reach, y * reach, "correlation", rotation=slant, ha="center", va="center")
     ax.set(xticks=ticks, yticks=[] if has_negative else ticks, aspect="equal")
-    ax.set(xlim=(-1.15 * reach * has_negative, 1.15 * reach), ylim=(0, (1.12 + y / 12) * reach))
+    left = -1.15 * reach if has_negative else 0.0
+    ax.set(xlim=(left, 1.15 * reach), ylim=(0, (1.12 + y / 12) * reach))
     ax.spines[:].set_visible(False)
 
 
@@ -52,16 +53,18 @@ def taylor(subject: Subject, dim: Dims = None) -> Picture:
             dims = dims[:1] if data.sizes[dims[0]] <= _MAX_NAMED else []
         has_negative = bool((data.pearson_r < 0).any())
         canvas = Canvas(data, [], ax, (5.4, 3) if has_negative else (3.8, 3.6))
-        (own,), ratios = canvas.axes, data.std_ratio.values
-        _frame(own, 1.15 * np.max(ratios, initial=1.1, where=np.isfinite(ratios)), has_negative)
-        entries = [(own.plot(1, 0, "k*", markersize=11, clip_on=False)[0], "observed")]
+        (panel,), ratios = canvas.axes, data.std_ratio.values
+        _frame(panel, 1.15 * np.max(ratios, initial=1.1, where=np.isfinite(ratios)), has_negative)
+        entries = [(panel.plot(1, 0, "k*", markersize=11, clip_on=False)[0], "observed")]
         for part, look in zip(slices(data, dims), styles(data, dims), strict=True):
             ratio, r = part.std_ratio.values.ravel(), part.pearson_r.values.ravel()
             r = np.where(ratio == 0, 0, r)  # a constant lies at the origin, whatever the angle
             look |= {"linestyle": "none", "markersize": 7 if r.size == 1 else 3, "clip_on": False}
-            (handle,) = own.plot(ratio * r, ratio * np.sqrt(1 - r * r), label="scores", **look)
+            (handle,) = panel.plot(ratio * r, ratio * np.sqrt(1 - r * r), label="scores", **look)
             name = position(part, dims) or "predicted"
-            entries.append((handle, name + " (undefined)" * bool(np.isnan(ratio * r).all())))
+            if np.isnan(ratio * r).all():
+                name += " (undefined)"
+            entries.append((handle, name))
         canvas.legend(entries)
         canvas.label("standard deviation / observed; dotted arcs: centred RMSE / observed σ", "")
         return canvas.drawn
