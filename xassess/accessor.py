@@ -6,7 +6,10 @@ from typing import Any, Unpack
 import xarray as xr
 
 from xassess.assessment import Assessment
+from xassess.coords.inputs import Predictions, UserData
 from xassess.crossval import cross_validate, prediction_intervals
+from xassess.crossval.features import Tabular
+from xassess.crossval.tuning import Grids, Scorer
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
 from xassess.folds.source import Dims
@@ -33,7 +36,11 @@ class AssessAccessor(Assessment[Any]):
         return Assessment(request)
 
     def __call__(
-        self, pred: Any = None, *, obs: Any = None, **options: Unpack[PairingOptions]
+        self,
+        pred: Predictions | None = None,
+        *,
+        obs: UserData | None = None,
+        **options: Unpack[PairingOptions],
     ) -> Assessment[Any]:
         """Pair a prediction with observations; see `xassess.assess`."""
         return Assessment(Request.of(self._obj, pred, obs, options))
@@ -54,9 +61,9 @@ class AssessAccessor(Assessment[Any]):
         target: Hashable,
         features: Sequence[Hashable] | None = None,
         folds: Folds | Splitter | Mapping[Any, Folds | Splitter],
-        tune: Any = None,
+        tune: Grids | None = None,
         inner: Splitter | None = None,
-        scoring: Any = None,
+        scoring: str | Scorer | None = None,
         in_sample: bool = False,
         progress: bool = True,
     ) -> xr.Dataset:
@@ -80,7 +87,7 @@ class AssessAccessor(Assessment[Any]):
         *,
         target: Hashable,
         features: Sequence[Hashable],
-        new: Any,
+        new: Tabular,
         level: float | Sequence[float] = 0.9,
         n_resamples: int = 100,
         dim: Dims = None,

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import xarray as xr
 
+from xassess.coords.inputs import Predictions, UserData
 from xassess.metrics.metric import Result
 from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.request import Request
-from xassess.scoring import Scoring
+from xassess.scoring import Baseline, Scoring
 
 if TYPE_CHECKING:
     from xassess.plots.figures import Figures
@@ -36,7 +37,7 @@ class Assessment(Scoring[Result]):
         self,
         path: str | PathLike[str],
         *,
-        baseline: Any = None,
+        baseline: Baseline = None,
         title: str | None = None,
         progress: bool = True,
     ) -> Path:
@@ -63,10 +64,12 @@ class Assessment(Scoring[Result]):
         request = self._request
         plan = next(iter(request.plans.values()))
         lines = [f"weights: {plan.weights.description}"] if plan.weights else []
-        lines += [
-            f"{name}: {own}" for name in ("anomalies", "event") if (own := getattr(plan, name))
-        ]
-        lines += [f"ensemble: {plan.member} ({plan.n_members})"] * (plan.member is not None)
+        if plan.anomalies:
+            lines.append(f"anomalies: {plan.anomalies}")
+        if plan.event:
+            lines.append(f"event: {plan.event}")
+        if plan.member is not None:
+            lines.append(f"ensemble: {plan.member} ({plan.n_members})")
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
         if plan.pair.obs.period is not None:
             lines.append(f"circular: period {plan.pair.obs.period:g}")
@@ -93,7 +96,12 @@ def assess(
     data: Any = None, /, *, pred: Any = None, obs: Any = None, **options: Unpack[PairingOptions]
 ) -> Assessment[xr.DataArray]: ...
 def assess(
-    data: Any = None, /, *, pred: Any = None, obs: Any = None, **options: Unpack[PairingOptions]
+    data: Predictions | None = None,
+    /,
+    *,
+    pred: Predictions | None = None,
+    obs: UserData | None = None,
+    **options: Unpack[PairingOptions],
 ) -> Assessment[Any]:
     """Pair a prediction with observations.
 

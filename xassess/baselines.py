@@ -1,19 +1,20 @@
 """The simple predictions that a model must beat: persistence and climatology."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.chunks import whole_along
 from xassess.coords import calendars
 from xassess.coords.directions import mean_direction
-from xassess.coords.inputs import as_labelled
+from xassess.coords.inputs import UserData, as_labelled
 from xassess.coords.labels import factorize, match_labels, require_distinct
 from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
@@ -21,7 +22,7 @@ from xassess.coords.periods import SeriesSteps
 from xassess.coords.tables import repeated_rows
 from xassess.coords.times import as_valid_time, times_along
 from xassess.engine.climate import BY_MONTH, years_of
-from xassess.engine.groups import by_labels, each_of, joint_codes
+from xassess.engine.groups import By, by_labels, each_of, joint_codes
 from xassess.errors import InputError
 from xassess.fields import Array, in_memory, with_room_for_gaps
 from xassess.folds import Folds
@@ -36,10 +37,17 @@ from xassess.pairing.side import Side
 from xassess.pairing.tables import dated_rows
 from xassess.pairing.variables import scored_names
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
+#: A number of steps or a duration, or several, as in a forecast's lead coordinate.
+Steps: TypeAlias = calendars.Duration | Sequence[calendars.Duration] | xr.DataArray | ArrayLike
 
 
-def _with_itself(obs: Any, purpose: str, source: xr.Dataset | None) -> tuple[Pair, xr.Variable]:
+def _with_itself(
+    obs: UserData, purpose: str, source: xr.Dataset | None
+) -> tuple[Pair, xr.Variable]:
     """The observations as a pair, for its way of finding times and groups, and their times."""
     if not isinstance(obs := as_labelled(obs), xr.DataArray):
         raise InputError(f"{purpose} takes a DataArray, a Dataset or a Series.")
@@ -74,7 +82,9 @@ def _has_steps(side: Side) -> bool:
     return times_along(side.times, side.sizes) is not None
 
 
-def _of_each(data: Any, baseline: Callable[[Any, xr.Dataset | None], xr.DataArray]) -> Any:
+def _of_each(
+    data: UserData, baseline: Callable[[UserData, xr.Dataset | None], xr.DataArray]
+) -> Any:
     """The baseline of an array, or of each variable that has a time, beside what describes them."""
     ds = as_labelled(data)
     if not isinstance(ds, xr.Dataset):
@@ -90,7 +100,9 @@ def _of_each(data: Any, baseline: Callable[[Any, xr.Dataset | None], xr.DataArra
     )
 
 
-def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.DataArray:
+def _labelled(
+    pair: Pair, values: xr.Variable, kind: str, coords: Mapping[Any, xr.Variable | Array]
+) -> xr.DataArray:
     """With attrs that say what it is, and that its time is the one at which it holds."""
     times, frame = pair.times, pair.frame
     if times.valid is not None and not times.is_forecast:
@@ -106,8 +118,8 @@ def _labelled(pair: Pair, values: xr.Variable, kind: str, coords: Any) -> xr.Dat
         zoned = [name for name in given if isinstance(given[name].dtype, pd.DatetimeTZDtype)]
         kept |= {name: given[name] for name in zoned if name in kept}
     attrs = {**pair.obs.attrs, "baseline": kind}
-    baseline = xr.DataArray(values, kept | coords, name=pair.obs.name, attrs=attrs)
-    # Arithmetic keeps attrs but drops the encoding, which so tells that it is still this baseline.
+    baseline = xr.DataArray(values, {**kept, **coords}, name=pair.obs.name, attrs=attrs)
+    # Arithmetic keeps attrs but drops the encoding, so the encoding marks an unchanged baseline.
     baseline.encoding = {"baseline": kind}
     return baseline
 
@@ -150,7 +162,7 @@ def _rows_by_step(
     ]
 
 
-def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArray:
+def _persistence(obs: UserData, source: xr.Dataset | None, steps: Any) -> xr.DataArray:
     pair, times = _with_itself(obs, "persistence", source)
     dim = times.dims[0]
     if (series := _series_of_rows(pair, times)) is None:
@@ -194,7 +206,7 @@ def _persistence(obs: Any, source: xr.Dataset | None, steps: Any) -> xr.DataArra
     return _labelled(pair, values, "persistence", dict.fromkeys(leads.dims, leads))
 
 
-def persistence(obs: Data, steps: Any = 1) -> Data:
+def persistence(obs: Data, steps: Steps = 1) -> Data:
     """The value `steps` earlier by the clock, not by position: missing after an absent step.
 
     `steps` is a number of steps, a duration such as "24h", or a forecast's lead coordinate, which
@@ -205,14 +217,14 @@ def persistence(obs: Data, steps: Any = 1) -> Data:
 
 def _sources(
     pair: Pair, times: xr.Variable, groups: xr.Variable, folds: Folds | None, in_sample: bool
-) -> list[tuple[Any, Any, Array]]:
-    """For each repeat: which steps make up each bin, which bins each mean, and each step's mean."""
+) -> list[tuple["csr_array", "csr_array", Array]]:
+    """For each repeat: the steps in each bin, the bins in each mean, and the mean of each step."""
     from scipy.sparse import csr_array, identity, kron, vstack
 
     def spread(numbers: xr.Variable) -> Array:
         return numbers.set_dims(groups.sizes).values.ravel()
 
-    def marks(rows: Array, n_rows: int) -> Any:
+    def marks(rows: Array, n_rows: int) -> csr_array:
         steps = np.flatnonzero(rows >= 0)
         return csr_array((np.ones(len(steps)), (rows[steps], steps)), (n_rows, len(rows)))
 
@@ -241,25 +253,30 @@ def _sources(
     return sources
 
 
-def _means(bins: Any, of_bins: Any, own: Array, values: Array) -> Array:
-    series = values.reshape(-1, len(own)).T
+def _means(bins: "csr_array", of_bins: "csr_array", mean_of_step: Array, values: Array) -> Array:
+    series = values.reshape(-1, len(mean_of_step)).T
     valid = ~np.isnan(series)
     with np.errstate(invalid="ignore"):
         means = of_bins @ (bins @ np.where(valid, series, 0)) / (of_bins @ (bins @ valid))
     # A last row serves the steps without a mean, which are numbered -1.
-    return np.pad(means, [(0, 1), (0, 0)], constant_values=np.nan)[own].T.reshape(values.shape)
+    means = np.pad(means, [(0, 1), (0, 0)], constant_values=np.nan)
+    return means[mean_of_step].T.reshape(values.shape)
 
 
 def _members(
-    pair: Pair, groups: xr.Variable, member: Hashable, bins: Any, of_bins: Any, own: Array
+    pair: Pair,
+    groups: xr.Variable,
+    member: Hashable,
+    bins: "csr_array",
+    of_bins: "csr_array",
+    mean_of_step: Array,
 ) -> xr.Variable:
     pools = (of_bins @ bins).sorted_indices()
     sizes = np.diff(pools.indptr)
-    place = np.arange(sizes[own[own >= 0]].max(initial=1))
-    used = (own[:, None] >= 0) & (place < sizes[own][:, None])
-    positions = np.where(
-        used, np.append(pools.indices, 0)[np.where(used, pools.indptr[own][:, None] + place, 0)], -1
-    )
+    place = np.arange(sizes[mean_of_step[mean_of_step >= 0]].max(initial=1))
+    used = (mean_of_step[:, None] >= 0) & (place < sizes[mean_of_step][:, None])
+    entries = np.where(used, pools.indptr[mean_of_step][:, None] + place, 0)
+    positions = np.where(used, np.append(pools.indices, 0)[entries], -1)
     side = replace(pair.obs, field=with_room_for_gaps(pair.obs.field)).flattened(groups.dims)
     return side.gather(
         groups.dims[0], xr.Variable((*groups.dims, member), positions.reshape(*groups.shape, -1))
@@ -267,9 +284,9 @@ def _members(
 
 
 def _climatology(
-    obs: Any,
+    obs: UserData,
     source: xr.Dataset | None,
-    by: Any,
+    by: By,
     folds: Folds | None,
     member: Hashable,
     in_sample: bool,
@@ -306,10 +323,12 @@ def _climatology(
         else:
             repeats.append(_members(pair, groups, member, *pools).transpose(member, *values.dims))
     if member is not None:
-        most = max(own.sizes[member] for own in repeats)
+        most = max(ensemble.sizes[member] for ensemble in repeats)
         repeats = [
-            own.pad({member: (0, most - own.sizes[member])}) if len(repeats) > 1 else own
-            for own in repeats
+            ensemble.pad({member: (0, most - ensemble.sizes[member])})
+            if len(repeats) > 1
+            else ensemble
+            for ensemble in repeats
         ]
     result = repeats[0] if len(repeats) == 1 else xr.Variable.concat(repeats, "repeat")
     kind = f"{'in-sample' if in_sample else 'leave-out'} climatology"
@@ -320,7 +339,7 @@ def _climatology(
 
 def climatology(
     obs: Data,
-    by: Any = BY_MONTH,
+    by: By = BY_MONTH,
     *,
     folds: Folds | None = None,
     member: Hashable = None,
@@ -332,5 +351,5 @@ def climatology(
     tests that time. ``in_sample=True`` gives the plain mean, which flatters. With `member`, those
     values themselves are the members of an ensemble along that dim.
     """
-    options = {"by": by, "folds": folds, "member": member, "in_sample": in_sample}
-    return _of_each(obs, partial(_climatology, **options))
+    baseline = partial(_climatology, by=by, folds=folds, member=member, in_sample=in_sample)
+    return _of_each(obs, baseline)

@@ -1,13 +1,16 @@
 """Rechunking dask arrays in a way that small workers survive."""
 
-from collections.abc import Container
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 #: Values in a block that the library makes larger than the user's chunks.
 BLOCK_SIZE = 2**22
 
 
-def rechunked(array: Any, chunks: Any) -> Any:
+def rechunked(array: "da.Array", chunks: Sequence[float | str | tuple[int, ...]]) -> "da.Array":
     """Unless told otherwise, pieces pass as tasks, which spill: P2P's buffers overrun workers."""
     import dask
 
@@ -15,12 +18,12 @@ def rechunked(array: Any, chunks: Any) -> Any:
     return array.rechunk(chunks, method=method, block_size_limit=4 * BLOCK_SIZE)
 
 
-def whole_along(array: Any, axes: Container[int]) -> Any:
+def whole_along(array: "da.Array", axes: Container[int]) -> Any:
     """With one chunk along these axes, and the others cut to keep the blocks small."""
     return rechunked(array, tuple(-1 if axis in axes else "auto" for axis in range(array.ndim)))
 
 
-def evenly_chunked(array: Any) -> Any:
+def evenly_chunked(array: "da.Array") -> "da.Array":
     """Zarr takes only chunks of one size, and a smaller last one."""
     if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in array.chunks):
         return array

@@ -16,7 +16,9 @@ class InputError(ValueError):
 def examples(labels: Iterable[object], most: int = 3) -> str:
     """The first few labels, for a message."""
     shown = [str(label) for label in islice(labels, most + 1)]
-    return ", ".join(shown[:most] + ["..."] * (len(shown) > most)) or "none"
+    if len(shown) > most:
+        shown[most] = "..."
+    return ", ".join(shown) or "none"
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:
@@ -36,5 +38,5 @@ def shown(label: Any) -> str:
     return text.removesuffix(" 00:00:00")
 
 
-def some(labels: Any, most: int = 3) -> str:
+def some(labels: Iterable[Any], most: int = 3) -> str:
     return examples(map(shown, labels), most)

@@ -7,12 +7,16 @@ copied whole and no dask graph gains a layer per step.
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 Array = NDArray[Any]
 Region = Mapping[Hashable, slice]
@@ -51,7 +55,7 @@ class OnDisk:
     def is_large(self) -> bool:
         return self.variable.nbytes > _MAX_BYTES_AT_ONCE
 
-    def __getitem__(self, key: Any) -> "OnDisk":
+    def __getitem__(self, key: tuple[slice | int | EllipsisType, ...]) -> "OnDisk":
         return OnDisk(self.variable[key])
 
     def read(self) -> Array:
@@ -59,7 +63,7 @@ class OnDisk:
         return self.variable[...].values
 
     @cached_property
-    def array(self) -> Any:
+    def array(self) -> "Array | da.Array":
         """The values in memory, or if they are many, as dask chunks of whole stored chunks."""
         if not self.is_large:
             return self.read()
@@ -68,8 +72,8 @@ class OnDisk:
         variable = self.variable
         stored = variable.encoding.get("preferred_chunks", {})
         # Without stored chunks, the last dims are contiguous.
-        fields = (1,) * (variable.ndim > 1) + variable.shape[1:] or (1,)
-        pieces = tuple(stored.get(dim, n) for dim, n in zip(variable.dims, fields, strict=True))
+        contiguous = (1, *variable.shape[1:])
+        pieces = tuple(stored.get(dim, n) for dim, n in zip(variable.dims, contiguous, strict=True))
         pieces = tuple(min(np.max(n), size) for n, size in zip(pieces, self.shape, strict=True))
         chunks = normalize_chunks(
             "auto", self.shape, limit=_PIECE_BYTES, dtype=variable.dtype, previous_chunks=pieces
@@ -86,10 +90,10 @@ def as_slice(positions: Array) -> slice | None:
     return slice(int(positions[0]), stop if stop >= 0 else None, step)
 
 
-def _taken(data: Any, positions: Array, axis: int) -> Any:
-    before = (_ALL,) * axis
+def _taken(data: "Array | da.Array", positions: Array, axis: int) -> "Array | da.Array":
+    before: tuple[Any, ...] = (_ALL,) * axis
     breaks = np.flatnonzero(np.diff(positions) != 1) + 1
-    if len(breaks) < _FEW_RUNS:  # slices are copied sooner, and spare dask a shuffle
+    if len(breaks) < _FEW_RUNS:  # slices are faster to copy, and spare dask a shuffle
         runs = np.split(positions, breaks)
         return np.concatenate([data[(*before, slice(run[0], run[-1] + 1))] for run in runs], axis)
     return data[(*before, positions)]
@@ -142,7 +146,7 @@ class SourceArray:
         return change(self)
 
     def rename(self, names: Mapping[Hashable, Hashable]) -> "SourceArray":
-        def renamed(axis: Any) -> Any:
+        def renamed(axis: Hashable | xr.Variable) -> Hashable | xr.Variable:
             if isinstance(axis, xr.Variable):
                 return xr.Variable([names.get(dim, dim) for dim in axis.dims], axis.data)
             return names.get(axis, axis)
@@ -185,10 +189,10 @@ class SourceArray:
         Its other dims come first, whole. `done` remembers what this region has read already.
         """
         if (key := (id(self), dims)) not in done:
-            own = list(self.sizes)
-            order = [i for i, dim in enumerate(own) if dim not in dims]
-            order += [own.index(dim) for dim in dims if dim in own]
-            spread = (..., *(_ALL if dim in own else None for dim in dims))
+            field_dims = list(self.sizes)
+            order = [i for i, dim in enumerate(field_dims) if dim not in dims]
+            order += [field_dims.index(dim) for dim in dims if dim in field_dims]
+            spread = (..., *(_ALL if dim in field_dims else None for dim in dims))
             done[key] = self.gathered(region).transpose(order)[spread]
         return done[key]
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from xassess.coords.inputs import Predictions, UserData
 from xassess.engine.plan import Plan
 from xassess.engine.reduction import Reduction, as_names, find_dims
 from xassess.engine.results import score
@@ -42,7 +43,7 @@ def _kind_of(metric: Metric) -> tuple[str | None, bool]:
     return metric.spans, metric.of_correlation is not None
 
 
-def _nodes(given: Any) -> dict[str, xr.Dataset]:
+def _nodes(given: xr.DataTree) -> dict[str, xr.Dataset]:
     return {
         f"/{path}".removesuffix("."): node.to_dataset()
         for path, node in given.subtree_with_keys
@@ -50,7 +51,9 @@ def _nodes(given: Any) -> dict[str, xr.Dataset]:
     }
 
 
-def _in_trees(data: Any, pred: Any, obs: Any) -> Variables:
+def _in_trees(
+    data: Predictions | None, pred: Predictions | None, obs: UserData | None
+) -> Variables:
     """The variables of each node that all trees have. Whatever is no tree serves every node."""
     models = dict(data) if isinstance(data, dict) else {None: data}
     given = {**models, "__obs__": obs}
@@ -100,7 +103,13 @@ class Request:
     static: frozenset[Hashable] = frozenset()
 
     @classmethod
-    def of(cls, data: Any, pred: Any, obs: Any, options: PairingOptions) -> "Request":
+    def of(
+        cls,
+        data: Predictions | None,
+        pred: Predictions | None,
+        obs: UserData | None,
+        options: PairingOptions,
+    ) -> "Request":
         settings = Options.of(options)
         given = [obs, *(data.values() if isinstance(data, dict) else [data])]
         has_trees = any(isinstance(item, xr.DataTree) for item in given)
@@ -143,9 +152,9 @@ class Request:
         """The work of scoring each plan's metrics, with intervals if those were asked for."""
 
         def work(reduction: Reduction) -> xr.Dataset:
-            own, results = metrics(reduction.plan), []
-            for spans, are_tests in dict.fromkeys(map(_kind_of, own)):
-                part = [metric for metric in own if _kind_of(metric) == (spans, are_tests)]
+            wanted, results = metrics(reduction.plan), []
+            for spans, are_tests in dict.fromkeys(map(_kind_of, wanted)):
+                part = [metric for metric in wanted if _kind_of(metric) == (spans, are_tests)]
                 over = reduction.spanning(spans)
                 if self.bootstrap is not None:
                     results.append(score_with_intervals(over, part, self.bootstrap))
@@ -154,7 +163,7 @@ class Request:
             return (
                 results[0]
                 if len(results) == 1
-                else _merged(results)[[metric.name for metric in own]]
+                else _merged(results)[[metric.name for metric in wanted]]
             )
 
         return work
@@ -164,15 +173,17 @@ class Request:
         if len(self.plans) == 1 or dim is None or dim is ...:
             return {name: Reduction.of(plan, dim) for name, plan in self.plans.items()}
         asked = as_names(dim)
-        own = {
+        dims_by_name = {
             name: [d for d in asked if plan.dim_called(d) in plan.sizes]
             for name, plan in self.plans.items()
         }
         widest = max(self.plans.values(), key=lambda plan: len(plan.sizes))
-        find_dims(widest, [d for d in asked if not any(d in dims for dims in own.values())])
+        find_dims(
+            widest, [d for d in asked if not any(d in dims for dims in dims_by_name.values())]
+        )
         return {
             name: Reduction.of(self.plans[name], dims)
-            for name, dims in own.items()
+            for name, dims in dims_by_name.items()
             if dims or not asked
         }
 

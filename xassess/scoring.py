@@ -1,12 +1,15 @@
 """The modifiers, each of which gives a new plan, and the scores and comparisons of a plan."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
+from xassess.coords.calendars import Duration
+from xassess.coords.inputs import UserData
 from xassess.engine import groups
 from xassess.engine.anomalies import find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
@@ -27,8 +30,15 @@ from xassess.pairing.models import on_circle
 from xassess.request import Request
 from xassess.summaries import recommended
 
+#: Data to compare with, the name of their variable, or the label of one of the models.
+Baseline: TypeAlias = UserData | Hashable
+#: What says which group each value is in: an array of labels, its name, or folds.
+GroupLabels: TypeAlias = groups.Given | Folds
+#: Any number of such groupings, or xarray's Groupers by the name of what they group.
+GroupBy: TypeAlias = GroupLabels | Sequence[GroupLabels] | Mapping[str, xr.groupers.Grouper] | None
 
-def _grouping(plan: Plan, by: Any) -> groups.Grouping:
+
+def _grouping(plan: Plan, by: GroupLabels) -> groups.Grouping:
     return groups.by_labels(plan.pair, labels_for(by, plan.pair) if isinstance(by, Folds) else by)
 
 
@@ -84,14 +94,15 @@ class Scoring(AllScores[Result]):
             raise InputError(f"period= is one turn in the data's units, as 360 is, not {period!r}.")
         return self._with_plans(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
 
-    def groupby(self, by: Any = None, **groupers: xr.groupers.Grouper) -> Self:
+    def groupby(self, by: GroupBy = None, **groupers: xr.groupers.Grouper) -> Self:
         """Score each group by itself, along a new dim.
 
         `by` is a name such as "time.season", a DataArray of labels, `Folds`, or a list of these.
         xarray's Groupers go by keyword, as in ``groupby(lat=BinGrouper([-90, 0, 90]))``.
         """
         if isinstance(by, Mapping):
-            by, groupers = None, {**by, **groupers}
+            by_name: Mapping[Any, Any] = by
+            by, groupers = None, {**by_name, **groupers}
         each = groups.each_of(by)
         if not each and not groupers:
             raise InputError("groupby needs something to group by, such as 'time.season'.")
@@ -105,7 +116,12 @@ class Scoring(AllScores[Result]):
 
         return self._with_plans(grouped)
 
-    def anomalies(self, by: Any = BY_MONTH, *, climatology: Any = None) -> Self:
+    def anomalies(
+        self,
+        by: groups.By = BY_MONTH,
+        *,
+        climatology: UserData | None = None,
+    ) -> Self:
         """Score departures from each side's own mean along time, per cell, lead and group of `by`.
 
         The means run over the valid pairs and need three of them; ``by=None`` makes no groups.
@@ -116,7 +132,7 @@ class Scoring(AllScores[Result]):
             lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
         )
 
-    def event(self, op: Any, threshold: Any = None) -> Self:
+    def event(self, op: str | Callable[..., Any], threshold: UserData | None = None) -> Self:
         """Score whether each side is ">=", ">", "<=", "<", "==" or "!=" a threshold.
 
         A list of thresholds adds a `threshold` dim, and a DataArray varies by cell. They are
@@ -127,7 +143,12 @@ class Scoring(AllScores[Result]):
         )
 
     def classes(
-        self, edges: Any = None, labels: Any = None, *, quantiles: Any = None, by: Any = BY_MONTH
+        self,
+        edges: UserData | None = None,
+        labels: ArrayLike | Sequence[Hashable] | None = None,
+        *,
+        quantiles: ArrayLike | None = None,
+        by: groups.By = BY_MONTH,
     ) -> Self:
         """Score several classes.
 
@@ -154,8 +175,8 @@ class Scoring(AllScores[Result]):
         n_resamples: int = 1000,
         *,
         over: Dims = None,
-        block: Any = "auto",
-        strata: Any = None,
+        block: int | Duration | GroupLabels | None = "auto",
+        strata: GroupLabels | None = None,
         method: Literal["auto", "studentized", "percentile", "bca"] = "auto",
         confidence: float = 0.95,
         seed: int = 0,
@@ -262,7 +283,7 @@ class Scoring(AllScores[Result]):
             dim,
         )
 
-    def _against(self, metric: str | Metric, baseline: Any) -> tuple[Request, Metric]:
+    def _against(self, metric: str | Metric, baseline: Baseline) -> tuple[Request, Metric]:
         found = find_metric(metric)
         if isinstance(metric, str):
             plans = self._request.plans.values()
@@ -274,7 +295,7 @@ class Scoring(AllScores[Result]):
     def skill(
         self,
         metric: str | Metric,
-        baseline: Any = None,
+        baseline: Baseline = None,
         dim: Dims = None,
         *,
         single_valued: bool = False,
@@ -299,7 +320,9 @@ class Scoring(AllScores[Result]):
                 )
         return request.one(request.scoring(lambda plan: [relative.skill(found)]), dim)
 
-    def compare(self, metric: str | Metric, baseline: Any = None, dim: Dims = None) -> xr.Dataset:
+    def compare(
+        self, metric: str | Metric, baseline: Baseline = None, dim: Dims = None
+    ) -> xr.Dataset:
         """Whether the model beats a baseline, by paired resamples of a preceding `.bootstrap`.
 
         It gives `difference` (model less baseline, or their distances from a best value inside the
@@ -317,7 +340,7 @@ class Scoring(AllScores[Result]):
     def diebold_mariano(
         self,
         metric: str | Metric = "mse",
-        baseline: Any = None,
+        baseline: Baseline = None,
         dim: Dims = None,
         *,
         horizon: int = 1,
@@ -331,8 +354,8 @@ class Scoring(AllScores[Result]):
         """
         request, found = self._against(metric, baseline)
         return request.table(
-            lambda own: comparison.diebold_mariano(
-                own.spanning(found.spans), found, horizon, variance
+            lambda reduction: comparison.diebold_mariano(
+                reduction.spanning(found.spans), found, horizon, variance
             ),
             dim,
         )

@@ -1,11 +1,12 @@
 """Design-based validation: drawing a stratified sample of a map, and weighting one."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.areas import find_areas
 from xassess.coords.decoding import decoded
@@ -14,6 +15,9 @@ from xassess.coords.labels import as_label, factorize
 from xassess.engine.weights import STRATUM
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
+
+#: "proportional", "equal", or the count or share of each stratum.
+Allocation: TypeAlias = str | Mapping[Any, float] | pd.Series
 
 MAX_STRATA = 2000
 # The variance within a stratum needs two samples.
@@ -35,9 +39,9 @@ def _cells(labels: Array, areas: Array) -> tuple[Array, Array, list[Any], Array]
 
 
 def _census(labels: Array, areas: Array) -> pd.DataFrame:
-    _, codes, names, own = _cells(labels, areas)
+    _, codes, names, cell_areas = _cells(labels, areas)
     return pd.DataFrame(
-        {"cells": np.bincount(codes), "area": np.bincount(codes, own)},
+        {"cells": np.bincount(codes), "area": np.bincount(codes, cell_areas)},
         pd.Index(names, dtype=object),
     )
 
@@ -54,9 +58,9 @@ def _race(
 
     The times depend on the cell's place in the whole raster, so chunks do not change them.
     """
-    positions, codes, names, own = _cells(labels, areas)
+    positions, codes, names, cell_areas = _cells(labels, areas)
     uniform = np.random.Generator(np.random.PCG64(seed).advance(first)).random(labels.size)
-    times = -np.log1p(-uniform[positions]) / own
+    times = -np.log1p(-uniform[positions]) / cell_areas
     order = np.argsort(codes.astype(np.int16), kind="stable")
     chosen = [np.zeros(0, np.int64)]
     for name, cells in zip(names, np.split(order, np.bincount(codes).cumsum()), strict=False):
@@ -67,7 +71,7 @@ def _race(
     return pd.DataFrame({"stratum": strata, "time": times[best], "cell": first + positions[best]})
 
 
-def _allocate(census: pd.DataFrame, n: int | None, allocation: Any) -> pd.Series:
+def _allocate(census: pd.DataFrame, n: int | None, allocation: Allocation) -> pd.Series:
     if isinstance(allocation, Mapping | pd.Series):
         shares = pd.Series({as_label(key): value for key, value in allocation.items()}, dtype=float)
         if set(shares.index) != set(census.index) or not (shares > 0).all():
@@ -77,7 +81,7 @@ def _allocate(census: pd.DataFrame, n: int | None, allocation: Any) -> pd.Series
             )
         shares, n = shares.reindex(census.index), round(shares.sum()) if n is None else n
     elif allocation in ("proportional", "equal"):
-        shares = census.area ** (allocation == "proportional")
+        shares = census.area if allocation == "proportional" else pd.Series(1.0, census.index)
     else:
         raise InputError(
             "allocation= is 'proportional', 'equal' or a mapping from stratum to count, not "
@@ -91,7 +95,7 @@ def _allocate(census: pd.DataFrame, n: int | None, allocation: Any) -> pd.Series
         )
     from scipy.optimize import brentq
 
-    def counts_at(scale: float) -> Any:
+    def counts_at(scale: float) -> Array:
         return np.clip(scale * shares.to_numpy(), least.to_numpy(), census.cells.to_numpy())
 
     exact = counts_at(
@@ -108,7 +112,11 @@ def _allocate(census: pd.DataFrame, n: int | None, allocation: Any) -> pd.Series
 
 
 def stratified_sample(
-    strata: xr.DataArray, n: int | None = None, *, allocation: Any = "proportional", seed: int = 0
+    strata: xr.DataArray,
+    n: int | None = None,
+    *,
+    allocation: Allocation = "proportional",
+    seed: int = 0,
 ) -> xr.Dataset:
     """The locations of a random sample of `n` cells within the classes of a raster, or in a mask.
 
@@ -132,12 +140,14 @@ def stratified_sample(
         for i in range(0, len(labels), rows)
     ]
 
-    def over_slabs(func: Any, arguments: Any) -> Any:
+    def over_slabs(
+        func: Callable[..., pd.DataFrame], arguments: Sequence[tuple[Any, ...]]
+    ) -> Sequence[pd.DataFrame]:
         if labels.chunks is None and areas.chunks is None:
-            return [func(*own) for own in arguments]
+            return [func(*args) for args in arguments]
         import dask
 
-        return dask.compute(*(dask.delayed(func)(*own) for own in arguments))
+        return dask.compute(*(dask.delayed(func)(*args) for args in arguments))
 
     census = pd.concat(over_slabs(_census, [slab[1:] for slab in slabs])).groupby(level=0).sum()
     if census.empty:
@@ -153,7 +163,7 @@ def stratified_sample(
     )
     sample = (
         placed.coords.to_dataset()
-        .isel({dim: xr.Variable("sample", own) for dim, own in at})
+        .isel({dim: xr.Variable("sample", positions) for dim, positions in at})
         .compute()
     )
     weights = drawn.stratum.map(census.area / pd.Series(counts)).to_numpy(float)
@@ -169,7 +179,8 @@ def stratified_sample(
 
 
 def stratified_weights(
-    labels: Any, areas: Mapping[Any, float] | pd.Series | xr.DataArray
+    labels: xr.DataArray | pd.Series | ArrayLike,
+    areas: Mapping[Any, float] | pd.Series | xr.DataArray,
 ) -> xr.DataArray:
     """For each sample its stratum's area over the number of samples in that stratum.
 

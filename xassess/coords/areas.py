@@ -1,7 +1,7 @@
 """The areas of grid cells: as CF states them, or from their bounds, spacing and projection."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -314,7 +314,7 @@ def required_areas(obj: Labelled) -> CellAreas:
     return areas
 
 
-def is_stated_mask(attrs: Any) -> bool:
+def is_stated_mask(attrs: Mapping[Hashable, Any]) -> bool:
     """Whether CF calls this a mask, or the share of each cell that something covers."""
     return bool(re.search(r"binary_mask$|area_fraction$", str(attrs.get("standard_name"))))
 

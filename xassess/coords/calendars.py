@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from xassess.errors import InputError
 
+#: A length of time, such as "6h", or where calendar periods are allowed, "MS".
+Duration = str | timedelta | np.timedelta64
+
 # Ticks are microseconds since 1970 in the dates' own calendar.
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -84,7 +87,7 @@ def whole_months(period: object) -> tuple[int, int] | None:
     return int(count or 1) * _MONTHS_IN[_START_ALIAS[alias]], first % 12
 
 
-def duration(text: str | timedelta | np.timedelta64, argument: str) -> int:
+def duration(text: Duration, argument: str) -> int:
     """A fixed duration such as "30D" or "1h", in ticks."""
     spelt = text
     try:
@@ -120,13 +123,13 @@ def month_starts(months: NDArray[np.int64], like: NDArray[Any]) -> NDArray[np.in
 
 def add_months(dates: NDArray[Any], months: int | NDArray[np.int64]) -> NDArray[np.int64]:
     """The ticks of the same day and hour `months` later, or of that month's last day."""
-    own = month_numbers(dates)
-    day, hour = np.divmod(to_ticks(dates) - month_starts(own, dates), DAY)
-    start, end = month_starts(own + months, dates), month_starts(own + months + 1, dates)
+    month = month_numbers(dates)
+    day, hour = np.divmod(to_ticks(dates) - month_starts(month, dates), DAY)
+    start, end = month_starts(month + months, dates), month_starts(month + months + 1, dates)
     return np.minimum(start + day * DAY, end - DAY) + hour
 
 
-def shift(dates: NDArray[Any], by: Any, argument: str, sign: int = 1) -> NDArray[np.int64]:
+def shift(dates: NDArray[Any], by: Duration, argument: str, sign: int = 1) -> NDArray[np.int64]:
     """The ticks of dates moved by a duration ("-6h") or by calendar months ("1MS", "-1YS")."""
     if months := whole_months(str(by).strip().lstrip("+-")):
         return add_months(dates, (-sign if str(by).strip()[0] == "-" else sign) * months[0])
@@ -134,7 +137,7 @@ def shift(dates: NDArray[Any], by: Any, argument: str, sign: int = 1) -> NDArray
 
 
 def period_edges(
-    dates: NDArray[Any], period: Any, argument: str, origin: NDArray[Any] | None = None
+    dates: NDArray[Any], period: Duration, argument: str, origin: NDArray[Any] | None = None
 ) -> NDArray[np.int64]:
     """The ticks at which the periods around all `dates` begin, and the last one ends.
 
@@ -144,10 +147,10 @@ def period_edges(
     origin = dates if origin is None else origin
     if months := whole_months(period):
         length, anchor = months
-        own, zero = month_numbers(dates), month_numbers(origin).min()
+        month, zero = month_numbers(dates), month_numbers(origin).min()
         zero -= (zero - anchor) % np.gcd(length, 12)
-        first = own.min() - (own.min() - zero) % length
-        return month_starts(np.arange(first, own.max() + length + 1, length), dates)
+        first = month.min() - (month.min() - zero) % length
+        return month_starts(np.arange(first, month.max() + length + 1, length), dates)
     ticks, length = to_ticks(dates), duration(period, argument)
     if length <= 0 or np.ptp(ticks) // length > max(10**7, 2 * ticks.size):
         raise InputError(f"{argument}={period!r} is too short a period for these dates.")
@@ -171,7 +174,7 @@ class Step(NamedTuple):
     ticks: int = 0
 
     @classmethod
-    def named(cls, period: Any, argument: str) -> "Step":
+    def named(cls, period: Duration, argument: str) -> "Step":
         months = whole_months(period)
         return cls(months=months[0]) if months else cls(ticks=duration(period, argument))
 
@@ -190,7 +193,9 @@ class Step(NamedTuple):
         ]:
             if self.ticks and self.ticks % size == 0:
                 count, unit = self.ticks // size, name
-        return f"{count} {unit}{'s' * (count != 1)}" if count else f"{self.ticks / SECOND} seconds"
+        if not count:
+            return f"{self.ticks / SECOND} seconds"
+        return f"1 {unit}" if count == 1 else f"{count} {unit}s"
 
 
 def usual_gap(positions: NDArray[np.int64]) -> int:

@@ -11,6 +11,7 @@ import xarray as xr
 
 from xassess.coords.axes import Labelled, role_of, stated_name, variables_of
 from xassess.errors import InputError
+from xassess.fields import Array
 
 if TYPE_CHECKING:
     import pyproj
@@ -141,7 +142,7 @@ class Crs:
     def equals(self, other: "Crs") -> bool:
         return self == other or self.required().equals(other.required(), ignore_axis_order=True)
 
-    def transform(self, target: "Crs", x: Any, y: Any) -> tuple[Any, Any]:
+    def transform(self, target: "Crs", x: Array, y: Array) -> tuple[Array, Array]:
         """The same places in another system, and NaN for those that it does not reach."""
         east, north = _transformer(self, target).transform(x, y)
         known = np.isfinite(east) & np.isfinite(north)

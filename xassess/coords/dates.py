@@ -29,7 +29,7 @@ def from_arrow(values: "pd.Index[Any] | pd.Series[Any]") -> pd.DatetimeIndex:
     return pd.DatetimeIndex(values.astype(dtype))
 
 
-def _from_digits(numbers: Array) -> Any:
+def _from_digits(numbers: Array) -> pd.DatetimeIndex | None:
     """20120101 as a date, if all the numbers spell one."""
     known = numbers[numbers == numbers]
     if not len(known) or not 1e7 < known[0] < 1e12 or (known % 1).any():
@@ -45,7 +45,7 @@ def _from_digits(numbers: Array) -> Any:
     return dates.take(codes, allow_fill=True, fill_value=pd.NaT)
 
 
-def _from_text(text: Array) -> Any:
+def _from_text(text: Array) -> pd.DatetimeIndex | None:
     """ISO 8601 and WRF's 2020-01-01_06:00:00. 01/02/2024 has two readings, so it stays text."""
     codes, distinct = factorize(text)
     spelt = pd.Index(distinct, dtype=object).astype(str).str.replace("_", "T")
@@ -60,7 +60,7 @@ def _from_text(text: Array) -> Any:
     return dates.take(codes, allow_fill=True, fill_value=pd.NaT)
 
 
-def _as_dates(name: Hashable, variable: xr.Variable) -> Any:
+def _as_dates(name: Hashable, variable: xr.Variable) -> pd.DatetimeIndex | Array | None:
     """A variable's values as dates, or None if they are none or need no change.
 
     They are an index, since xarray keeps the time zone of no other kind of array.

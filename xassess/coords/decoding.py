@@ -5,13 +5,14 @@ encoding, which therefore tells whether values are still as a file gave them.
 """
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.errors import InputError
 from xassess.fields import Array, blank, is_on_disk
@@ -50,7 +51,7 @@ def _is_from_file(variable: xr.Variable) -> bool:
     return bool(variable.encoding.keys() & {"dtype", "source"})
 
 
-def _numbers(stated: Any) -> Array:
+def _numbers(stated: ArrayLike) -> Array:
     """An attribute's numbers, which GDAL gives as text such as "{0, 100}"."""
     parts = re.split(r"[,;\s]+", stated.strip("{}[]() ")) if isinstance(stated, str) else stated
     return np.asarray(pd.to_numeric(np.ravel(parts), errors="coerce"))
@@ -259,7 +260,8 @@ def _valid_range(variable: xr.Variable, stored: np.dtype[Any], label: str | None
     is_whole = _numbers(stated).dtype.kind in "iu"
     # CF wants it in packed units. Some files with packed integers give it in floats, unpacked.
     if is_whole or stored.kind == "f":
-        limits = (limits * scale + offset)[:: 1 if scale > 0 else -1]
+        limits = limits * scale + offset
+        limits = limits if scale > 0 else limits[::-1]
     if is_whole and stored.kind in "iu":
         # No change of units leaves integers, so the range holds and what lies outside is a code.
         return [partial(_blank_outside, limits[0] - abs(scale) / 2, limits[1] + abs(scale) / 2)]
@@ -363,7 +365,7 @@ def decoded(variable: xr.Variable, label: str | None = None) -> xr.Variable:
     return xr.Variable(variable.dims, data, variable.attrs)
 
 
-def flags_of(attrs: Any) -> Array:
+def flags_of(attrs: Mapping[Hashable, Any]) -> Array:
     """The CF flag values, which mark a variable as classes."""
     stated = attrs.get("flag_values", ())
     return _numbers(stated) if isinstance(stated, str) else np.ravel(stated)

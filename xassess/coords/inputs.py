@@ -1,12 +1,13 @@
 """Data as users hold them (tables, series, geometries, other indexes) as plain xarray objects."""
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.axes import (
     Labelled,
@@ -23,6 +24,15 @@ from xassess.coords.labels import in_native_order
 from xassess.coords.places import find_horizontal
 from xassess.coords.tables import is_id
 from xassess.errors import InputError
+from xassess.fields import Array
+
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+#: An xarray or pandas object, plain values, or the name of a variable.
+UserData: TypeAlias = Labelled | xr.DataTree | pd.Series | pd.DataFrame | ArrayLike | str
+#: One prediction, or several in a list or by the names of their models.
+Predictions: TypeAlias = UserData | Sequence[UserData] | Mapping[Any, UserData]
 
 _OF_BANDS = {"_FillValue", "scale_factor", "add_offset"}
 
@@ -55,14 +65,18 @@ def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
     coords: dict[Hashable, Any] = {dim: (dim, index.rename(dim))}
     parts = {str(name).lower(): column for name, column in frame.items()}
     if {"year", "month"} <= parts.keys() and not {"time", "date"} & parts.keys() and not is_dated:
-        own = {name: parts[name] for name in ("year", "month", "day", "hour") if name in parts}
-        dates = pd.to_datetime(pd.DataFrame({"day": 1, **own}), errors="coerce")
+        date_parts = {
+            name: parts[name] for name in ("year", "month", "day", "hour") if name in parts
+        }
+        dates = pd.to_datetime(pd.DataFrame({"day": 1, **date_parts}), errors="coerce")
         if dates.notna().all():
             coords["time"] = dim, dates.to_numpy()
     return xr.Dataset(columns, coords, frame.attrs)
 
 
-def _column(column: "pd.Series[Any]") -> Any:
+def _column(
+    column: "pd.Series[Any]",
+) -> Array | pd.DatetimeIndex | pd.api.extensions.ExtensionArray:
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
         column = pd.Series(from_arrow(column))
     if isinstance(column.dtype, pd.DatetimeTZDtype):
@@ -75,7 +89,9 @@ def _column(column: "pd.Series[Any]") -> Any:
     return column.to_numpy(np.float64 if is_number else object, na_value=np.nan)
 
 
-def _with_positions(obj: Labelled, dim: Hashable, geometries: Any, crs: Any) -> Any:
+def _with_positions(
+    obj: Labelled, dim: Hashable, geometries: ArrayLike, crs: "CRS | str | None"
+) -> Any:
     """With coordinates for points, or for the centres of other shapes, and with their CRS."""
     import shapely
 
@@ -109,11 +125,11 @@ def holds_geometries(variable: xr.Variable) -> bool:
     return hasattr(np.asarray(variable.values).flat[0], "geom_type")
 
 
-def _is_native(dtype: Any) -> bool:
+def _is_native(dtype: np.dtype[Any] | pd.api.extensions.ExtensionDtype) -> bool:
     return not isinstance(dtype, np.dtype) or dtype.isnative
 
 
-def _with_plain_indexes(obj: Labelled) -> Any:
+def _with_plain_indexes(obj: Labelled) -> Labelled:
     """With what the indexes of xvec, xproj and rasterix know as plain coordinates and attrs."""
     for name, variable in obj.coords.variables.items():
         is_usual = isinstance(variable, xr.IndexVariable) and variable.dtype.kind in "iufMm"

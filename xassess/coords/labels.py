@@ -54,7 +54,7 @@ def require_one_spelling(labels: Iterable[Any], owner: str) -> None:
             )
 
 
-def factorize(values: Any, owner: str | None = None) -> tuple[Array, Any]:
+def factorize(values: Array | pd.Categorical, owner: str | None = None) -> tuple[Array, Any]:
     """Each value's position among the sorted distinct labels, or -1 for a gap, and those labels.
 
     Text loses its padding, and empty text is a gap. With an `owner` to call them by, labels that
@@ -92,7 +92,7 @@ def combined_codes(columns: Iterable[Array]) -> Array:
     return joint
 
 
-def require_distinct(labels: Any, owner: str, dim: Hashable) -> None:
+def require_distinct(labels: Array | pd.Index, owner: str, dim: Hashable) -> None:
     index = labels if isinstance(labels, pd.Index) else pd.Index(in_native_order(labels))
     if index.has_duplicates and pd.isna(index[index.duplicated()]).all():
         raise InputError(
@@ -169,16 +169,16 @@ def match_names(source: Array, target: Array) -> Match:
     """Match text, bytes, and numbers written as text. Letter case counts only where it must."""
     keys = [_as_text(source), _as_text(target)]
     if source.dtype.kind in "iuf" or target.dtype.kind in "iuf":
-        numbers = [pd.Index(pd.to_numeric(own, errors="coerce")) for own in keys]
+        numbers = [pd.Index(pd.to_numeric(names, errors="coerce")) for names in keys]
         keys = [
-            own.where(number.isna(), number.astype(object))
-            for own, number in zip(keys, numbers, strict=True)
+            names.where(number.isna(), number.astype(object))
+            for names, number in zip(keys, numbers, strict=True)
         ]
     else:
-        folded = [own.str.casefold() for own in keys]
-        keys = folded if all(own.is_unique for own in folded) else keys
-    if not all(own.is_unique for own in keys):  # such as "7" and "007": only the spelling tells
-        keys = [pd.Index([str(x) for x in own], dtype=object) for own in (source, target)]
+        folded = [names.str.casefold() for names in keys]
+        keys = folded if all(names.is_unique for names in folded) else keys
+    if not all(names.is_unique for names in keys):  # such as "7" and "007": only the spelling tells
+        keys = [pd.Index([str(x) for x in labels], dtype=object) for labels in (source, target)]
     return Match(keys[0].get_indexer(keys[1]))
 
 

@@ -295,7 +295,7 @@ class TimeAxis:
         coords[self.name] = (self.stamps.dims, from_ticks(ticks, like), attrs)
         return self.obj.drop_vars([name], errors="ignore").assign_coords(coords)
 
-    def shifted(self, by: Any, argument: str) -> xr.Dataset:
+    def shifted(self, by: calendars.Duration, argument: str) -> xr.Dataset:
         """The frame with its dates moved. That also settles what unbounded stamps stand for."""
         bounds = None if self.stored_bounds is None else self.bounds
         if bounds is not None:

@@ -218,7 +218,9 @@ def find_horizontal(
     if len(variables_of(obj)) < 2:  # such as the dates of a plain series
         return None
     roles: list[tuple[Role, Role]] = [("longitude", "latitude"), ("x", "y")]
-    for across, up in roles[:: -1 if prefer_projected else 1]:
+    if prefer_projected:
+        roles.reverse()
+    for across, up in roles:
         if (y := find_axis(obj, up)) is not None and (x := find_axis(obj, across)) is not None:
             return _horizontal(obj, x, y)
     return None

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Hashable, Mapping
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from xassess.errors import InputError
+
+if TYPE_CHECKING:
+    from pint import Quantity
 
 _WATER_DENSITY = "1000 kg/m**3"
 _MASS_RATIO = re.compile(r"(?i)g ?(/ ?k?g|[ .]k?g\W*-1)$")
@@ -67,7 +70,7 @@ def _registry() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _parse(units: str) -> Any:
+def _parse(units: str) -> "Quantity | None":
     """One of these units as a pint quantity, or None where pint does not know them."""
     text = units.strip()
     # SoilGrids' "pH*10" is a tenth of pH, and UDUNITS' "m*10" is ten metres.
@@ -92,7 +95,7 @@ def _parse(units: str) -> Any:
         return None
 
 
-def _is_mass_per_area_of(mass: Any, depth: Any) -> bool:
+def _is_mass_per_area_of(mass: "Quantity", depth: "Quantity") -> bool:
     """Whether these are an amount of water per area and as a depth, or the same rates of them."""
     powers = dict(depth.dimensionality)
     per_time = powers.pop("[time]", 0)
@@ -100,7 +103,7 @@ def _is_mass_per_area_of(mass: Any, depth: Any) -> bool:
     return powers == {"[length]": 1} and per_time in (0, -1) and mass.dimensionality == water
 
 
-def _factors(have: Any, want: Any) -> tuple[float, float] | None:
+def _factors(have: "Quantity", want: "Quantity") -> tuple[float, float] | None:
     make = _registry().Quantity
     if have.dimensionality == want.dimensionality:
         # The size of one step, which `degC - degC` gives without the offset.
@@ -181,7 +184,9 @@ def as_amount(units: str) -> tuple[str, float] | None:
     for name, power in powers.items():
         if power == -1 and make(1, name).check("[time]"):
             del powers[name]
-            symbols = [f"{make(1, n).units:~}{f'{p:g}' * (p != 1)}" for n, p in powers.items()]
+            symbols = [
+                f"{make(1, n).units:~}" + ("" if p == 1 else f"{p:g}") for n, p in powers.items()
+            ]
             return " ".join(symbols) or "1", float(make(1, name).m_as("s"))
     return None
 

@@ -1,7 +1,7 @@
 """Dates with a time zone: the clock on which those of several sides are read."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from datetime import timedelta, timezone
+from datetime import timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
@@ -68,12 +68,12 @@ def in_zones_of(obj: Data, other: xr.Dataset) -> Data:
     return with_variables(obj, moved)
 
 
-def _shared_zone(indexes: Sequence[pd.DatetimeIndex]) -> Any:
+def _shared_zone(indexes: Sequence[pd.DatetimeIndex]) -> tzinfo | None:
     """One of their zones in which all read as they do in their own, whatever those are called."""
     zones = {str(index.tz): index.tz for index in indexes}
     if len(zones) == 1:
         return indexes[0].tz
-    # A fixed offset, which tells it without a date, may only be a zone's summer.
+    # Fixed offsets are tried last, since one may be no more than a named zone's summer time.
     for zone in sorted(zones.values(), key=lambda zone: zone.utcoffset(None) is not None):
         if all(i.tz_convert(zone).tz_localize(None).equals(i.tz_localize(None)) for i in indexes):
             return zone
@@ -111,7 +111,7 @@ def require_zones(frames: Sequence[xr.Dataset], owners: Sequence[str]) -> None:
 
 
 class Clock(NamedTuple):
-    zone: Any
+    zone: tzinfo | str
     #: Whether steps shorter than a day stay in UTC, on their way to the days of the zone. Those
     #: have 23 or 25 hours when the clocks change.
     by_days: bool = False
@@ -161,7 +161,7 @@ class Clock(NamedTuple):
         return frame.assign_coords(dates)
 
 
-def to_local(ticks: Array, zone: Any) -> Array:
+def to_local(ticks: Array, zone: tzinfo | str) -> Array:
     """Ticks in UTC as the dates that the zone's clocks show."""
     instants = pd.DatetimeIndex(ticks.astype("datetime64[us]"), tz="UTC")
     return instants.tz_convert(zone).tz_localize(None).to_numpy()
@@ -180,7 +180,7 @@ def on_local_clock(dates: xr.Variable, stamps: xr.Variable) -> xr.Variable:
     return xr.Variable(dates.dims, local.reshape(dates.shape))
 
 
-def from_local(ticks: Array, zone: Any) -> Array:
+def from_local(ticks: Array, zone: tzinfo | str) -> Array:
     """The ticks in UTC at which the zone's clocks first reach these."""
     clocks, is_first = pd.DatetimeIndex(ticks.astype("datetime64[us]")), np.ones(len(ticks), bool)
     instants = clocks.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")

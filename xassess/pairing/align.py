@@ -136,8 +136,8 @@ def _match_rows(
     for pair in keys:
         if pair != nearest:
             distinct = [
-                side.with_frame(xr.Dataset(coords={name: own.distinct(name)}))
-                for side, own, name in zip((source, target), rows, pair, strict=True)
+                side.with_frame(xr.Dataset(coords={name: table.distinct(name)}))
+                for side, table, name in zip((source, target), rows, pair, strict=True)
             ]
             found = np.append(
                 _match_distinct(distinct[0], distinct[1], pair, rows[1].dim, rule), -1

@@ -1,11 +1,11 @@
 """Combining a side's steps into periods: means, totals or extremes, where enough are present."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -21,6 +21,9 @@ from xassess.states.moments import Errors
 from xassess.states.operands import OBS, PRED, WEIGHT
 from xassess.states.tile import Tile
 from xassess.threads import each, n_threads
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 _BLOCK_SIZE = 2**24
 _SLAB_SIZE = 2**21
@@ -75,7 +78,9 @@ def _combine(
         return mean_direction(of_numbers, values, period)
 
 
-def _in_memory(field: Field, dims: tuple[Hashable, ...], periods: Periods, combine: Any) -> Array:
+def _in_memory(
+    field: Field, dims: tuple[Hashable, ...], periods: Periods, combine: Callable[..., Array]
+) -> Array:
     """Slab by slab, so that values which are gathered or converted are never there all at once."""
     n, per_step = len(periods.numbers), prod(field.sizes.values()) // len(periods.numbers)
     firsts = np.unique(periods.numbers[:: max(_SLAB_SIZE // per_step, 1)])
@@ -100,7 +105,7 @@ def _in_memory(field: Field, dims: tuple[Hashable, ...], periods: Periods, combi
     return np.concatenate(list(each(slab, slabs, n_threads())))
 
 
-def _lazily(data: Any, periods: Periods, combine: Any) -> Any:
+def _lazily(data: "da.Array", periods: Periods, combine: Callable[..., Array]) -> "da.Array":
     import dask.array as da
 
     numbers = periods.numbers
@@ -146,6 +151,7 @@ def combined(side: Side, dim: Hashable, periods: Periods, how: str) -> Side:
         raise InputError(f"{side.label} holds directions, which have no {how}. Pass how='mean'.")
     dims = (dim, *(other for other in field.sizes if other != dim))
     combine = partial(_combine, how=how, period=side.period)
+    data: Array | da.Array
     if field.is_lazy:
         data = _lazily(
             xr.Variable(tuple(field.sizes), as_array(field)).transpose(*dims).data, periods, combine

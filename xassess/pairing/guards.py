@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.fields import Array
 
-def _passes(check: Callable[..., None], *arrays: Any) -> np.bool_:
+
+def _passes(check: Callable[..., None], *arrays: Array) -> np.bool_:
     check(*arrays)
     return np.True_
 

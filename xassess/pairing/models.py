@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,13 +29,13 @@ _EVERY_MODEL = "__every_model__"
 
 
 def _where_all_present(obs: Array, *preds: Array) -> Array:
-    present: Any = np.True_
+    present: Array | np.bool_ = np.True_
     for pred in preds:
         is_like_obs = obs.dtype.kind == "f" and pred.shape[pred.ndim - obs.ndim :] == obs.shape
         if is_like_obs and pred.dtype.kind in "biuf" and not np.isnan(pred.max()):
             continue  # the usual case, which needs no copy
-        own = is_present(pred)
-        present = present & (own.all(axis=0) if own.ndim > obs.ndim else own)
+        has_value = is_present(pred)
+        present = present & (has_value.all(axis=0) if has_value.ndim > obs.ndim else has_value)
     return obs if present is np.True_ else blank(obs, present)
 
 
@@ -55,10 +54,10 @@ def _has_same_labels(pair: Pair, other: Pair) -> bool:
     return (
         pair.sizes == other.sizes
         and all(
-            name in indexes and own.equals(indexes[name])
-            for name, own in pair.frame.indexes.items()
+            name in indexes and index.equals(indexes[name])
+            for name, index in pair.frame.indexes.items()
         )
-        and not any("location" in note for own in other.report.dims.values() for note in own.notes)
+        and not any("location" in note for dim in other.report.dims.values() for note in dim.notes)
     )
 
 
@@ -74,7 +73,7 @@ def _narrowed(pair: Pair, other: Pair) -> Pair:
 
 def _renamed(pair: Pair, pred: Side, obs: Side, names: dict[Hashable, Hashable]) -> Pair:
     """The pair with these sides, whose dims have other names."""
-    dims = {names.get(dim, dim): own for dim, own in pair.report.dims.items()}
+    dims = {names.get(dim, dim): report for dim, report in pair.report.dims.items()}
     return replace(
         pair,
         pred=pred,
@@ -97,15 +96,19 @@ def _as_series(pair: Pair) -> Pair:
 def _like_forecast(pair: Pair, forecast: Pair) -> Pair:
     """A prediction on plain time, read at a forecast's valid times."""
     series = pair.pred.with_frame(as_valid_time(pair.frame, pair.pred.time))
-    own = [dim for dim in series.sizes if dim not in pair.obs.sizes and dim != pair.times.lead_dim]
-    side, guards = conform(forecast, series, "pred", may_lack=True, apart=own)
+    extra_dims = [
+        dim for dim in series.sizes if dim not in pair.obs.sizes and dim != pair.times.lead_dim
+    ]
+    side, guards = conform(forecast, series, "pred", may_lack=True, apart=extra_dims)
     theirs = forecast.pred.sizes.keys() - forecast.obs.sizes.keys()
-    frame = forecast.frame.drop_dims(theirs, errors="ignore").drop_vars(own, errors="ignore")
+    frame = forecast.frame.drop_dims(theirs, errors="ignore").drop_vars(extra_dims, errors="ignore")
     frame = frame.assign_coords(
-        {dim: series.frame[dim].variable for dim in own if dim in series.frame}
+        {dim: series.frame[dim].variable for dim in extra_dims if dim in series.frame}
     )
     dims = {dim: report for dim, report in forecast.report.dims.items() if dim not in theirs}
-    report = replace(forecast.report, dims={dim: pair.report.dims[dim] for dim in own} | dims)
+    report = replace(
+        forecast.report, dims={dim: pair.report.dims[dim] for dim in extra_dims} | dims
+    )
     pred, obs = side.with_frame(frame), forecast.obs.with_frame(frame)
     return replace(forecast, pred=pred, obs=obs, guards=pair.guards + guards, report=report)
 
@@ -159,11 +162,11 @@ def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
         pred = pair.pred.gather(dim, xr.Variable((dim,), positions))
         return replace(pair, pred=pred, obs=replace(pair.obs, frame=pred.frame))
 
-    for dim, own in sizes.items():
+    for dim, member_counts in sizes.items():
         having = [pair for pair in pairs.values() if dim in pair.sizes]
         if not all(_has_same_labels(having[0], other) for other in having[1:]):
             pairs = {
-                k: filled(pair, dim, max(own)) if dim in pair.sizes else pair
+                k: filled(pair, dim, max(member_counts)) if dim in pair.sizes else pair
                 for k, pair in pairs.items()
             }
     return pairs
@@ -204,7 +207,7 @@ def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
 
     labels = pred.extent(MODEL)
     dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
-    for dim, own in widest.report.dims.items():
+    for dim, dim_report in widest.report.dims.items():
         notes = [
             (label, note)
             for label, pair in pairs.items()
@@ -212,7 +215,7 @@ def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
             for note in pair.report.dims[dim].notes
         ]
         dims[dim] = replace(
-            own, matched=obs.extent(dim, widest.sizes[dim]), notes=_merged(notes, len(pairs))
+            dim_report, matched=obs.extent(dim, widest.sizes[dim]), notes=_merged(notes, len(pairs))
         )
     notes = [(label, note) for label, pair in pairs.items() for note in pair.report.notes]
     report = replace(
@@ -233,7 +236,8 @@ def _merged(notes: list[tuple[Hashable, str]], n_models: int) -> tuple[str, ...]
     for label, note in notes:
         about.setdefault(note, []).append(str(label))
     return tuple(
-        note if len(own) == n_models else f"{', '.join(own)}: {note}" for note, own in about.items()
+        note if len(models) == n_models else f"{', '.join(models)}: {note}"
+        for note, models in about.items()
     )
 
 

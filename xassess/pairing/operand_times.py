@@ -143,8 +143,10 @@ def _in_layout_of(pair: Pair, side: Side, role: str, rule: DateRule) -> Side:
 
 def parts_of_dates(pair: Pair, side: Side) -> list[Hashable]:
     """The dims of a side that are months, hours or the like, if the pair has dates."""
-    own = [dim for dim in side.sizes if dim not in pair.sizes and dim in side.frame.variables]
-    parts = [dim for dim in own if str(dim).lower() in PARTS_OF_DATES]
+    extra_dims = [
+        dim for dim in side.sizes if dim not in pair.sizes and dim in side.frame.variables
+    ]
+    parts = [dim for dim in extra_dims if str(dim).lower() in PARTS_OF_DATES]
     return parts if parts and pair.obs.has_dates(pair.obs.time) else []
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.axes import labels_its_source, role_of
-from xassess.coords.inputs import as_labelled
+from xassess.coords.inputs import UserData, as_labelled
 from xassess.coords.levels import level_kind
 from xassess.coords.tables import id_names, is_id_name
 from xassess.coords.times import Times, as_start, as_valid_time
@@ -102,7 +102,7 @@ def _named(pair: Pair, name: Hashable, role: str) -> Side:
     )
 
 
-def as_given(pair: Pair, given: Any, role: str) -> Side:
+def as_given(pair: Pair, given: UserData | Side, role: str) -> Side:
     """What a modifier was given, with its dates as they came."""
     if isinstance(given, Side):
         return given
@@ -123,7 +123,7 @@ def as_given(pair: Pair, given: Any, role: str) -> Side:
     return Side.of(given, role)
 
 
-def as_side(pair: Pair, given: Any, role: str) -> Side:
+def as_side(pair: Pair, given: UserData | Side, role: str) -> Side:
     """What a modifier was given, with its dates on the pair's clock."""
     side = as_given(pair, given, role)
     times = side.times
@@ -179,7 +179,7 @@ def _columns_for(pair: Pair, side: Side, dims: list[Hashable]) -> dict[Hashable,
 
 def conform(
     pair: Pair,
-    given: Any,
+    given: UserData | Side,
     role: str,
     *,
     may_lack: bool = False,
@@ -200,8 +200,10 @@ def conform(
     target = replace(pair.pred, label="the data", field=both)
     parts = parts_of_dates(pair, side)
     # A table's column of pressures would make its rows look like levels.
-    own = [dim for dim in side.sizes if dim in side.frame.variables and dim not in target.sizes]
-    levels = [dim for dim in own if level_kind(dim, side.frame.variables[dim])]
+    labelled_dims = [
+        dim for dim in side.sizes if dim in side.frame.variables and dim not in target.sizes
+    ]
+    levels = [dim for dim in labelled_dims if level_kind(dim, side.frame.variables[dim])]
     kept = [*parts, *hidden.values(), *_columns_for(pair, side, levels)]
     without_levels = side.without(set(levels) & set(kept))
     renamed = common_names(without_levels, target)

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, Literal, TypedDict
 
 from xassess.coords import calendars
+from xassess.coords.calendars import Duration
 from xassess.coords.zones import Clock
 from xassess.errors import InputError, did_you_mean
 
@@ -40,9 +41,9 @@ class Options:
     time: Any = None
     how: str | None = None
     min_coverage: float | None = None
-    tolerance: Any = None
-    obs_shift: Any = None
-    pred_shift: Any = None
+    tolerance: Duration | None = None
+    obs_shift: Duration | None = None
+    pred_shift: Duration | None = None
     init: Hashable = None
     lead: Hashable = None
     lead_units: str | None = None
@@ -96,7 +97,7 @@ class Options:
             return False
         return calendars.Step.named(self.time, "time").length >= calendars.DAY
 
-    def shift_of(self, role: str) -> Any:
+    def shift_of(self, role: str) -> Duration | None:
         return self.obs_shift if role == "obs" else self.pred_shift
 
     @property

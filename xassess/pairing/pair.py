@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xassess.coords.areas import CellAreas, find_areas
@@ -83,7 +84,7 @@ class Pair:
         return Times.of(self.frame, "The data", tuple(self.sizes))
 
     @property
-    def index_of_starts(self) -> Any:
+    def index_of_starts(self) -> pd.Index:
         """The start dates that the forecast came with."""
         dim = self.times.start_dim
         index = self.given_pred.index(dim)

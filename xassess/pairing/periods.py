@@ -52,7 +52,7 @@ def _require_within_periods(
     else:
         return
     # Months differ from their mean length, and a rain day may reach 9 hours into the next month.
-    slack = max(np.ptp(windows, axis=1).min() // 20, 3 * DAY * bool(step.months))
+    slack = max(np.ptp(windows, axis=1).min() // 20, 3 * DAY if step.months else 0)
     starts, ends = windows[:, 0] - slack, windows[:, 1] + slack
     if not any(((spans[:, 0] >= starts) & (spans[:, 1] <= ends)).all() for spans in readings):
         longest = step
@@ -69,7 +69,8 @@ def _require_within_periods(
 def _rounded_ticks(axis: TimeAxis, step: Step) -> Array:
     """A stamp that rounding has put just before midnight belongs after it."""
     ticks = to_ticks(axis.middles)
-    return ticks + min(step.length // 500, 10 * 60 * SECOND) * bool((ticks % (60 * SECOND)).any())
+    is_off_the_minute = (ticks % (60 * SECOND)).any()
+    return ticks + (min(step.length // 500, 10 * 60 * SECOND) if is_off_the_minute else 0)
 
 
 def _periods(
@@ -226,8 +227,8 @@ def forecast_over_periods(side: Side, rule: Resampling, *, from_midnight: bool) 
     ahead, numbers = np.unique(numbers), numbers - numbers.min()
     windows = np.stack([edges[:, :-1], edges[:, 1:]], -1)
     if rule.is_asked:
-        own = np.take_along_axis(windows, numbers[..., None], 1).reshape(-1, 2)
-        _require_within_periods(axis, step, np.arange(ticks.size), own, rule)
+        value_windows = np.take_along_axis(windows, numbers[..., None], 1).reshape(-1, 2)
+        _require_within_periods(axis, step, np.arange(ticks.size), value_windows, rule)
     if rule.how == "sum":
         side = as_amounts(side, xr.Variable(dims, durations.reshape(axis.stamps.shape)), step)
     side = side.without([times.valid])

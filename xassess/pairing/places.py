@@ -47,7 +47,7 @@ class OtherGrid(InputError):
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
-def _tolerance(places: Array) -> Any:
+def _tolerance(places: Array) -> Array | float:
     rounding = _ROUNDING * np.nanmax(np.abs(places), initial=0)
     if places.ndim != 3:
         return rounding
@@ -123,12 +123,14 @@ def _elsewhere(source: Side, target: Side, other: Horizontal) -> OtherGrid:
     )
 
 
-def _coordinates(own: Horizontal, other: Horizontal) -> list[xr.Variable]:
+def _coordinates(layout: Horizontal, other: Horizontal) -> list[xr.Variable]:
     """x and y of both, in the terms of the second."""
-    if own.has_system_of(other) and (own.units == other.units or not own.units or not other.units):
-        ours = [own.standard(c) for c in (own.x, own.y)]
+    if layout.has_system_of(other) and (
+        layout.units == other.units or not layout.units or not other.units
+    ):
+        ours = [layout.standard(c) for c in (layout.x, layout.y)]
     else:
-        ours = [xr.Variable(own.dims, values) for values in other.express(own)]
+        ours = [xr.Variable(layout.dims, values) for values in other.express(layout)]
     both = (*ours, other.standard(other.x), other.standard(other.y))
     return [variable.transpose(*other.dims) for variable in both]
 
@@ -145,13 +147,13 @@ def require_same_places(source: Side, target: Side) -> tuple[Any, ...]:
 
 
 def match_places(
-    source: Side, target: Side, own: Horizontal, other: Horizontal
+    source: Side, target: Side, layout: Horizontal, other: Horizontal
 ) -> dict[Hashable, Array] | None:
     """For each of the target's positions on the dims of place, the source's or -1.
 
     None where both have one shape and only `require_same_places` is left to do.
     """
-    coords = _coordinates(own, other)
+    coords = _coordinates(layout, other)
     is_one_shape = coords[0].shape == coords[2].shape
     is_lazy = any(c.chunks is not None for c in coords)
     if is_one_shape and (is_lazy or _coincide(other.on_sphere, *(c.values for c in coords))):
@@ -188,13 +190,13 @@ def match_places(
 
 def require_no_grid_against_points(source: Side, target: Side) -> None:
     """Refuse a grid against points or another kind of grid, whatever their times."""
-    own = source.horizontal
-    if own is None or not own.is_grid or set(own.dims) & set(target.sizes):
+    layout = source.horizontal
+    if layout is None or not layout.is_grid or set(layout.dims) & set(target.sizes):
         return
     other = target.horizontal or find_places(target.frame)
     if other is not None and not other.is_grid:
         raise OtherGrid(
-            f"{source.label} is a grid on {own.dims}, and {target.label} is at points, on "
+            f"{source.label} is a grid on {layout.dims}, and {target.label} is at points, on "
             f"{other.dims}."
         )
 
@@ -208,17 +210,22 @@ def require_same_kind_of_place(source: Side, target: Side, settled: Container[Ha
             f"{grids[1]}, so a cell's number means another place. Bring both to one level and "
             "order first."
         )
-    own, other = source.horizontal, target.horizontal
-    if own is None or other is None or not own.is_grid or any(dim in settled for dim in own.dims):
+    layout, other = source.horizontal, target.horizontal
+    if (
+        layout is None
+        or other is None
+        or not layout.is_grid
+        or any(dim in settled for dim in layout.dims)
+    ):
         return
-    if not set(own.dims) & set(target.sizes):
+    if not set(layout.dims) & set(target.sizes):
         raise OtherGrid(
-            f"{source.label} is a grid on {own.dims}, and {target.label} is another grid, on "
+            f"{source.label} is a grid on {layout.dims}, and {target.label} is another grid, on "
             f"{other.dims}."
         )
     # Cells with the same labels are at other places in another system.
-    planes = [find_layout(side.frame, prefer_projected=True) or own for side in (source, target)]
-    for first, second in [(own, other), planes]:
+    planes = [find_layout(side.frame, prefer_projected=True) or layout for side in (source, target)]
+    for first, second in [(layout, other), planes]:
         if first.system and second.system and first.x.ndim == 1 and not first.has_system_of(second):
             raise InputError(
                 f"{source.label} and {target.label} state different coordinate reference systems, "

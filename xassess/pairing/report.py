@@ -51,12 +51,13 @@ class Pairing:
 
     def _table(self) -> list[list[str]]:
         rows = [["dim", "pred", "obs", "matched"]]
-        for dim, own in self.dims.items():
-            rows.append([str(dim), *(str(e or "-") for e in (own.pred, own.obs, own.matched))])
+        for dim, report in self.dims.items():
+            extents = report.pred, report.obs, report.matched
+            rows.append([str(dim), *(str(extent or "-") for extent in extents)])
         return rows
 
     def _remarks(self) -> list[str]:
-        by_dim = [f"{dim}: {note}" for dim, own in self.dims.items() for note in own.notes]
+        by_dim = [f"{dim}: {note}" for dim, report in self.dims.items() for note in report.notes]
         return [*by_dim, *self.notes]
 
     def __repr__(self) -> str:

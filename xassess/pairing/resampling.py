@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from xassess.coords import calendars
-from xassess.coords.calendars import DAY, HOUR, SECOND, Step, calendar_of, duration_name
+from xassess.coords.calendars import DAY, HOUR, SECOND, Duration, Step, calendar_of, duration_name
 from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.periods import stated_method
 from xassess.coords.zones import has_several_zones
@@ -27,7 +26,7 @@ _WORDS = {"mean": "means", "sum": "totals", "max": "maxima", "min": "minima"}
 class Resampling:
     """One step of bringing a side to periods."""
 
-    time: Any
+    time: Duration
     how: str
     #: The share of a period's steps that must be present.
     coverage: float

@@ -77,7 +77,7 @@ class Side:
     field: Field
     frame: xr.Dataset
     attrs: Mapping[Hashable, Any]
-    dtype: Any
+    dtype: np.dtype[Any] | pd.api.extensions.ExtensionDtype
     #: The Dataset that it came from, where modifiers look up variable names.
     source: xr.Dataset | None = None
     #: One turn, if the values lie on a circle.
@@ -162,7 +162,7 @@ class Side:
         return isinstance(self.dtype, np.dtype) and self.dtype.kind in "biuf"
 
     @property
-    def dtype_of_means(self) -> Any:
+    def dtype_of_means(self) -> np.dtype[Any]:
         """They keep the values' precision for thresholds, so that a mean of 0.7s reaches 0.7."""
         return self.dtype if self.dtype.kind == "f" else np.dtype(float)
 

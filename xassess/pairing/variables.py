@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from xassess.coords.axes import get_variable, role_of, stated_name
-from xassess.coords.inputs import as_labelled, axis_columns, data_names
+from xassess.coords.inputs import Predictions, UserData, as_labelled, axis_columns, data_names
 from xassess.coords.tables import as_key, is_id, is_key_column, numeric_keys
 from xassess.coords.times import Times
 from xassess.errors import InputError, examples
@@ -56,15 +57,16 @@ def _readings(ds: xr.Dataset) -> dict[str, list[tuple[Hashable, str]]]:
     return readings
 
 
-def _find_names(ds: xr.Dataset, pred: Any, obs: Any) -> tuple[Any, Any]:
+def _find_names(ds: xr.Dataset, pred: Predictions | None, obs: UserData | None) -> tuple[Any, Any]:
     """Fill in the sides that were not given."""
-    given = [name for side in (pred, obs) for name in (side if isinstance(side, list) else [side])]
-    given = [name for name in given if isinstance(name, str)]
+    both = [name for side in (pred, obs) for name in (side if isinstance(side, list) else [side])]
+    given = [name for name in both if isinstance(name, str)]
     readings = _readings(ds)
     preds, observed = (
         [(name, rest) for name, rest in readings[role] if name not in given]
         for role in ("pred", "obs")
     )
+    pairs: list[tuple[Any, Any, str]]
     if pred is None and obs is None:
         pairs = [(p, o, rest) for p, rest in preds for o, other in observed if rest == other]
     else:
@@ -98,7 +100,7 @@ def scored_names(ds: xr.Dataset) -> list[Hashable]:
     ]
 
 
-def _as_array(values: Any, role: str, like: Any) -> xr.DataArray:
+def _as_array(values: Any, role: str, like: ArrayLike) -> xr.DataArray:
     """A plain array, with the labels of the other side if that has any."""
     values = values if hasattr(values, "shape") else np.asarray(values)
     if not values.shape:
@@ -115,7 +117,7 @@ def _as_array(values: Any, role: str, like: Any) -> xr.DataArray:
     return xr.DataArray(values)
 
 
-def _by_model(pred: Any, has_dataset: bool) -> dict[Hashable, Any]:
+def _by_model(pred: Predictions, has_dataset: bool) -> dict[Hashable, Any]:
     if isinstance(pred, Mapping) and not isinstance(pred, xr.Dataset):
         models = dict(pred)
     elif isinstance(pred, list | tuple) and (
@@ -155,7 +157,7 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     if pred is None or obs is None:
         raise InputError("Give both sides, as in pred.assess(obs=obs) or xa.assess(pred, obs=obs).")
 
-    def is_name(item: Any) -> bool:
+    def is_name(item: UserData | None) -> bool:
         return ds is not None and isinstance(item, str | int)
 
     models = _by_model(pred, ds is not None)
