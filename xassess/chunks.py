@@ -23,7 +23,7 @@ def whole_along(array: "da.Array", axes: Container[int]) -> Any:
     return rechunked(array, tuple(-1 if axis in axes else "auto" for axis in range(array.ndim)))
 
 
-def evenly_chunked(array: "da.Array") -> "da.Array":
+def evenly_chunked(array: "da.Array") -> Any:
     """Zarr takes only chunks of one size, and a smaller last one."""
     if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in array.chunks):
         return array
