@@ -8,11 +8,10 @@ import xarray as xr
 from xassess.assessment import Assessment
 from xassess.coords.inputs import Predictions, UserData
 from xassess.crossval import cross_validate, prediction_intervals
-from xassess.crossval.features import Tabular
 from xassess.crossval.tuning import Grids, Scorer
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
-from xassess.folds.source import Dims
+from xassess.folds.source import Dims, Tabular
 from xassess.folds.splitter import no_splitter
 from xassess.pairing.options import PairingOptions
 from xassess.request import Request

@@ -322,3 +322,9 @@ def test_the_log_loss_has_all_its_digits():
     losses = xa.assess(chances, obs=np.ones(len(chances), bool)).log_loss([])
     with np.errstate(divide="ignore"):
         np.testing.assert_allclose(losses, -np.log(chances), rtol=1e-15)
+
+
+@pytest.mark.parametrize("name", ["crps", "brier", "rps"])
+def test_fair_is_true_or_false(name):
+    with pytest.raises(xa.InputError, match="fair= is one of"):
+        getattr(xa.catalogue, name)(fair="no")

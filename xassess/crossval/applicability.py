@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, Sizes, Tabular, as_dataset, feature_names, result_on
+from xassess.crossval.features import Features, Sizes, as_dataset, feature_names, result_on
 from xassess.crossval.target import Floats
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
@@ -15,7 +15,7 @@ from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
 from xassess.folds.partition import Numbers
 from xassess.folds.samples import flatten, numbers_within
-from xassess.folds.source import Source, column
+from xassess.folds.source import Source, Tabular, column
 from xassess.folds.splitter import Splitter, make_folds, no_splitter
 from xassess.geo.distance import Points, some_of
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,12 @@ from xassess.coords.units import conversion
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 from xassess.folds.partition import Numbers
-from xassess.folds.source import column
+from xassess.folds.source import Tabular, column
 
 if TYPE_CHECKING:
     import dask.array as da
 
 Sizes = Mapping[Hashable, int]
-#: Data with a variable for each feature. A named array or Series counts as one variable.
-Tabular: TypeAlias = xr.Dataset | pd.DataFrame | xr.DataArray | pd.Series
 State = TypeVar("State")
 
 _VALUES_AT_ONCE = 2**22

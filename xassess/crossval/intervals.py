@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, Tabular, as_dataset, result_on
+from xassess.crossval.features import Features, as_dataset, result_on
 from xassess.crossval.fits import Strategy
 from xassess.crossval.learners import Estimator, Inputs, is_estimator, reporting, rows_at
 from xassess.crossval.target import Floats, Target
@@ -18,7 +18,7 @@ from xassess.errors import InputError
 from xassess.folds.partition import Numbers
 from xassess.folds.random import OutOfBag
 from xassess.folds.rows import RowSplits
-from xassess.folds.source import Dims, Source
+from xassess.folds.source import Dims, Source, Tabular
 from xassess.folds.splitter import check_count, make_folds
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from xassess.coords.axes import role_of
 from xassess.coords.decoding import decoded
 from xassess.crossval.cells import CellRegression
-from xassess.crossval.features import Features, Tabular, as_dataset, feature_names
+from xassess.crossval.features import Features, as_dataset, feature_names
 from xassess.crossval.fits import ALL, Fit, Strategy, Work, run_fits
 from xassess.crossval.learners import Estimator, Function, Inputs, Learner, Parameters, is_estimator
 from xassess.crossval.results import Results, require_free_names
@@ -17,7 +17,7 @@ from xassess.crossval.target import Target
 from xassess.crossval.tuning import Grids, Scorer, candidates, find_scorer
 from xassess.errors import InputError
 from xassess.folds.folds import Folds, columns_of
-from xassess.folds.source import Source
+from xassess.folds.source import Source, Tabular
 from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from xassess.coords.places import MAX_LATITUDE, Horizontal, find_horizontal
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Source, UserData
+from xassess.folds.source import Source, Tabular
 from xassess.geo import polygons
 from xassess.geo.distance import Points
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float64]
 # A mask, a raster, points or a polygon.
-Area: TypeAlias = UserData | polygons.Shape
+Area: TypeAlias = Tabular | polygons.Shape
 
 _TARGETS = 5_000
 _MAX_CELLS = 4_000_000

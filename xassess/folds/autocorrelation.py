@@ -9,7 +9,7 @@ from xassess.coords.inputs import data_names
 from xassess.errors import InputError, examples
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
-from xassess.folds.source import Column, Source, UserData, column
+from xassess.folds.source import Column, Source, Tabular, column
 from xassess.geo import variograms
 from xassess.geo.distance import some_of
 
@@ -20,7 +20,7 @@ _LEAST_STRUCTURE = 0.1
 
 
 def variogram(
-    data: UserData,
+    data: Tabular,
     variable: Column | None = None,
     *,
     x: Hashable | None = None,

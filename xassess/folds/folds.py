@@ -20,7 +20,7 @@ from xassess.folds.matching import locate, locate_rows
 from xassess.folds.partition import Partition
 from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
-from xassess.folds.source import UserData
+from xassess.folds.source import Tabular
 from xassess.folds.subsets import subset
 from xassess.pairing.pair import Pair
 
@@ -84,7 +84,7 @@ class Folds:
         """The fold that tests each sample, or -1, over `repeat` if any and the split dims."""
         return self._samples.label(self._partition.labels.copy(), self._repeat_dim, "fold")
 
-    def labels_like(self, obj: UserData) -> xr.DataArray:
+    def labels_like(self, obj: Tabular) -> xr.DataArray:
         """`labels` for the samples of `obj`, in its order. They are matched as in `apply`."""
         obj = as_labelled(obj)
         found = locate(self._samples, obj, strict=False)
@@ -114,7 +114,7 @@ class Folds:
         train, test = self._partition.copies, self._partition.test
         return ((part(train(split)), part(test(split))) for split in range(len(self)))
 
-    def to_sklearn(self, like: UserData | None = None) -> RowSplits:
+    def to_sklearn(self, like: Tabular | None = None) -> RowSplits:
         """A scikit-learn ``cv=`` for the rows of a table, or of ``like.values.ravel()``.
 
         `like` is a DataFrame, Series, Dataset or DataArray, and is matched as in `apply`.

@@ -16,7 +16,7 @@ from xassess.coords.zones import in_zones_of
 from xassess.errors import InputError, examples
 from xassess.folds.fingerprints import columns_along, compare, fingerprints
 from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
-from xassess.folds.source import UserData
+from xassess.folds.source import Tabular
 
 
 def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variable:
@@ -63,7 +63,7 @@ def locate(samples: Samples, obj: Labelled, *, strict: bool = True) -> xr.Variab
     )
 
 
-def locate_rows(samples: Samples, like: UserData) -> NDArray[np.intp]:
+def locate_rows(samples: Samples, like: Tabular) -> NDArray[np.intp]:
     """The number of the sample in each row of a table, or each element of a raveled array."""
     if isinstance(like, pd.DataFrame | pd.Series):
         # The levels of an index become dims, which loses the order of the rows.

@@ -20,7 +20,7 @@ from xassess.errors import InputError, did_you_mean, examples
 
 Dims = Hashable | Sequence[Hashable] | None
 # The data that users pass, from xarray or pandas.
-UserData: TypeAlias = Labelled | pd.DataFrame | pd.Series
+Tabular: TypeAlias = Labelled | pd.DataFrame | pd.Series
 # A name such as "soil" or "time.year", or the labelled values themselves.
 Column: TypeAlias = Hashable | xr.DataArray | pd.Series
 
@@ -50,7 +50,7 @@ class Source:
         object.__setattr__(self, "obj", with_grib_periods(obj, attrs))
 
     @classmethod
-    def of(cls, obj: UserData, target: Hashable | None = None) -> "Source":
+    def of(cls, obj: Tabular, target: Hashable | None = None) -> "Source":
         obj = as_labelled(obj)
         if not isinstance(obj, xr.Dataset | xr.DataArray):
             raise InputError(

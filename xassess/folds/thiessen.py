@@ -10,7 +10,7 @@ from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.folds.areas import Area, cells_of, polygon_of
 from xassess.folds.places import Places
-from xassess.folds.source import Source, UserData
+from xassess.folds.source import Source, Tabular
 from xassess.geo import polygons
 from xassess.geo.distance import Points
 
@@ -18,7 +18,7 @@ _LATTICE = 1_000_000
 
 
 def thiessen_weights(
-    points: UserData,
+    points: Tabular,
     area: Area,
     *,
     target: Hashable | None = None,

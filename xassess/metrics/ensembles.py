@@ -3,7 +3,17 @@
 import numpy as np
 
 from xassess.errors import InputError
-from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, all_cases, ratio
+from xassess.metrics.metric import (
+    POSITIVE,
+    SHARE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+    all_cases,
+    one_of,
+    ratio,
+)
 from xassess.metrics.scales import LOG, LOGIT, SQUARE
 from xassess.states.base import Sums
 from xassess.states.bins import Ranks
@@ -34,6 +44,7 @@ class EnsembleScores(Family[Result]):
         Also called: continuous ranked probability score.
         """
         name = "continuous ranked probability score"
+        one_of(fair, (False, True), "fair")
         states = (Mean(Operand("pred", "crps", fair=fair)),)
         return self._score(
             Metric(

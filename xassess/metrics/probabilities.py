@@ -8,7 +8,7 @@ import numpy as np
 
 from xassess.errors import InputError
 from xassess.metrics.ensembles import mean_term
-from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, ratio
+from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
 from xassess.metrics.scales import LINEAR, LOGIT
 from xassess.states.bins import Bins, BinSums
 from xassess.states.fractions import Fractions
@@ -89,6 +89,7 @@ class ProbabilityScores(Family[Result]):
         From 0, the best, to 1, or 2 for classes. `fair=True` takes out the sampling noise of an
         ensemble. Source: Brier 1950; Ferro 2014.
         """
+        one_of(fair, (False, True), "fair")
         states = (Mean(Operand("pred", "brier", fair=fair), obs=_OUTCOME),)
         return self._score(
             Metric(
@@ -153,6 +154,7 @@ class ProbabilityScores(Family[Result]):
         Also called: ranked probability score.
         """
         name = "fair ranked probability score" if fair else "ranked probability score"
+        one_of(fair, (False, True), "fair")
         states = (Mean(Operand("pred", "rps", fair=fair), obs=_OUTCOME),)
         return self._score(
             Metric(

@@ -17,7 +17,8 @@ from xassess.errors import InputError
 from xassess.inference.settings import MAX_UNITS, Bootstrap
 from xassess.inference.units import find_ways
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.subject import Baseline, Subject
+from xassess.plots.subject import Subject
+from xassess.scoring import Baseline
 
 Recipe = Callable[[], Picture]
 _MAX_PANELS = 12

@@ -10,8 +10,9 @@ from xassess.errors import InputError, examples
 from xassess.metrics.catalogue import find_metrics
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots import events, maps, pairs, series, tables, taylor
-from xassess.plots.subject import Along, Baseline, Subject, drawable
+from xassess.plots.subject import Along, Subject, drawable
 from xassess.request import Request
+from xassess.scoring import Baseline
 
 Labels = Mapping[Any, Any] | None
 

@@ -15,7 +15,8 @@ from xassess.engine.reduction import find_dims
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
 from xassess.metrics.relative import higher_is_better
-from xassess.plots.subject import Baseline, Subject, drawable
+from xassess.plots.subject import Subject, drawable
+from xassess.scoring import Baseline
 from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"

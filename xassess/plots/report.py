@@ -24,8 +24,9 @@ from xassess.errors import InputError, shown
 from xassess.inference.statements import POPULATION, TOO_SHORT, of_few_units, too_short
 from xassess.plots import methods, page, tables
 from xassess.plots.contents import Contents, Recipe, thinned
-from xassess.plots.subject import Baseline, Subject
+from xassess.plots.subject import Subject
 from xassess.request import Request
+from xassess.scoring import Baseline
 
 _MAX_ROWS = 500
 _QUIET_SECONDS = 2

@@ -5,9 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from operator import attrgetter
-from typing import TypeAlias
 
-import pandas as pd
 import xarray as xr
 
 from xassess.drawing.text import with_units
@@ -21,12 +19,10 @@ from xassess.folds.folds import Folds
 from xassess.metrics.catalogue import fair_form, find_metric
 from xassess.metrics.metric import Dims, Metric
 from xassess.request import Request
-from xassess.scoring import Scoring
+from xassess.scoring import Baseline, Scoring
 from xassess.states.cloud import Cloud
 from xassess.summaries import recommended
 
-#: A `model` label, a variable's name, or another prediction.
-Baseline: TypeAlias = Hashable | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
 #: A dim, or what `groupby` takes: a name, an array of labels, folds, or a list of these.
 Along = Hashable | xr.DataArray | Folds | Sequence[Hashable | xr.DataArray | Folds]
 

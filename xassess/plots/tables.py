@@ -13,7 +13,8 @@ from xassess.drawing.rulers import name_ticks
 from xassess.drawing.text import literal, number, position, short, with_units
 from xassess.errors import InputError, examples, shown
 from xassess.metrics.metric import Dims, Metric
-from xassess.plots.subject import Baseline, Subject
+from xassess.plots.subject import Subject
+from xassess.scoring import Baseline
 
 _MAX_WRITTEN, _MAX_CARD_CELLS = 15, 1200
 #: By verdict, from -1.
