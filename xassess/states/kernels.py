@@ -322,28 +322,6 @@ def loops_for(declared: type[PairSums]) -> Loops:
     return Loops(across, along, scattered, width)
 
 
-@inlined
-def _count(
-    table: tuple[int, bool],
-    operands: Operands,
-    row: Offsets,
-    j: int,
-    out: Array,
-    first: int,
-    pitch: int,
-) -> bool:
-    classes, by_class = table
-    obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
-    if is_used and not by_class:
-        out[np.uint64(first + (2 + int(pred) * classes + int(obs)) * pitch)] += weight
-    elif is_used:
-        # By arithmetic, since a branch on whether the pair is right could not be predicted.
-        is_wrong = int(obs != pred)
-        out[np.uint64(first + (2 + 2 * classes * is_wrong + int(obs)) * pitch)] += weight
-        out[np.uint64(first + (2 + classes + int(pred)) * pitch)] += weight * is_wrong
-    return is_valid
-
-
 @kernel
 def tally(
     table: tuple[int, bool],
@@ -358,7 +336,7 @@ def tally(
 
     `table` is the number of classes, and whether to count only their hits, false alarms and misses.
     """
-    _, n_slots, n_cells, length = shape
+    (classes, by_class), (_, n_slots, n_cells, length) = table, shape
     pitch = n_slots * n_cells * length
     for cell in range(n_cells):
         for r in range(len(rows)):
@@ -366,11 +344,20 @@ def tally(
             for span in range(rows[r, 5], rows[r, 6]):
                 first = ((spans[span, 2] + rows[r, 7]) * n_cells + cell) * length
                 start, stop = spans[span, 0], spans[span, 1]
-                if length > 1:
-                    for j in range(start, stop):
-                        out[first + j] += _count(table, operands, row, j, out, first + j, pitch)
-                else:
-                    count = 0
-                    for j in range(start, stop):
-                        count += _count(table, operands, row, j, out, first, pitch)
-                    out[first] += count
+                count, step = 0, int(length > 1)
+                for j in range(start, stop):
+                    obs, pred, weight, is_valid, is_used = _pair(operands, row, j)
+                    at = first + j * step
+                    if step:
+                        out[np.uint64(at)] += is_valid
+                    else:
+                        count += is_valid
+                    if is_used and not by_class:
+                        out[np.uint64(at + (2 + int(pred) * classes + int(obs)) * pitch)] += weight
+                    elif is_used:
+                        # By arithmetic, since a branch on whether it is right is unpredictable.
+                        is_wrong = int(obs != pred)
+                        hit_or_miss = 2 + 2 * classes * is_wrong + int(obs)
+                        out[np.uint64(at + hit_or_miss * pitch)] += weight
+                        out[np.uint64(at + (2 + classes + int(pred)) * pitch)] += weight * is_wrong
+                out[first] += count
