@@ -120,7 +120,8 @@ def test_many_classes_score_as_their_whole_table_does(chunks):
     pred, weights = np.where(rng.random(3000) < 0.6, obs, other), rng.random(3000)
     ds = xr.Dataset({"obs": ("row", obs), "pred": ("row", pred), "w": ("row", weights)})
     a = xa.assess(ds if chunks is None else ds.chunk(chunks)).classes().weighted("w")
-    found = a.metrics(["kappa", "mcc", "f1", "specificity"])
+    # Intervals count only the hits, false alarms and misses of each class.
+    found = a.bootstrap().metrics(["kappa", "mcc", "f1", "specificity"]).sel(stat="estimate")
     options = {"sample_weight": weights}
     np.testing.assert_allclose(found.kappa, metrics.cohen_kappa_score(obs, pred, **options))
     np.testing.assert_allclose(found.mcc, metrics.matthews_corrcoef(obs, pred, **options))

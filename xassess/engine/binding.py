@@ -20,7 +20,7 @@ from xassess.states.tables import Classes, Confusion, Events
 from xassess.states.terms import BrierOfEvent, LogLossOfEvent, Mean
 
 _MAX_SHARES = 100
-# Up to this many, the whole table is small, and quicker to count than its margins.
+# A whole table is quicker to count, but with more classes too large for each run of a bootstrap.
 _FEW_CLASSES = 24
 # The sums that score the probability of one event as they read it.
 _OF_ONE_EVENT = {
@@ -29,19 +29,20 @@ _OF_ONE_EVENT = {
 }
 
 
-def counting_state(plan: Plan) -> State:
+def counting_state(plan: Plan, in_runs: bool) -> State:
     """The cheapest state that counts the plan's pairs."""
     are_numbers = plan.kind != "classes" and not any(side.holds_classes for side in plan.sides)
-    return Squares() if are_numbers and plan.event is None else _table(plan, Confusion())
+    return Squares() if are_numbers and plan.event is None else _table(plan, Confusion(), in_runs)
 
 
-def _table(plan: Plan, wanted: Confusion) -> State:
+def _table(plan: Plan, wanted: Confusion, in_runs: bool) -> State:
     if plan.kind != "classes":
         return Events(plan.event is not None and plan.event.below, side=wanted.side)
     if wanted.needs_order:
         plan.class_set.require_order()
     n = len(plan.class_set.labels)
-    return Classes(n, by_class=n > _FEW_CLASSES and not wanted.needs_cells, side=wanted.side)
+    by_class = in_runs and n > _FEW_CLASSES and not wanted.needs_cells
+    return Classes(n, by_class=by_class, side=wanted.side)
 
 
 def _default_edges(plan: Plan, state: Bins) -> tuple[float, ...]:
@@ -90,9 +91,9 @@ def _fractions(plan: Plan, state: Fractions) -> Fractions:
     return replace(state, space=tuple(_grid_axis(plan, dim) for dim in dims))
 
 
-def _bound_state(plan: Plan, state: State) -> State:
+def _bound_state(plan: Plan, state: State, in_runs: bool) -> State:
     if isinstance(state, Confusion):
-        return _table(plan, state)
+        return _table(plan, state, in_runs)
     if isinstance(state, Bins) and state.edges is None:
         return replace(state, edges=_default_edges(plan, state))
     if isinstance(state, Bins) and not state.of_probabilities and plan.scores_are_negated:
@@ -104,7 +105,7 @@ def _bound_state(plan: Plan, state: State) -> State:
     return _fractions(plan, state) if isinstance(state, Fractions) else state
 
 
-def bound(plan: Plan, metric: Metric) -> Metric:
+def bound(plan: Plan, metric: Metric, in_runs: bool) -> Metric:
     if (plan.event or plan.classes) and any(s.inputs[:1] == (OBS,) for s in metric.states):
         modifier = "classes" if plan.event is None else "event"
         raise InputError(f"{metric.name} is a score of numbers: ask for it without .{modifier}.")
@@ -120,7 +121,7 @@ def bound(plan: Plan, metric: Metric) -> Metric:
             f"{metric.name} divides by a mean, which for anomalies is 0: ask for it without "
             ".anomalies."
         )
-    states = [_bound_state(plan, state) for state in metric.states]
+    states = [_bound_state(plan, state, in_runs) for state in metric.states]
     dims = tuple(dim for dim in metric.dims if dim != "label" or plan.kind == "classes")
     return (
         metric

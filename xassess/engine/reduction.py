@@ -109,13 +109,14 @@ class Reduction:
     def values(self) -> Values:
         return Values(self.plan)
 
-    def formulas(self, metrics: Sequence[Metric]) -> Formulas:
-        bound = [binding.bound(self.plan, metric) for metric in metrics]
+    def formulas(self, metrics: Sequence[Metric], *, in_runs: bool = False) -> Formulas:
+        """`in_runs` says that each run of a bootstrap will have sums of its own."""
+        bound = [binding.bound(self.plan, metric, in_runs) for metric in metrics]
         # Any other state has the count too, unless it leaves out cases of its own.
         states = [state for metric in bound for state in metric.states]
         if self.plan.member is not None or not states or any(state.whole_dims for state in states):
             bound = [
-                m if m.states else replace(m, states=(binding.counting_state(self.plan),))
+                m if m.states else replace(m, states=(binding.counting_state(self.plan, in_runs),))
                 for m in bound
             ]
         axes = {

@@ -123,7 +123,7 @@ class Bootstrapped:
             )
         self.reduction, self.settings = reduction, settings
         self.repeats, self.student_t = repeats, student_t
-        self.declared, self.formulas = metrics, reduction.formulas(metrics)
+        self.declared, self.formulas = metrics, reduction.formulas(metrics, in_runs=True)
         self.ways = find_ways(reduction, settings, _most_units(self.formulas))
 
     @cached_property
