@@ -1,6 +1,7 @@
 """How every numba kernel is compiled."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ import numpy as np
 
 Function = Callable[..., Any]
 
+_CACHE_FILE = re.compile(r"\w+\.(?P<name>.+)_(?P<version>[0-9a-f]{8})_[0-9a-f]{8}-")
 # Full fastmath would remove the NaN tests. These two flags are what sums need to vectorise.
 _MATH: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 INLINE: Any = {**_MATH, "forceinline": True}
@@ -55,24 +57,25 @@ def _compiled(func: Function, versions: list[int], kind: Any) -> Function:
     """
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return func
-    own = with_constants(func, func.__globals__)
+    versioned = with_constants(func, func.__globals__)
     processor = llvmlite.binding.get_host_cpu_name()
     types = f"{kind} {processor} {numba.config.BOUNDSCHECK}"  # type: ignore[attr-defined]
     version = f"{crc32(str(versions).encode()):08x}"
-    own.__qualname__ += f"_{version}_{crc32(types.encode()):08x}"
+    versioned.__qualname__ += f"_{version}_{crc32(types.encode()):08x}"
     try:
-        compiled = numba.njit(cache=True, nogil=True, **_MATH)(own)
+        compiled = numba.njit(cache=True, nogil=True, **_MATH)(versioned)
     except RuntimeError:  # no cache folder is writable
-        return numba.njit(nogil=True, **_MATH)(own)
+        return numba.njit(nogil=True, **_MATH)(versioned)
     module = Path(func.__code__.co_filename).stem
-    _prune(Path(compiled.stats.cache_path), f"{module}.{func.__qualname__}", version)
+    _prune(Path(compiled.stats.cache_path), module, func.__qualname__, version)
     return compiled
 
 
-def _prune(folder: Path, name: str, version: str) -> None:
-    """Delete the cache files that other versions of a kernel's source have left."""
-    for path in folder.glob(f"{name}_{'[0-9a-f]' * 8}*.nb[ci]"):
-        if not path.name.startswith(f"{name}_{version}_"):
+def _prune(folder: Path, module: str, name: str, version: str) -> None:
+    """Delete the files of this kernel's other versions, and the module's that name no version."""
+    for path in folder.glob(f"{module}.*.nb[ci]"):
+        found = _CACHE_FILE.match(path.name)
+        if found is None or (found["name"] == name and found["version"] != version):
             with suppress(OSError):  # another process may have been quicker
                 path.unlink()
 

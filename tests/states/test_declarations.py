@@ -82,5 +82,6 @@ def test_cache_files_of_other_versions_are_deleted(tmp_path):
     version = files[0].name.split("_")[-2]
     old = files[0].with_name(files[0].name.replace(version, "0" * 8))
     old.write_bytes(b"")
+    old.with_name("kernels.sum_along_4e8b6b5-197.py311.nbi").write_bytes(b"")
     run(code, NUMBA_CACHE_DIR=str(tmp_path))
     assert sorted(tmp_path.rglob("*.nb?")) == files
