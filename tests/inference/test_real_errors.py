@@ -256,6 +256,7 @@ def test_results_name_their_population(rng):
         (grid.bootstrap(over=list(coords)).bias(), "other times, other places"),
         (xa.assess(rows).bootstrap().bias(), "other rows"),
         (xa.assess(rows).bootstrap(block="farm").bias(), "other farms"),
+        (xa.assess(rows.assign(grid=rows.farm)).bootstrap(block="grid").bias(), "other grids"),
     ]:
         assert result.bootstrap_population == population
 

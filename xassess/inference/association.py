@@ -1,6 +1,5 @@
 """Tests of a correlation between sides whose values depend on their neighbours."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,13 +13,13 @@ from xassess.inference.limits import Limits
 from xassess.inference.series import find_series
 from xassess.inference.settings import Bootstrap
 from xassess.inference.units import resampled_dims
-from xassess.metrics.association import PAIRS
+from xassess.metrics.association import PAIRS, OfCorrelation
 from xassess.metrics.catalogue import catalogue
 from xassess.metrics.metric import Metric
 
 
-def _tested(func: Callable[[Array, Array, Array], Array], rows: Array, pairs: Array) -> Array:
-    limits = Limits(*np.moveaxis(rows, -1, 0))
+def _tested(func: OfCorrelation, rows: Array, pairs: Array) -> Array:
+    limits = Limits.from_last_axis(rows)
     r = limits.estimate
     with np.errstate(all="ignore"):
         # From n independent pairs, atanh r has the variance 1 / (n − 3).

@@ -96,7 +96,7 @@ def scores_of(reduction: Reduction, metric: Metric) -> xr.Variable:
 
 def _joined(metric: Metric, confidence: float, dof: int, left_out: Array, *ways: Array) -> Array:
     """The `Limits` of all ways as one, each along the last axis."""
-    each = [Limits(*np.moveaxis(way, -1, 0)) for way in ways]
+    each = [Limits.from_last_axis(way) for way in ways]
     with np.errstate(all="ignore"):
         limits = each[0] if len(each) == 1 else in_quadrature(each, confidence, dof)
         if metric.counts == "pairs":
@@ -247,7 +247,7 @@ class Bootstrapped:
 
 
 def _stats(dtype: type, rows: Array) -> Array:
-    limits = Limits(*np.moveaxis(rows, -1, 0))
+    limits = Limits.from_last_axis(rows)
     se = np.where(limits.is_short == 1, np.inf, limits.se)
     return np.stack([limits.estimate, limits.lower, limits.upper, se], axis=-1).astype(dtype)
 

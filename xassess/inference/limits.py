@@ -19,6 +19,10 @@ class Limits(NamedTuple):
     #: 1 where the record is too short for the memory of its errors, else 0.
     is_short: Array
 
+    @classmethod
+    def from_last_axis(cls, rows: Array) -> "Limits":
+        return cls(*np.moveaxis(rows, -1, 0))
+
 
 def of_distances(estimate: Array, less: Limits, plus: Limits, is_skill: bool) -> Limits:
     """Of |u| − |v|, or of 1 − |u| / |v|, from the intervals of u − v and u + v.

@@ -27,7 +27,9 @@ READING = "Limits with an infinite standard error or no p-value are not to be tr
 
 def plural(name: Hashable) -> str:
     """What the labels of this name stand for, such as "stations" for "station_id"."""
-    noun = re.sub(r"(?i)[ _.-]?(id|code|number|name)s?$", "", str(name).strip()) or "place"
+    # "stationid" loses its ending, but "grid" does not.
+    separator = "[ _.-]?" if is_id_name(name) else "[ _.-]"
+    noun = re.sub(rf"(?i){separator}(id|code|number|name)s?$", "", str(name).strip()) or "place"
     return re.sub(r"(?<=[^aeiou])y$", "ie", noun).removesuffix("s") + "s"
 
 
