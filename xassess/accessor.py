@@ -14,7 +14,7 @@ from xassess.folds import Folds, Splitter
 from xassess.folds.source import Dims, Tabular
 from xassess.folds.splitter import no_splitter
 from xassess.pairing.options import PairingOptions
-from xassess.request import Request
+from xassess.plans import Plans
 
 
 @xr.register_datatree_accessor("assess")
@@ -27,12 +27,12 @@ class AssessAccessor(Assessment[Any]):
         self._obj = obj
 
     @property
-    def _request(self) -> Request:
+    def _plans(self) -> Plans:
         # xarray caches the accessor while the object may change, so it pairs afresh each time.
-        return Request.of(self._obj, None, None, {})
+        return Plans.of(self._obj, None, None, {})
 
-    def _with_request(self, request: Request) -> Any:
-        return Assessment(request)
+    def _like(self, plans: Plans) -> Any:
+        return Assessment(plans)
 
     def __call__(
         self,
@@ -42,7 +42,7 @@ class AssessAccessor(Assessment[Any]):
         **options: Unpack[PairingOptions],
     ) -> Assessment[Any]:
         """Pair a prediction with observations; see `xassess.assess`."""
-        return Assessment(Request.of(self._obj, pred, obs, options))
+        return Assessment(Plans.of(self._obj, pred, obs, options))
 
     def folds(self, splitter: Splitter, target: Hashable | None = None) -> Folds:
         """The folds that a splitter, such as ``TimeBlocks(5)``, makes of these data.

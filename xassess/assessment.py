@@ -12,7 +12,7 @@ from xassess.coords.inputs import Predictions, UserData
 from xassess.metrics.metric import Result
 from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
-from xassess.request import Request
+from xassess.plans import Plans
 from xassess.scoring import Baseline, Scoring
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Assessment(Scoring[Result]):
         """The standard figures, such as ``a.plot.scatter()`` and ``a.plot.map("bias")``."""
         from xassess.plots.figures import Figures
 
-        return Figures(self._request)
+        return Figures(self._plans)
 
     def report(
         self,
@@ -48,7 +48,7 @@ class Assessment(Scoring[Result]):
         """
         from xassess.plots.report import write_report
 
-        return write_report(self._request, path, baseline, title, progress)
+        return write_report(self._plans, path, baseline, title, progress)
 
     @property
     def pairing(self) -> Pairing | dict[Hashable, Pairing]:
@@ -56,14 +56,14 @@ class Assessment(Scoring[Result]):
 
         For Datasets, one such report per variable.
         """
-        request = self._request
-        reports = {name: plan.pair.report for name, plan in request.plans.items()}
-        return reports if request.as_datasets else next(iter(reports.values()))
+        plans = self._plans
+        reports = {name: plan.pair.report for name, plan in plans.by_variable.items()}
+        return reports if plans.as_datasets else next(iter(reports.values()))
 
     def _modifiers(self) -> list[str]:
-        request = self._request
-        plan = next(iter(request.plans.values()))
-        lines = [f"weights: {plan.weights.description}"] if plan.weights else []
+        plans = self._plans
+        plan = next(iter(plans.by_variable.values()))
+        lines = [f"weights: {plan.given_weights.description}"] if plan.given_weights else []
         if plan.anomalies:
             lines.append(f"anomalies: {plan.anomalies}")
         if plan.event:
@@ -73,16 +73,16 @@ class Assessment(Scoring[Result]):
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
         if plan.pair.obs.period is not None:
             lines.append(f"circular: period {plan.pair.obs.period:g}")
-        if request.bootstrap is not None:
-            lines.append(f"bootstrap: {request.bootstrap.n_resamples} resamples")
-        return lines + request.omissions
+        if plans.bootstrap is not None:
+            lines.append(f"bootstrap: {plans.bootstrap.n_resamples} resamples")
+        return lines + plans.omissions
 
     def __repr__(self) -> str:
-        reports = [repr(plan.pair.report) for plan in self._request.plans.values()]
+        reports = [repr(plan.pair.report) for plan in self._plans.by_variable.values()]
         return "\n".join(["<xassess.Assessment>", *reports, *self._modifiers()])
 
     def _repr_html_(self) -> str | None:
-        reports = [plan.pair.report._repr_html_() for plan in self._request.plans.values()]
+        reports = [plan.pair.report._repr_html_() for plan in self._plans.by_variable.values()]
         lines = [f"<div>{escape(line)}</div>" for line in self._modifiers()]
         return f"<div><div>xassess.Assessment</div>{''.join(reports + lines)}</div>"
 
@@ -134,4 +134,4 @@ def assess(
     min_count
         Scores from fewer pairs are NaN.
     """
-    return Assessment(Request.of(data, pred, obs, options))
+    return Assessment(Plans.of(data, pred, obs, options))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, partial, wraps
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 from zlib import crc32
 
 import llvmlite.binding
@@ -16,6 +16,8 @@ import numba
 import numpy as np
 
 Function = Callable[..., Any]
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 _CACHE_FILE = re.compile(r"\w+\.(?P<name>.+)_(?P<version>[0-9a-f]{8})_[0-9a-f]{8}-")
 # Full fastmath would remove the NaN tests. These two flags are what sums need to vectorise.
@@ -80,20 +82,24 @@ def _prune(folder: Path, module: str, name: str, version: str) -> None:
                 path.unlink()
 
 
-def kernel(func: Function, modules: tuple[Any, ...] = ()) -> Function:
+def kernel(
+    func: Callable[Arguments, Returned], modules: tuple[ModuleType, ...] = ()
+) -> Callable[Arguments, Returned]:
     """Compile on first call, serial and without the GIL, so that any thread may call it."""
     compiled: dict[Any, Function] = {}
     versions = list(map(_version, (sys.modules[__name__], sys.modules[func.__module__], *modules)))
 
     @wraps(func)
-    def call(*args: Any) -> Any:
-        if (kind := _kind(args)) not in compiled:
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        if (kind := _kind((*args, *keywords.values()))) not in compiled:
             compiled.setdefault(kind, _compiled(func, versions, kind))
-        return compiled[kind](*args)
+        return compiled[kind](*args, **keywords)
 
     return call
 
 
-def kernel_using(*modules: ModuleType) -> Callable[[Function], Function]:
+def kernel_using(
+    *modules: ModuleType,
+) -> Callable[[Callable[Arguments, Returned]], Callable[Arguments, Returned]]:
     """`kernel`, for code that inlines these modules': numba's cache watches only its own file."""
     return partial(kernel, modules=modules)

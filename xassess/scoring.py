@@ -27,7 +27,7 @@ from xassess.metrics import cuts, relative
 from xassess.metrics.catalogue import AllScores, fair_form, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.models import on_circle
-from xassess.request import Request
+from xassess.plans import Plans
 from xassess.summaries import recommended
 
 #: Data to compare with, the name of their variable, or the label of one of the models.
@@ -45,18 +45,18 @@ def _grouping(plan: Plan, by: GroupLabels) -> groups.Grouping:
 class Scoring(AllScores[Result]):
     """The modifiers and scores of an `Assessment`, on which its figures are built."""
 
-    def __init__(self, request: Request) -> None:
-        self._fixed = request
+    def __init__(self, plans: Plans) -> None:
+        self._fixed = plans
 
     @property
-    def _request(self) -> Request:
+    def _plans(self) -> Plans:
         return self._fixed
 
-    def _with_request(self, request: Request) -> Self:
-        return type(self)(request)
+    def _like(self, plans: Plans) -> Self:
+        return type(self)(plans)
 
-    def _with_plans(self, change: Callable[[Plan], Plan]) -> Self:
-        return self._with_request(self._request.with_plans(change))
+    def _changed(self, change: Callable[[Plan], Plan]) -> Self:
+        return self._like(self._plans.changed(change))
 
     def weighted(
         self, weights: xr.DataArray | str | None = None, *, area: bool | None = None
@@ -74,8 +74,8 @@ class Scoring(AllScores[Result]):
         >>> float(a.weighted(error.lat < 70, area=False).bias())
         2.0
         """
-        return self._with_plans(
-            lambda plan: replace(plan, weights=find_weights(plan.pair, weights, area))
+        return self._changed(
+            lambda plan: replace(plan, given_weights=find_weights(plan.pair, weights, area))
         )
 
     def circular(self, period: float | None = 360) -> Self:
@@ -92,7 +92,7 @@ class Scoring(AllScores[Result]):
         """
         if period is not None and not (isinstance(period, Real) and 0 < period < float("inf")):
             raise InputError(f"period= is one turn in the data's units, as 360 is, not {period!r}.")
-        return self._with_plans(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
+        return self._changed(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
 
     def groupby(self, by: GroupBy = None, **groupers: xr.groupers.Grouper) -> Self:
         """Score each group by itself, along a new dim.
@@ -114,7 +114,7 @@ class Scoring(AllScores[Result]):
                 plan = plan.grouped(groups.by_grouper(plan.pair, name, grouper))
             return plan
 
-        return self._with_plans(grouped)
+        return self._changed(grouped)
 
     def anomalies(
         self,
@@ -128,7 +128,7 @@ class Scoring(AllScores[Result]):
         A given `climatology`, on the data's dims or on `month` and the like, is taken from both
         sides instead. Beside a climatology that leaves out the scored year, so do the means.
         """
-        return self._with_plans(
+        return self._changed(
             lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
         )
 
@@ -138,9 +138,7 @@ class Scoring(AllScores[Result]):
         A list of thresholds adds a `threshold` dim, and a DataArray varies by cell. They are
         compared in the data's own precision. A boolean side stays as it is.
         """
-        return self._with_plans(
-            lambda plan: replace(plan, event=find_event(plan.pair, op, threshold))
-        )
+        return self._changed(lambda plan: replace(plan, event=find_event(plan.pair, op, threshold)))
 
     def classes(
         self,
@@ -158,7 +156,7 @@ class Scoring(AllScores[Result]):
         With none of these, and no categories or CF flags, the labels are found by one pass over
         the values, chunked ones too.
         """
-        return self._with_plans(
+        return self._changed(
             lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels, quantiles, by))
         )
 
@@ -168,7 +166,7 @@ class Scoring(AllScores[Result]):
         Scores of one value see the members' mean. With `.event` or `.classes`, the members' shares
         are the probabilities.
         """
-        return self._with_plans(lambda plan: plan.as_ensemble(member))
+        return self._changed(lambda plan: plan.as_ensemble(member))
 
     def bootstrap(
         self,
@@ -207,19 +205,17 @@ class Scoring(AllScores[Result]):
         def with_strata(plan: Plan) -> Plan:
             return replace(plan, strata=None if strata is None else _grouping(plan, strata))
 
-        return self._with_request(
-            replace(self._request.with_plans(with_strata), bootstrap=settings)
-        )
+        return self._like(replace(self._plans.changed(with_strata), bootstrap=settings))
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
         if metric.parts:
             return self._table(lambda plan: list(metric.parts), dim)
-        request = self._request
-        return request.one(request.scoring(lambda plan: [metric]), dim)
+        plans = self._plans
+        return plans.one(plans.scoring(lambda plan: [metric]), dim)
 
     def _table(self, metrics: Callable[[Plan], list[Metric]], dim: Dims) -> xr.Dataset:
-        request = self._request
-        return request.table(request.scoring(metrics), dim)
+        plans = self._plans
+        return plans.table(plans.scoring(metrics), dim)
 
     def metrics(
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
@@ -249,7 +245,7 @@ class Scoring(AllScores[Result]):
         def parts(plan: Plan) -> list[Metric]:
             return list(cuts.best_threshold(metric, plan.scores_are_negated).parts)
 
-        renamed = self._with_plans(
+        renamed = self._changed(
             lambda p: replace(p, event=p.event and p.event.with_dim("observed_threshold"))
         )
         return renamed._table(parts, dim)
@@ -268,29 +264,25 @@ class Scoring(AllScores[Result]):
             classes.require_order()
             return replace(plan, classes=replace(rule, labels=classes.labels))
 
-        return self._with_plans(of_observed_classes)._table(
+        return self._changed(of_observed_classes)._table(
             lambda plan: list(cuts.best_edges(metric, len(plan.class_set.labels)).parts), dim
         )
 
     def replicates(self, metric: str | Metric, dim: Dims = None) -> Result:
         """The metric of each of the bootstrap's resamples, along the dim `replicate`."""
-        request, metrics = self._request, [find_metric(metric)]
-        settings = request.bootstrap or Bootstrap()
-        return request.one(
-            lambda reduction: score_replicates(
-                reduction.spanning(metrics[0].spans), metrics, settings
-            ),
+        plans, metrics = self._plans, [find_metric(metric)]
+        settings = plans.bootstrap or Bootstrap()
+        return plans.one(
+            lambda plan: score_replicates(plan.spanning(metrics[0].spans), metrics, settings),
             dim,
         )
 
-    def _against(self, metric: str | Metric, baseline: Baseline) -> tuple[Request, Metric]:
+    def _against(self, metric: str | Metric, baseline: Baseline) -> tuple[Plans, Metric]:
         found = find_metric(metric)
         if isinstance(metric, str):
-            plans = self._request.plans.values()
-            found = fair_form(found, is_ensemble=any(plan.member is not None for plan in plans))
-        return self._request.with_plans(
-            lambda plan: comparison.against(plan, found, baseline)
-        ), found
+            each = self._plans.by_variable.values()
+            found = fair_form(found, is_ensemble=any(plan.member is not None for plan in each))
+        return self._plans.changed(lambda plan: comparison.against(plan, found, baseline)), found
 
     def skill(
         self,
@@ -306,8 +298,8 @@ class Scoring(AllScores[Result]):
         "rps" and "brier" are the fair forms. The CRPS needs an ensemble as baseline, or
         `single_valued=True`.
         """
-        request, found = self._against(metric, baseline)
-        for plan in request.plans.values():
+        plans, found = self._against(metric, baseline)
+        for plan in plans.by_variable.values():
             if (
                 found.name == "crps"
                 and plan.member not in plan.sides[-1].sizes
@@ -318,7 +310,7 @@ class Scoring(AllScores[Result]):
                     f"xa.climatology(obs, member={plan.member or 'member'!r}), or pass "
                     "single_valued=True."
                 )
-        return request.one(request.scoring(lambda plan: [relative.skill(found)]), dim)
+        return plans.one(plans.scoring(lambda plan: [relative.skill(found)]), dim)
 
     def compare(
         self, metric: str | Metric, baseline: Baseline = None, dim: Dims = None
@@ -330,10 +322,10 @@ class Scoring(AllScores[Result]):
         discovery rate over all kept cells, and from that the `verdict`: 1 better, -1 worse or 0
         undecided, as it is where the record is too short. Scores are averaged over a `repeat` dim.
         """
-        request, found = self._against(metric, baseline)
-        settings = request.bootstrap or Bootstrap()
-        return request.table(
-            lambda reduction: comparison.compare(reduction.spanning(found.spans), found, settings),
+        plans, found = self._against(metric, baseline)
+        settings = plans.bootstrap or Bootstrap()
+        return plans.table(
+            lambda plan: comparison.compare(plan.spanning(found.spans), found, settings),
             dim,
         )
 
@@ -352,10 +344,10 @@ class Scoring(AllScores[Result]):
         `compare` finds that out; "bartlett" tapers those lags. Source: Diebold and Mariano 1995,
         with the small-sample correction of Harvey, Leybourne and Newbold 1997.
         """
-        request, found = self._against(metric, baseline)
-        return request.table(
-            lambda reduction: comparison.diebold_mariano(
-                reduction.spanning(found.spans), found, horizon, variance
+        plans, found = self._against(metric, baseline)
+        return plans.table(
+            lambda plan: comparison.diebold_mariano(
+                plan.spanning(found.spans), found, horizon, variance
             ),
             dim,
         )

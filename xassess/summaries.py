@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.distributions import QUANTILE
+from xassess.engine.plan import Plan
 from xassess.metrics.catalogue import catalogue, find_metrics
 from xassess.metrics.metric import Metric
 

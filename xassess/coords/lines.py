@@ -1,12 +1,12 @@
 """The cells along one axis of a rectilinear grid: in any order, with holes, or round the globe."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[Any]
+from xassess.fields import Array
+
 # A gap this many times wider than those beside it is a hole in the grid, not a wide cell.
 _HOLE = 1.9
 

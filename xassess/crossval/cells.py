@@ -98,7 +98,7 @@ def _block(
         data = np.empty((pred.shape[1], len(views), n))
         for j, view in enumerate(views):
             data[:, j] = view[at].reshape(-1, n)
-        complete = np.isfinite(data).all(axis=1)
+        complete = np.asarray(np.isfinite(data).all(axis=1))
         if splits is None:
             fit_and_predict(data, complete, np.arange(n), np.arange(n), False, pred[0])
         elif is_one_by_one:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import xarray as xr
@@ -14,7 +14,6 @@ from xassess.coords.directions import mean_direction
 from xassess.coords.labels import as_label
 from xassess.engine.anomalies import is_left_out_climatology
 from xassess.engine.classes import EDGE, LABEL, against_edges
-from xassess.engine.plan import QUANTILE, Plan
 from xassess.engine.terciles import ClimateShares
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError, examples
@@ -24,6 +23,10 @@ from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.states import cases
 
+if TYPE_CHECKING:
+    from xassess.engine.plan import Plan
+
+QUANTILE = "quantile"
 _OF_CLASSES: dict[str, Callable[..., Array]] = {
     "brier": cases.brier,
     "log_loss": cases.log_loss,
@@ -62,7 +65,7 @@ class Distribution:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: "Plan",
         side: Side,
         obs: Side,
         sides: Sequence[Side],

@@ -1,28 +1,52 @@
-"""A pair with what the modifiers have asked of it."""
+"""`Plan`: a pair, what the modifiers ask of it and which dims to reduce. It makes the job."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from math import prod
+from typing import Any, Literal, Self
 
-from xassess.engine.anomalies import Anomalies
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xassess.coords.axes import role_of
+from xassess.coords.lines import neighbouring_cells
+from xassess.engine.anomalies import MEAN_OBS, Anomalies
 from xassess.engine.classes import LABEL, ClassRule, ClassSet, has_shares
-from xassess.engine.groups import Grouping
+from xassess.engine.distributions import QUANTILE
+from xassess.engine.formulas import Formulas
+from xassess.engine.groups import MAX_GROUPS, Grouping
+from xassess.engine.job import Codes, Finish, Job
+from xassess.engine.running import per_value, run_first
+from xassess.engine.strata import keeping_strata
 from xassess.engine.thresholds import Event
-from xassess.engine.weights import Weights
-from xassess.errors import InputError, examples
+from xassess.engine.values import OperandFields
+from xassess.engine.weights import Weights, with_areas
+from xassess.errors import InputError, did_you_mean, examples
+from xassess.fields import Field
+from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
+from xassess.states.base import GridAxis, State
+from xassess.states.moments import Squares
+from xassess.states.operands import OBS, WEIGHT, Operand
+from xassess.states.tables import Confusion
 
-QUANTILE = "quantile"
+
+def as_names(dim: Dims) -> list[Hashable]:
+    return list(dim) if isinstance(dim, Iterable) and not isinstance(dim, str) else [dim]
 
 
 @dataclass(frozen=True)
 class Plan:
     pair: Pair
     #: None until `.weighted` is called.
-    weights: Weights | None = None
+    given_weights: Weights | None = None
+    #: In the order in which sums hold them, which a bootstrap may change.
     groupings: tuple[Grouping, ...] = ()
+    #: Their dims as they were asked for, which is the order of results.
+    group_dims: tuple[Hashable, ...] = ()
     anomalies: Anomalies | None = None
     event: Event | None = None
     classes: ClassRule | None = None
@@ -33,6 +57,10 @@ class Plan:
     member: Hashable = None
     #: Whether the metrics at hand span the dim of quantiles.
     spans_quantiles: bool = False
+    #: The dims to reduce, which `along` sets.
+    reduced: tuple[Hashable, ...] = ()
+    #: Classes that were found, with what they were found from. Changed plans share this list.
+    _found_classes: list[tuple[tuple[object, ...], ClassSet]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.event is not None and self.classes is not None:
@@ -66,10 +94,12 @@ class Plan:
             return self.pair.aliases[name]
         return self.pair.times.dim_called(name)
 
-    def grouped(self, grouping: Grouping) -> "Plan":
+    def grouped(self, grouping: Grouping) -> Self:
         if any(other.dim == grouping.dim for other in self.groupings):
             raise InputError(f"Two groupings would both add the dim {grouping.dim!r}: rename one.")
-        return replace(self, groupings=(*self.groupings, grouping))
+        return replace(
+            self, groupings=(*self.groupings, grouping), group_dims=(*self.group_dims, grouping.dim)
+        )
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -111,7 +141,17 @@ class Plan:
         """Whether predictions rank the other way round, since low values are the event."""
         return self.event is not None and self.event.op in ("<", "<=") and not self.consumed
 
-    def as_ensemble(self, member: Hashable) -> "Plan":
+    @property
+    def is_below(self) -> bool:
+        return self.event is not None and self.event.below
+
+    @property
+    def predicts_event_by_number(self) -> bool:
+        """Whether the prediction is one number on the data's scale, as no probability is."""
+        is_number = self.pair.pred.dtype.kind in "iuf" and not self.pair.pred.holds_classes
+        return self.event is not None and is_number and not self.consumed
+
+    def as_ensemble(self, member: Hashable) -> Self:
         member, pair = self.pair.aliases.get(member, member), self.pair
         if member not in pair.pred.sizes or member in pair.obs.sizes:
             pred_only = [dim for dim in pair.pred.sizes if dim not in pair.obs.sizes]
@@ -123,9 +163,20 @@ class Plan:
 
     @cached_property
     def class_set(self) -> ClassSet:
-        """Cached, since finding it may take a pass over the data."""
+        """Remembered, since finding it may take a pass over the data."""
         self.require_meaning()
-        return ClassSet.of(self.classes or ClassRule(), self.sides)
+        sources = self.classes, self.pair, self.baseline
+        for earlier, found in self._found_classes:
+            if all(a is b for a, b in zip(earlier, sources, strict=True)):
+                return found
+        found = ClassSet.of(self.classes or ClassRule(), self.sides)
+        self._found_classes[:] = [(sources, found)]
+        return found
+
+    def n_classes(self, *, in_order: bool) -> int:
+        if in_order:
+            self.class_set.require_order()
+        return len(self.class_set.labels)
 
     @property
     def has_several_classes(self) -> bool:
@@ -150,10 +201,204 @@ class Plan:
     def guards(self) -> tuple[Any, ...]:
         parts = (
             self.pair,
-            self.weights,
+            self.given_weights,
             self.anomalies,
             self.event,
             self.classes,
             *self.groupings,
         )
         return tuple(guard for part in parts if part is not None for guard in part.guards)
+
+    def grid_axes(self, dims: Sequence[Hashable] | None) -> tuple[GridAxis, ...]:
+        """Which cells are neighbours along these two dims, or along those of the grid."""
+        places, sizes = self.pair.obs.horizontal, self.sizes
+        named = [dim for dim in sizes if role_of(dim) in ("x", "y", "longitude", "latitude")]
+        dims = dims or (places.dims if places is not None and places.is_grid else named)
+        dims = [self.pair.aliases.get(dim, dim) for dim in dims]
+        if len(set(dims)) != 2 or not set(dims) <= set(sizes):
+            raise InputError(
+                f"fss needs the two dims of a grid: name them with space=, from "
+                f"{examples(sizes, 8)}."
+            )
+        return tuple(map(self._grid_axis, dims))
+
+    def _grid_axis(self, dim: Hashable) -> GridAxis:
+        labels, n = self.pair.frame.variables.get(dim), self.sizes[dim]
+        if labels is None or labels.dtype.kind not in "iuf" or n < 3:
+            return GridAxis(dim, tuple(range(n)), (0,) * n)
+        order, stretches = neighbouring_cells(labels.values, role_of(dim, labels) == "longitude")
+        return GridAxis(dim, tuple(order.tolist()), tuple(stretches.tolist()))
+
+    def find_dims(self, dim: Dims, argument: str = "dim") -> tuple[Hashable, ...]:
+        """The plan's own names for the dims that the user means."""
+        if dim is None:
+            return self.pair.observed_dims
+        if dim is ...:
+            return tuple(name for name in self.pair.sizes if name in self.sizes)
+        names = [self.dim_called(name) for name in as_names(dim)]
+        for name in names:
+            if name not in self.sizes:
+                raise InputError(
+                    f"{argument}={name!r} is not among the dims ({examples(self.sizes, 12)})."
+                    + did_you_mean(name, self.sizes)
+                )
+        return tuple(dict.fromkeys(names))
+
+    def along(self, dim: Dims) -> Self:
+        """The plan that reduces these dims."""
+        overlaps = [name for grouping in self.groupings for name in grouping.overlaps]
+        plan = replace(self, reduced=(*self.find_dims(dim), *overlaps))
+        for grouping in plan.groupings:
+            along = [d for d in grouping.codes.field.sizes if d in plan.pair.sizes]
+            if along and not set(along) & set(plan.reduced):
+                raise InputError(
+                    f"The groups {grouping.dim!r} lie along {examples(along)}, which dim= does "
+                    f"not reduce. Add {'it' if len(along) == 1 else 'them'} to dim=, or leave out "
+                    "groupby."
+                )
+            if grouping.dim in plan.kept:
+                raise InputError(
+                    f"The groups and a kept dim are both called {grouping.dim!r}: rename one."
+                )
+        if (n := prod(plan.group_shape)) > MAX_GROUPS:
+            raise InputError(
+                f"groupby makes {n:,} combinations of groups; the limit is {MAX_GROUPS:,}."
+            )
+        return plan
+
+    def spanning(self, dim: str | None) -> Self:
+        """The plan for metrics that read all the quantiles of a case together."""
+        if dim is None:
+            return self
+        reduced = tuple(name for name in self.reduced if name != dim)
+        return replace(self, spans_quantiles=True, reduced=reduced)
+
+    @cached_property
+    def kept(self) -> dict[Hashable, int]:
+        return {dim: n for dim, n in self.sizes.items() if dim not in self.reduced}
+
+    @property
+    def group_shape(self) -> tuple[int, ...]:
+        return tuple(grouping.codes.n for grouping in self.groupings)
+
+    @cached_property
+    def weights(self) -> Weights:
+        """What weights each pair: the given weights, cell areas, and the strata of a survey."""
+        weights = with_areas(self.pair, self.given_weights, self.reduced)
+        strata = self.strata or (self.given_weights and self.given_weights.strata)
+        if not strata:
+            return weights
+        predicted = self.fields.where_every_model_is()
+        return keeping_strata(weights, strata, self.pair.obs, predicted, self.sizes, self.reduced)
+
+    @cached_property
+    def fields(self) -> OperandFields:
+        return OperandFields(self)
+
+    def _require_meaning_of(self, metric: Metric) -> None:
+        if (self.event or self.classes) and any(s.inputs[:1] == (OBS,) for s in metric.states):
+            modifier = "classes" if self.event is None else "event"
+            raise InputError(
+                f"{metric.name} is a score of numbers: ask for it without .{modifier}."
+            )
+        is_on_circle = self.pair.obs.period is not None and self.kind == "numbers"
+        if is_on_circle and metric.states and not metric.of_errors:
+            raise InputError(
+                f"{self.pair.obs.label} holds directions, and {metric.name} means nothing on a "
+                "circle. Use bias, mae or rmse, or sectors with .classes(edges=[...]); if the "
+                "values are no directions, add .circular(None)."
+            )
+        if (
+            metric.divides_by_mean
+            and self.anomalies is not None
+            and self.anomalies.climatology is None
+        ):
+            raise InputError(
+                f"{metric.name} divides by a mean, which for anomalies is 0: ask for it without "
+                ".anomalies."
+            )
+
+    def _suited(self, metric: Metric, in_runs: bool) -> Metric:
+        self._require_meaning_of(metric)
+        states = tuple(state.suited_to(self, in_runs) for state in metric.states)
+        dims = tuple(dim for dim in metric.dims if dim != "label" or self.kind == "classes")
+        if (states, dims) == (metric.states, metric.dims):
+            return metric
+        return replace(metric, states=states, dims=dims)
+
+    def _counting_state(self, in_runs: bool) -> State:
+        """The cheapest state that counts the pairs."""
+        are_numbers = self.kind != "classes" and not any(side.holds_classes for side in self.sides)
+        if are_numbers and self.event is None:
+            return Squares()
+        return Confusion().suited_to(self, in_runs)
+
+    def axis_coords(self, metric: Metric, dim: str) -> dict[Hashable, Any]:
+        """The labels of an axis that a metric of `formulas` adds."""
+        if metric.labels:
+            return {dim: list(metric.labels)}
+        if (labels := metric.states[0].labels(dim, self)) is not None:
+            return labels
+        if dim == "edge":
+            return {dim: np.arange(len(self.class_set.labels) - 1)}
+        return self.class_set.coords(dim) if self.kind == "classes" else {dim: [False, True]}
+
+    def formulas(self, metrics: Sequence[Metric], *, in_runs: bool = False) -> Formulas:
+        """`in_runs` says that each run of a bootstrap will have sums of its own."""
+        suited = [self._suited(metric, in_runs) for metric in metrics]
+        # Any other state has the count too, unless it leaves out cases of its own.
+        states = [state for metric in suited for state in metric.states]
+        if self.member is not None or not states or any(state.whole_dims for state in states):
+            suited = [
+                m if m.states else replace(m, states=(self._counting_state(in_runs),))
+                for m in suited
+            ]
+        axes = {dim: len(self.axis_coords(m, dim)[dim]) for m in suited for dim in m.dims}
+        is_weighted = self.weights.field is not None
+        return Formulas(
+            tuple(suited), self.group_shape, self.pair.options.min_count, axes, is_weighted
+        )
+
+    def _field_of(self, operand: Operand) -> Field:
+        if operand.form != "mean":
+            return self.fields[operand]
+        means = Formulas((MEAN_OBS,), self.group_shape)
+        job = self.job(means.states, means)
+        return per_value(job, run_first(job)[0])
+
+    def _time_order(self) -> xr.Variable | None:
+        """The positions that sort a series by time, as users' functions expect; None if sorted."""
+        pair = self.pair
+        time = pair.times.start if pair.times.is_forecast else pair.obs.time
+        times = pair.frame.variables.get(time)
+        if (
+            times is None
+            or times.ndim != 1
+            or times.dims[0] not in self.reduced
+            or times.chunks
+            or times.dtype.kind in "US"
+        ):
+            return None
+        order = pd.Series(times.values).sort_values(kind="stable").index.to_numpy()
+        return xr.Variable(times.dims, order) if (np.diff(order) < 0).any() else None
+
+    def job(
+        self,
+        states: Sequence[State],
+        finish: Finish,
+        codes: Sequence[Codes] | None = None,
+        given: Mapping[Operand, Field] | None = None,
+    ) -> Job:
+        """By default there is one slot per group. `given` are operands that the plan lacks."""
+        given, wanted = given or {}, dict.fromkeys(x for state in states for x in state.inputs)
+        operands = {x: given[x] if x in given else self._field_of(x) for x in wanted}
+        if self.weights.field is not None:
+            operands[WEIGHT] = self.weights.field
+        codes = [grouping.codes for grouping in self.groupings] if codes is None else codes
+        if (
+            any(state.needs_series for state in states)
+            and (order := self._time_order()) is not None
+        ):
+            operands = {name: field.take(order.dims[0], order) for name, field in operands.items()}
+            codes = [Codes(field.take(order.dims[0], order), n) for field, n in codes]
+        return Job(self.sizes, self.reduced, operands, tuple(codes), tuple(states), finish)

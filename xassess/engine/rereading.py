@@ -7,8 +7,13 @@ from typing import Any
 
 import dask.array as da
 from dask.core import flatten, get_dependencies, istask, subs
-from dask.task_spec import GraphNode
+from dask.task_spec import Alias, DataNode, GraphNode, Task
 from dask.typing import Key
+
+
+def _is_run_by_scheduler(task: object) -> bool:
+    """Whether it is no plain task, as the barrier of a cluster's rechunk is not."""
+    return isinstance(task, GraphNode) and type(task) not in (Task, Alias, DataNode)
 
 
 def read_again(array: da.Array, token: str) -> da.Array:
@@ -26,8 +31,9 @@ def read_again(array: da.Array, token: str) -> da.Array:
         names: dict[Key, Any] = {
             old: renamed(old) for old in get_dependencies(graph, key) if old in graph
         }
-        # Data and futures are in memory anyway, and the cluster knows a P2P rechunk by its keys.
-        if not (names or istask(task)) or "p2p" in str(key):
+        is_in_memory = not (names or istask(task))
+        # The scheduler knows such a task, and those that take its result, by their keys.
+        if is_in_memory or any(_is_run_by_scheduler(graph[near]) for near in (key, *names)):
             task, names = key, {}
         elif isinstance(task, GraphNode):
             task = task.substitute(names, key=renamed(key))

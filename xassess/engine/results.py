@@ -12,9 +12,8 @@ from xassess.coords.axes import without_bounds
 from xassess.coords.crs import grid_mapping
 from xassess.coords.places import find_horizontal
 from xassess.coords.units import power_of
-from xassess.engine.binding import axis_coords
 from xassess.engine.job import ArrayOrLazy
-from xassess.engine.reduction import Reduction
+from xassess.engine.plan import Plan
 from xassess.engine.running import run
 from xassess.errors import InputError
 from xassess.fields import Array
@@ -37,16 +36,15 @@ def _portable(variable: xr.Variable) -> xr.Variable:
 
 
 class Labeller:
-    """Makes the DataArrays of one reduction."""
+    """Makes the DataArrays of one plan."""
 
-    def __init__(self, reduction: Reduction) -> None:
-        self.reduction = reduction
-        self.plan = reduction.plan
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
         self.grid_mapping: Hashable = None
         self.coords = self._coords()
 
     def _coords(self) -> xr.Coordinates:
-        frame, kept = self.plan.pair.frame, self.reduction.kept
+        frame, kept = self.plan.pair.frame, self.plan.kept
         added = self.plan.added_coords
         crs = grid_mapping(frame)
         horizontal = crs is not None and find_horizontal(frame)
@@ -69,7 +67,7 @@ class Labeller:
         added = {
             name: c
             for name, c in added.items()
-            if name not in self.reduction.reduced or name in {g.dim for g in self.plan.groupings}
+            if name not in self.plan.reduced or name in {g.dim for g in self.plan.groupings}
         }
         return coords.assign(added) if added else coords
 
@@ -85,9 +83,7 @@ class Labeller:
             attrs["units"] = metric.units
         elif metric.units == 0 or (metric.units and obs.units):
             attrs["units"] = power_of(obs.units or "1", metric.units)
-        attrs["weighting"] = (
-            "none" if metric.counts == "pairs" else self.reduction.weights.description
-        )
+        attrs["weighting"] = "none" if metric.counts == "pairs" else self.plan.weights.description
         for name in ("event", "anomalies"):
             if modifier := getattr(self.plan, name):
                 attrs[name] = str(modifier)
@@ -97,8 +93,8 @@ class Labeller:
         self, values: ArrayOrLazy, attrs: Mapping[str, Any], first: Sequence[Hashable] = ()
     ) -> xr.Variable:
         """Values on the dims `first`, then the groups and the kept dims, in the order users see."""
-        reduction = self.reduction
-        dims = (*first, *(grouping.dim for grouping in reduction.groupings), *reduction.kept)
+        plan = self.plan
+        dims = (*first, *(grouping.dim for grouping in plan.groupings), *plan.kept)
         if len(set(dims)) < len(dims):
             clash = next(dim for dim in first if dims.count(dim) > 1)
             raise InputError(f"The result needs the dim {clash!r} for itself: rename the data's.")
@@ -109,11 +105,11 @@ class Labeller:
         if not isinstance(values, np.ndarray | np.generic):
             values = evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))
-        leading = [grouping.dim for grouping in self.plan.groupings]
+        leading = [dim for dim in plan.group_dims if dim in dims]
         if MODEL in dims:
             leading.insert(0, MODEL)
         last = sorted(first, key=lambda dim: dim in ("stat", "replicate"))
-        order = tuple(dict.fromkeys([*leading, *reduction.kept, *last]))
+        order = tuple(dict.fromkeys([*leading, *plan.kept, *last]))
         return variable if order == dims else variable.transpose(*order)
 
     def dataset(
@@ -126,7 +122,7 @@ class Labeller:
             if name in self.coords and name not in self.coords.dims
         ]
         coords = self.coords.to_dataset().drop_vars(taken).coords if taken else self.coords
-        if scalars := [dim for dim in self.plan.pair.scalar_dims if dim in self.reduction.kept]:
+        if scalars := [dim for dim in self.plan.pair.scalar_dims if dim in self.plan.kept]:
             return xr.Dataset(variables, coords.assign(labels)).squeeze(scalars)
         if len(variables) == 1 and not coords and not labels:  # a third of the time of a merge
             ((name, variable),) = variables.items()
@@ -137,14 +133,14 @@ class Labeller:
         """The coordinates of the axes that these metrics add."""
         axes = {dim: metric for metric in metrics for dim in metric.dims}
         return {
-            name: c for dim, m in axes.items() for name, c in axis_coords(self.plan, m, dim).items()
+            name: c for dim, m in axes.items() for name, c in self.plan.axis_coords(m, dim).items()
         }
 
 
-def score(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:
+def score(plan: Plan, metrics: list[Metric]) -> xr.Dataset:
     """Each metric's values, from one pass."""
-    formulas, labeller = reduction.formulas(metrics), Labeller(reduction)
-    results = zip(formulas.metrics, run(reduction.job(formulas.states, formulas)), strict=True)
+    formulas, labeller = plan.formulas(metrics), Labeller(plan)
+    results = zip(formulas.metrics, run(plan.job(formulas.states, formulas)), strict=True)
     variables = {
         m.name: labeller.variable(values, labeller.attrs(m), m.dims) for m, values in results
     }

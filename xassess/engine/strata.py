@@ -8,15 +8,11 @@ import numpy as np
 from xassess.engine.groups import Grouping
 from xassess.engine.job import Job, Output
 from xassess.engine.running import per_value, run
-from xassess.engine.values import Values
 from xassess.engine.weights import Weights, unlabelled_strata
-from xassess.fields import Array, Field, MappedArray, blank, is_present
+from xassess.fields import Array, Field, MappedArray, is_present
+from xassess.pairing.side import Side
 from xassess.states.operands import OBS, PRED, WEIGHT, Operand
 from xassess.states.terms import Mean
-
-
-def _zero_if_present(values: Array) -> Array:
-    return blank(np.zeros(values.shape, np.float32), is_present(values))
 
 
 def _one_if_present(values: Array) -> Array:
@@ -52,19 +48,16 @@ class _Factors:
 def keeping_strata(
     weights: Weights,
     strata: Grouping,
-    values: Values,
+    obs: Side,
+    predicted: Field,
     sizes: Mapping[Hashable, int],
     reduced: tuple[Hashable, ...],
 ) -> Weights:
     """The weights, with those of samples that lack an observation spread over their stratum."""
-    obs = values.plan.pair.obs
     if not set(strata.codes.field.sizes) & set(reduced):
         return weights
     is_labelled = MappedArray(_one_if_present, (obs.field,))
-    operands: dict[Operand, Field] = {
-        OBS: values.where_predicted(MappedArray(_zero_if_present, (values.first_prediction,))),
-        PRED: is_labelled,
-    }
+    operands: dict[Operand, Field] = {OBS: predicted, PRED: is_labelled}
     if weights.field is not None:
         operands[WEIGHT] = weights.field
     is_one_survey = all(dim in reduced for dim in obs.sizes)

@@ -2,21 +2,24 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xassess.coords.directions import nearest_turn
-from xassess.engine.distributions import Distribution
-from xassess.engine.plan import QUANTILE, Plan
+from xassess.engine.distributions import QUANTILE, Distribution
 from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
-from xassess.fields import Array, Field, MappedArray, stack, with_room_for_gaps
+from xassess.fields import Array, Field, MappedArray, blank, is_present, stack, with_room_for_gaps
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.states import cases
 from xassess.states.operands import Form, Operand
+
+if TYPE_CHECKING:
+    from xassess.engine.plan import Plan
 
 
 def _negated(values: Array) -> Array:
@@ -25,6 +28,10 @@ def _negated(values: Array) -> Array:
 
 def _any_missing(values: Array) -> Array:
     return values.sum(axis=0, dtype=np.float64) * 0
+
+
+def _zero_if_present(values: Array) -> Array:
+    return blank(np.zeros(values.shape, np.float32), is_present(values))
 
 
 def _numbers(side: Side) -> Field:
@@ -42,8 +49,10 @@ def _numbers(side: Side) -> Field:
     return side.field
 
 
-class Values:
-    def __init__(self, plan: Plan) -> None:
+class OperandFields:
+    """Applies the modifiers of a plan to its sides, as far as each operand needs that."""
+
+    def __init__(self, plan: "Plan") -> None:
         self.plan = plan
         self.event = plan.event or Event()
         self._operands: dict[Operand, Field] = {}
@@ -70,9 +79,8 @@ class Values:
                 raise InputError(
                     "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
                 )
-            sides = plan.anomalies.of(
-                plan.pair, sides, self._singles(sides), plan.weights.field if plan.weights else None
-            )
+            weight = plan.given_weights.field if plan.given_weights else None
+            sides = plan.anomalies.of(plan.pair, sides, self._singles(sides), weight)
         if plan.classes is not None and plan.classes.quantiles is not None:
             return cut_at_own_quantiles(
                 plan.classes.quantiles, plan.pair, sides, self._singles(sides), plan.member
@@ -176,10 +184,9 @@ class Values:
         """The field, missing where any of several predictions is; states mask a single one."""
         return on_common_pairs(field, *map(self._present, self.sides[1:]))
 
-    @property
-    def first_prediction(self) -> Field:
-        """One value per case, which is missing where the case has no prediction."""
-        return self._present(self.sides[1])
+    def where_every_model_is(self) -> Field:
+        """Zeros, missing where a case lacks any of its predictions."""
+        return self.where_predicted(MappedArray(_zero_if_present, (self._present(self.sides[1]),)))
 
     def _field_of(self, operand: Operand) -> Field:
         if operand.side == "obs":

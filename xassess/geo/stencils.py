@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xassess.coords.lines import Array, Line, unit_vectors
+from xassess.coords.lines import Line, unit_vectors
 from xassess.coords.places import Horizontal
+from xassess.fields import Array
 
 _NEWTON_STEPS = 8
 # In cells: how far rounding may put a point outside the last centre.

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from xassess.engine.reduction import Reduction
+from xassess.engine.plan import Plan
 from xassess.engine.results import Labeller, score
 from xassess.fields import Array
 from xassess.inference.bootstrap import ROW, Bootstrapped, scores_of
@@ -29,15 +29,15 @@ def _tested(func: OfCorrelation, rows: Array, pairs: Array) -> Array:
         return func(r, np.where(is_perfect, pairs, n), np.where(is_perfect, 0, least_p))
 
 
-def score_tests(reduction: Reduction, metrics: list[Metric]) -> xr.Dataset:
+def score_tests(plan: Plan, metrics: list[Metric]) -> xr.Dataset:
     """The parts of tests, with as many independent pairs as the interval of r shows."""
-    if find_series(reduction.plan.pair, resampled_dims(reduction, None)).kind == "rows":
-        return score(reduction, metrics)
+    if find_series(plan.pair, resampled_dims(plan, None)).kind == "rows":
+        return score(plan, metrics)
     correlation = catalogue.pearson_r()
-    bootstrapped = Bootstrapped(reduction, [correlation], Bootstrap(), student_t=True)
+    bootstrapped = Bootstrapped(plan, [correlation], Bootstrap(), student_t=True)
     (rows,) = bootstrapped.limits(null=0)
-    pairs = scores_of(reduction, PAIRS)
-    labeller, variables = Labeller(reduction), {}
+    pairs = scores_of(plan, PAIRS)
+    labeller, variables = Labeller(plan), {}
     for metric in metrics:
         assert metric.of_correlation is not None
         variable = xr.apply_ufunc(

@@ -1,4 +1,4 @@
-"""Running a reduction through the bootstrap, and labelling what comes out."""
+"""Running a plan through the bootstrap, and labelling what comes out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xassess.engine.formulas import Formulas
-from xassess.engine.reduction import Reduction
+from xassess.engine.plan import Plan
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
@@ -87,11 +87,11 @@ def _most_units(formulas: Formulas) -> int:
     return int(np.clip(MAX_SUMS // n_fields, _MIN_BUNDLES, MAX_UNITS))
 
 
-def scores_of(reduction: Reduction, metric: Metric) -> xr.Variable:
+def scores_of(plan: Plan, metric: Metric) -> xr.Variable:
     """A metric without an interval, on the dims that one would have."""
-    formulas = reduction.formulas([metric])
-    (values,) = run(reduction.job(formulas.states, formulas))
-    return Labeller(reduction).variable(values, {}, formulas.metrics[0].dims)
+    formulas = plan.formulas([metric])
+    (values,) = run(plan.job(formulas.states, formulas))
+    return Labeller(plan).variable(values, {}, formulas.metrics[0].dims)
 
 
 def _joined(metric: Metric, confidence: float, dof: int, left_out: Array, *ways: Array) -> Array:
@@ -106,11 +106,11 @@ def _joined(metric: Metric, confidence: float, dof: int, left_out: Array, *ways:
 
 
 class Bootstrapped:
-    """One reduction's units and draws, for any finish."""
+    """One plan's units and draws, for any finish."""
 
     def __init__(
         self,
-        reduction: Reduction,
+        plan: Plan,
         metrics: Sequence[Metric],
         settings: Bootstrap,
         repeats: int = 1,
@@ -121,17 +121,17 @@ class Bootstrapped:
             raise InputError(
                 "Tests and chosen cuts have no interval: ask for them without .bootstrap."
             )
-        self.reduction, self.settings = reduction, settings
+        self.plan, self.settings = plan, settings
         self.repeats, self.student_t = repeats, student_t
-        self.declared, self.formulas = metrics, reduction.formulas(metrics, in_runs=True)
-        self.ways = find_ways(reduction, settings, _most_units(self.formulas))
+        self.declared, self.formulas = metrics, plan.formulas(metrics, in_runs=True)
+        self.ways = find_ways(plan, settings, _most_units(self.formulas))
 
     @cached_property
     def statements(self) -> dict[str, str]:
         """The attrs that say whom the intervals speak for, and whether the blocks suffice."""
         resampled = {way.noun: way.dims for way in self.ways}
         return {
-            statements.POPULATION: statements.population(self.reduction.plan.pair, resampled),
+            statements.POPULATION: statements.population(self.plan.pair, resampled),
             **statements.of_few_units(min(way.runs.n for way in self.ways)),
         }
 
@@ -158,14 +158,14 @@ class Bootstrapped:
         Metrics on sums share one job, whose slots are runs, and those on whole series another.
         """
         units, settings, metrics = self.ways[way], self.settings, self.formulas.metrics
-        runs, reduction = units.runs, units.runs.reduction
+        runs, plan = units.runs, units.runs.plan
         draws = Draws(settings.n_resamples, settings.seed + way, units.is_serial, units.strata)
         needs_pivots = dim == ROW and settings.is_studentized
         on_series = [any(state.needs_series for state in metric.states) for metric in metrics]
         if not any(m.states for m, flag in zip(metrics, on_series, strict=True) if not flag):
             on_series = [True] * len(metrics)
-        groupings = reduction.groupings[1:] if self.repeats > 1 else reduction.groupings
-        labeller = Labeller(replace(reduction, groupings=groupings))
+        groupings = plan.groupings[1:] if self.repeats > 1 else plan.groupings
+        labeller = Labeller(replace(plan, groupings=groupings))
         results = {}
         for whole in set(on_series):
             batch = [
@@ -173,7 +173,7 @@ class Bootstrapped:
             ]
             if whole:
                 batch = [_resampled(m, runs.n, None if needs_pivots else draws) for m in batch]
-            formulas = replace(self.formulas, metrics=tuple(batch), groups=reduction.group_shape)
+            formulas = replace(self.formulas, metrics=tuple(batch), groups=plan.group_shape)
             states = formulas.states
             observed = _observed_state(units, whole) if needs_pivots else None
             if observed is not None:
@@ -191,7 +191,7 @@ class Bootstrapped:
                     student_t=self.student_t,
                     observed=observed,
                 )
-            job = reduction.job(states, finish, None if whole else runs.codes, {RUN: runs.numbers})
+            job = plan.job(states, finish, None if whole else runs.codes, {RUN: runs.numbers})
             for metric, values in zip(batch, run(job), strict=True):
                 variable = labeller.variable(values, {}, (dim, *metric.dims))
                 results[metric.name] = variable.transpose(..., dim)
@@ -199,13 +199,13 @@ class Bootstrapped:
 
     def _with_years_left_out(self, metric: Metric) -> xr.Variable:
         """The size of the errors of anomalies from other years' means; NaN for anything else."""
-        plan = self.reduction.plan
+        plan = self.plan
         is_shrunk = plan.anomalies and plan.anomalies.climate and not plan.anomalies.leaves_out_year
         is_size = metric.bounds == POSITIVE and metric.best is not None and not plan.event
         if plan.anomalies is None or not is_shrunk or not is_size or metric.scale is None:
             return xr.Variable((), np.nan)
         plan = replace(plan, anomalies=replace(plan.anomalies, leaves_out_year=True))
-        return scores_of(replace(self.reduction, plan=plan), metric)
+        return scores_of(plan, metric)
 
     def limits(self, null: float | None = None) -> list[xr.Variable]:
         """Each metric's `Limits` along `ROW`, with p-values against `null`."""
@@ -229,7 +229,7 @@ class Bootstrapped:
         totals = self._run(0, "replicate")
         for way in range(1, len(self.ways)):
             totals = [
-                (total + replicates - scores_of(self.reduction, metric)).clip(*metric.bounds)
+                (total + replicates - scores_of(self.plan, metric)).clip(*metric.bounds)
                 for total, replicates, metric in zip(
                     totals, self._run(way, "replicate"), self.declared, strict=True
                 )
@@ -239,7 +239,7 @@ class Bootstrapped:
     def dataset(
         self, results: Sequence[xr.Variable], dim: str, labels: list[str] | Array
     ) -> xr.Dataset:
-        labeller, metrics = Labeller(self.reduction), self.formulas.metrics
+        labeller, metrics = Labeller(self.plan), self.formulas.metrics
         for metric, variable in zip(metrics, results, strict=True):
             variable.attrs = labeller.attrs(metric) | self.attrs(metric, dim == "stat")
         variables = {metric.name: result for metric, result in zip(metrics, results, strict=True)}
@@ -252,10 +252,8 @@ def _stats(dtype: type, rows: Array) -> Array:
     return np.stack([limits.estimate, limits.lower, limits.upper, se], axis=-1).astype(dtype)
 
 
-def score_with_intervals(
-    reduction: Reduction, metrics: list[Metric], settings: Bootstrap
-) -> xr.Dataset:
-    bootstrapped, results = Bootstrapped(reduction, metrics, settings), []
+def score_with_intervals(plan: Plan, metrics: list[Metric], settings: Bootstrap) -> xr.Dataset:
+    bootstrapped, results = Bootstrapped(plan, metrics, settings), []
     for metric, rows in zip(metrics, bootstrapped.limits(), strict=True):
         if "stat" in rows.dims:
             raise InputError("The result needs the dim 'stat' for itself: rename the data's.")
@@ -273,10 +271,8 @@ def score_with_intervals(
     return bootstrapped.dataset(results, "stat", list(STATS))
 
 
-def score_replicates(
-    reduction: Reduction, metrics: list[Metric], settings: Bootstrap
-) -> xr.Dataset:
-    bootstrapped = Bootstrapped(reduction, metrics, settings)
+def score_replicates(plan: Plan, metrics: list[Metric], settings: Bootstrap) -> xr.Dataset:
+    bootstrapped = Bootstrapped(plan, metrics, settings)
     return bootstrapped.dataset(
         bootstrapped.replicates(), "replicate", np.arange(settings.n_resamples)
     )

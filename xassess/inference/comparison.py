@@ -12,7 +12,6 @@ from xassess.engine.formulas import Formulas
 from xassess.engine.groups import Given, Grouping
 from xassess.engine.job import Codes, Output
 from xassess.engine.plan import Plan
-from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError
@@ -53,23 +52,21 @@ def _q_values(p_values: Array) -> Array:
     return q_values
 
 
-def _with_repeats_as_groups(reduction: Reduction) -> Reduction:
-    n = reduction.kept[REPEAT]
+def _with_repeats_as_groups(plan: Plan) -> Plan:
+    n = plan.kept[REPEAT]
     grouping = Grouping(REPEAT, Codes(SourceArray(np.arange(n), (REPEAT,)), n), {})
-    return replace(
-        reduction, reduced=(*reduction.reduced, REPEAT), groupings=(grouping, *reduction.groupings)
-    )
+    return replace(plan, reduced=(*plan.reduced, REPEAT), groupings=(grouping, *plan.groupings))
 
 
-def compare(reduction: Reduction, metric: Metric, settings: Bootstrap) -> xr.Dataset:
-    repeats = reduction.kept.get(REPEAT, 1)
+def compare(plan: Plan, metric: Metric, settings: Bootstrap) -> xr.Dataset:
+    repeats = plan.kept.get(REPEAT, 1)
     if repeats > 1:
-        reduction = _with_repeats_as_groups(reduction)
-    bootstrapped = Bootstrapped(reduction, [relative.difference(metric)], settings, repeats)
+        plan = _with_repeats_as_groups(plan)
+    bootstrapped = Bootstrapped(plan, [relative.difference(metric)], settings, repeats)
     (difference,), (rows,) = bootstrapped.formulas.metrics, bootstrapped.limits(null=0)
     limits = Limits(*(rows.data[..., i] for i in range(len(Limits._fields))))
-    groupings = reduction.groupings[1:] if repeats > 1 else reduction.groupings
-    labeller = Labeller(replace(reduction, groupings=groupings))
+    groupings = plan.groupings[1:] if repeats > 1 else plan.groupings
+    labeller = Labeller(replace(plan, groupings=groupings))
     p_values: Any = np.where(limits.is_short == 1, np.nan, limits.p_value)
     if rows.chunks is None:
         q_values = _q_values(np.asarray(p_values))
@@ -130,13 +127,11 @@ class _DieboldMariano:
         return [difference, statistic, 2 * stdtr(n - 1, -abs(statistic))]
 
 
-def diebold_mariano(
-    reduction: Reduction, metric: Metric, horizon: int, variance: str
-) -> xr.Dataset:
+def diebold_mariano(plan: Plan, metric: Metric, horizon: int, variance: str) -> xr.Dataset:
     one_of(variance, ("acf", "bartlett"), "variance")
     if not isinstance(horizon, int | np.integer) or horizon < 1:
         raise InputError(f"horizon= counts steps from 1, not {horizon!r}.")
-    series = find_series(reduction.plan.pair, resampled_dims(reduction, None))
+    series = find_series(plan.pair, resampled_dims(plan, None))
     if (
         series.kind == "space"
         or series.steps.ndim != 1
@@ -145,13 +140,13 @@ def diebold_mariano(
         raise InputError(
             "The Diebold-Mariano test needs a mean loss along one series in time. Use compare."
         )
-    runs = cut_runs(reduction, series, int(series.clock[-1]) + 1)
+    runs = cut_runs(plan, series, int(series.clock[-1]) + 1)
     formulas, labeller = (
-        runs.reduction.formulas([relative.difference(metric)]),
-        Labeller(runs.reduction),
+        runs.plan.formulas([relative.difference(metric)]),
+        Labeller(runs.plan),
     )
     finish = _DieboldMariano(formulas, runs.n, horizon, variance == "bartlett")
-    difference, statistic, p_value = run(runs.reduction.job(formulas.states, finish, runs.codes))
+    difference, statistic, p_value = run(runs.plan.job(formulas.states, finish, runs.codes))
     attrs = labeller.attrs(formulas.metrics[0])
     plain = attrs | {"units": "1", "horizon": horizon}
     results = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from xassess.engine.groups import joint_codes
 from xassess.engine.job import Codes
-from xassess.engine.reduction import Reduction
+from xassess.engine.plan import Plan
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.inference.series import Series
 
@@ -19,7 +19,7 @@ _LEAST_PRESENT = 0.25
 class Runs:
     """The slots of a bootstrap: for each group, `n` runs, of which the last may be empty."""
 
-    reduction: Reduction
+    plan: Plan
     codes: tuple[Codes, ...]
     n: int
     #: For each (group along the series, run) the mean of three annual harmonics, then of the year.
@@ -49,17 +49,15 @@ def _seasons(years: Array, slots: Array, n_slots: int) -> Array:
     return sums / np.maximum(np.bincount(slots, minlength=n_slots), 1)[:, None]
 
 
-def shared_runs(reduction: Reduction, series: Series) -> Runs:
+def shared_runs(plan: Plan, series: Series) -> Runs:
     """One run per step, the same for all groups."""
     steps = Codes(SourceArray.of(series.steps), len(series.clock))
-    return Runs(
-        reduction, (*(grouping.codes for grouping in reduction.groupings), steps), steps.n, None
-    )
+    return Runs(plan, (*(grouping.codes for grouping in plan.groupings), steps), steps.n, None)
 
 
-def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
-    along = [g for g in reduction.groupings if set(g.codes.field.sizes) & set(series.steps.dims)]
-    across = [g for g in reduction.groupings if not any(g is other for other in along)]
+def cut_runs(plan: Plan, series: Series, most: int) -> Runs:
+    along = [g for g in plan.groupings if set(g.codes.field.sizes) & set(series.steps.dims)]
+    across = [g for g in plan.groupings if not any(g is other for other in along)]
     n_groups, n_steps = prod(g.codes.n for g in along), len(series.clock)
     keys = series.steps
     if along:
@@ -67,9 +65,7 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
         keys = (joint * n_steps + keys).where((joint >= 0) & (keys >= 0), -1)
     used = keys.values >= 0
     if not used.any():
-        return shared_runs(
-            reduction, series._replace(steps=series.steps * 0, clock=series.clock[:1])
-        )
+        return shared_runs(plan, series._replace(steps=series.steps * 0, clock=series.clock[:1]))
     distinct, key_of_value = np.unique(keys.values[used], return_inverse=True)
     group, step = np.divmod(distinct, n_steps)
 
@@ -86,7 +82,7 @@ def cut_runs(reduction: Reduction, series: Series, most: int) -> Runs:
     if series.years is not None:
         seasons = _seasons(series.years[step], slots, n_groups * n).reshape(n_groups, n, -1)
     return Runs(
-        replace(reduction, groupings=(*across, *along)),
+        replace(plan, groupings=(*across, *along)),
         (
             *(grouping.codes for grouping in across),
             Codes(SourceArray(codes, keys.dims), n_groups * n),

@@ -14,7 +14,7 @@ from xassess.coords import calendars
 from xassess.coords.tables import is_id_name
 from xassess.coords.units import conversion
 from xassess.engine.groups import Given, by_labels
-from xassess.engine.reduction import Reduction, as_names, find_dims
+from xassess.engine.plan import Plan, as_names
 from xassess.errors import InputError, examples
 from xassess.fields import Array, SourceArray
 from xassess.folds import Folds, SpaceBlocks
@@ -54,11 +54,11 @@ class Units:
         return max((n // block_length(n) if self.is_serial else n) - 1, 1)
 
 
-def resampled_dims(reduction: Reduction, over: Dims) -> set[Hashable]:
-    pair = reduction.plan.pair
-    dims = reduction.reduced if over is None else find_dims(reduction.plan, over, "over")
+def resampled_dims(plan: Plan, over: Dims) -> set[Hashable]:
+    pair = plan.pair
+    dims = plan.reduced if over is None else plan.find_dims(over, "over")
     if over is not None and (
-        others := [d for d in dims if d not in reduction.reduced or d not in pair.obs.sizes]
+        others := [d for d in dims if d not in plan.reduced or d not in pair.obs.sizes]
     ):
         raise InputError(
             f"over= names {examples(others)}, but only reduced dims of the observations can be "
@@ -153,7 +153,7 @@ def _bundled(units: Array, strata: Array, most: int) -> tuple[Array, Array]:
 
 
 def _independent(
-    reduction: Reduction,
+    plan: Plan,
     blocks: xr.Variable,
     strata: xr.Variable | None,
     most: int,
@@ -177,10 +177,10 @@ def _independent(
     series = in_order("blocks", steps.dims, np.append(numbers, -1)[steps.values])
     description = f"{n} independent {what}"
     if strata is None:
-        return Units(cut_runs(reduction, series, most), False, None, description, noun, steps.dims)
+        return Units(cut_runs(plan, series, most), False, None, description, noun, steps.dims)
     sizes = tuple(counts[counts > 0].tolist())
     return Units(
-        shared_runs(reduction, series),
+        shared_runs(plan, series),
         False,
         sizes,
         f"{description} in {len(sizes)} strata",
@@ -200,28 +200,26 @@ def _noun(pair: Pair, dims: tuple[Hashable, ...], block: Any = None) -> str:
     return plural(name) if is_label and name != "fold" else noun_for(pair, dims)
 
 
-def _in_blocks(reduction: Reduction, series: Series, noun: str) -> Units:
-    runs = cut_runs(reduction, series, MAX_RUNS)
+def _in_blocks(plan: Plan, series: Series, noun: str) -> Units:
+    runs = cut_runs(plan, series, MAX_RUNS)
     description = (
         f"circular blocks along {series.kind}, each {block_length(runs.n)}/{runs.n} of the series"
     )
     return Units(runs, True, None, description, noun, series.steps.dims, series.kind != "space")
 
 
-def _find_units(
-    reduction: Reduction, dims: set[Hashable], settings: Bootstrap, most_units: int
-) -> Units:
-    pair = reduction.plan.pair
+def _find_units(plan: Plan, dims: set[Hashable], settings: Bootstrap, most_units: int) -> Units:
+    pair = plan.pair
     strata = None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
     if settings.has_own_blocks:
         blocks, what = _blocks(pair, dims, settings.block)
         if dims and not np.ptp(blocks.values):
             raise InputError(f"block= leaves a single block of the data ({what}): make it smaller.")
         noun = _noun(pair, blocks.dims, settings.block)
-        return _independent(reduction, blocks, strata, most_units, what, noun)
+        return _independent(plan, blocks, strata, most_units, what, noun)
     if strata is not None:
         return _independent(
-            reduction,
+            plan,
             as_rows(pair, dims & set(strata.dims)).steps,
             strata,
             most_units,
@@ -243,8 +241,8 @@ def _find_units(
         else noun_for(pair, series.steps.dims)
     )
     if series.kind == "rows":
-        return _independent(reduction, series.steps, None, most_units, "rows", noun)
-    return _in_blocks(reduction, series, noun)
+        return _independent(plan, series.steps, None, most_units, "rows", noun)
+    return _in_blocks(plan, series, noun)
 
 
 def _follows_dates(blocks: xr.Variable, series: Series) -> bool:
@@ -256,14 +254,12 @@ def _follows_dates(blocks: xr.Variable, series: Series) -> bool:
     return not pairs[pairs.step >= 0].drop_duplicates().step.duplicated().any()
 
 
-def _of_columns(
-    reduction: Reduction, names: list[str], settings: Bootstrap, most_units: int
-) -> list[Units]:
+def _of_columns(plan: Plan, names: list[str], settings: Bootstrap, most_units: int) -> list[Units]:
     """The units that columns of a long table name: its dates, and its stations or the like.
 
     Blocks of the user's own stand in for the dates if they follow those, and else for the stations.
     """
-    pair, dims = reduction.plan.pair, resampled_dims(reduction, None)
+    pair, dims = plan.pair, resampled_dims(plan, None)
     series, ways = find_series(pair, dims), []
     given, are_of_dates = None, False
     if settings.has_own_blocks:
@@ -273,30 +269,30 @@ def _of_columns(
         are_of_dates = series.kind == "time" and _follows_dates(blocks, series)
         noun = TIMES if are_of_dates else _noun(pair, blocks.dims, settings.block)
         noun = "places" if noun == TIMES and not are_of_dates else noun
-        given = _independent(reduction, blocks, None, most_units, what, noun)
+        given = _independent(plan, blocks, None, most_units, what, noun)
     for name in names:
         is_date = name == pair.obs.time or pair.times.means_valid_time(name)
         if given is not None and is_date == are_of_dates:
             ways.append(given)
         elif is_date:
-            ways.append(_in_blocks(reduction, series, TIMES))
+            ways.append(_in_blocks(plan, series, TIMES))
         elif is_id_name(name) and (places := find_places(pair, dims)) is not None:
-            ways.append(_in_blocks(reduction, through_space(*places), plural(name)))
+            ways.append(_in_blocks(plan, through_space(*places), plural(name)))
         else:
             labels, noun = _labels(pair, name, dims, "over"), plural(name)
             strata = (
                 None if settings.strata is None else _labels(pair, settings.strata, dims, "strata")
             )
-            ways.append(_independent(reduction, labels, strata, most_units, noun, noun))
+            ways.append(_independent(plan, labels, strata, most_units, noun, noun))
     return ways
 
 
-def find_ways(reduction: Reduction, settings: Bootstrap, most_units: int) -> list[Units]:
+def find_ways(plan: Plan, settings: Bootstrap, most_units: int) -> list[Units]:
     """The units of each way of resampling. Only `over=` asks for several, as times and stations."""
-    plan, pair = reduction.plan, reduction.plan.pair
+    pair = plan.pair
     if settings.over is None or settings.over is ...:
-        dims = resampled_dims(reduction, settings.over)
-        return [_find_units(reduction, dims, settings, most_units)]
+        dims = resampled_dims(plan, settings.over)
+        return [_find_units(plan, dims, settings, most_units)]
     columns, names = [], []
     for name in as_names(settings.over):
         is_dim = plan.dim_called(name) in plan.sizes
@@ -305,11 +301,11 @@ def find_ways(reduction: Reduction, settings: Bootstrap, most_units: int) -> lis
         else:
             names.append(name)
     # On a map each station is scored by itself, and only the rest of `over=` is left to resample.
-    pooled = [name for name in names if plan.dim_called(name) not in reduction.kept]
-    dims = resampled_dims(reduction, pooled or names)
-    ways = _of_columns(reduction, columns, settings, most_units) if columns else []
+    pooled = [name for name in names if plan.dim_called(name) not in plan.kept]
+    dims = resampled_dims(plan, pooled or names)
+    ways = _of_columns(plan, columns, settings, most_units) if columns else []
     while dims or not ways:
-        ways.append(_find_units(reduction, dims, settings, most_units))
+        ways.append(_find_units(plan, dims, settings, most_units))
         dims -= set(ways[-1].dims)
         if ways[-1].noun == TIMES:  # a forecast's leads go with its starts
             dims -= {pair.times.lead_dim}

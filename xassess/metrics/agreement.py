@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.metrics.metric import (
     POSITIVE,
     SHARE,
@@ -26,7 +27,6 @@ from xassess.states.moments import (
     ComomentSums,
     MomentSums,
 )
-from xassess.states.tile import Array
 
 
 class AgreementScores(Family[Result]):

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.metrics.metric import (
     POSITIVE,
     SHARE,
@@ -24,7 +25,6 @@ from xassess.metrics.metric import (
 )
 from xassess.metrics.scales import FISHER, LOG, LOGIT, Scale
 from xassess.states.tables import Confusion, Table
-from xassess.states.tile import Array
 
 Average = Literal["macro", "weighted", None]
 TABLE, WHOLE_TABLE = (Confusion(),), (Confusion(needs_cells=True),)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.metric import (
     POSITIVE,
     SHARE,
@@ -20,7 +21,6 @@ from xassess.states.bins import Ranks
 from xassess.states.moments import SQUARES, SquareSums
 from xassess.states.operands import Operand
 from xassess.states.terms import Mean, Pinball, TermSums
-from xassess.states.tile import Array
 
 
 def mean_term(sums: TermSums) -> Array:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.metrics.metric import (
     POSITIVE,
     SHARE,
@@ -28,7 +29,6 @@ from xassess.states.moments import (
     SquareSums,
 )
 from xassess.states.terms import Extremes, ExtremeValues, Ratios
-from xassess.states.tile import Array
 
 RATIOS = (Ratios(),)
 

@@ -9,13 +9,13 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics import own
 from xassess.metrics.scales import LINEAR, Scale
 from xassess.states.base import State, Sums
 from xassess.states.operands import Operand
 from xassess.states.series import Series
 from xassess.states.terms import Term
-from xassess.states.tile import Array
 
 Dims = Hashable | Iterable[Hashable] | None
 _VALUES = Operand("obs", "value"), Operand("pred", "value")
@@ -59,6 +59,8 @@ class Metric:
     _: KW_ONLY
     #: The axes that the formula puts first.
     dims: tuple[str, ...] = ()
+    #: The labels along its only axis, if they do not depend on the data.
+    labels: tuple[float, ...] = ()
     #: Tells it from other forms of the same metric, where both are asked for.
     variant: str = ""
     #: "pairs" is exact and never weighted or blanked; "cells" are whole numbers without weights.

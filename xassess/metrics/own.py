@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.states.series import Evaluate
 from xassess.states.terms import as_floats
-from xassess.states.tile import Array
 
 
 def arguments(func: Callable[..., Any]) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.ensembles import mean_term
 from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
 from xassess.metrics.scales import LINEAR, LOGIT
@@ -15,7 +16,6 @@ from xassess.states.fractions import Fractions
 from xassess.states.moments import ComomentSums
 from xassess.states.operands import Operand
 from xassess.states.terms import Mean
-from xassess.states.tile import Array
 
 MAX_BINS = 100_000
 _OUTCOME = Operand("obs", "outcome")
@@ -248,7 +248,8 @@ class ProbabilityScores(Family[Result]):
                 scores.append(1 - ratio(sums.mse, worst_mse))
             return np.stack(np.broadcast_arrays(*scores)) if windows.ndim else scores[0]
 
-        states = tuple(Fractions(size, space and tuple(space)) for size in windows.ravel().tolist())
+        dims = tuple(space) if space else None
+        states = tuple(Fractions(size, dims) for size in windows.ravel().tolist())
         variant = "" if windows.ndim else str(window)
         metric = Metric(
             "fss",
@@ -260,6 +261,7 @@ class ProbabilityScores(Family[Result]):
             bounds=SHARE,
             scale=LOGIT,
             dims=("window",) if windows.ndim else (),
+            labels=tuple(windows.ravel().tolist()),
             variant=variant,
         )
         return self._score(metric, dim)

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.metrics.metric import POSITIVE, SHARE, SIGNED_SHARE, Dims, Family, Metric, Result
 from xassess.metrics.scales import FISHER, LOGIT
 from xassess.states.operands import Operand
 from xassess.states.series import Evaluate, Series, SeriesValues
-from xassess.states.tile import Array
 
 
 def _absolute_error(obs: Array, pred: Array) -> Array:

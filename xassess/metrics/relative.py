@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.metric import UP_TO_ONE, Metric, ratio
 from xassess.metrics.scales import LINEAR, SHORTFALL
 from xassess.states.base import Sums
-from xassess.states.tile import Array
 
 _ANY_VALUE = (-np.inf, np.inf)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xassess.states.tile import Array
+from xassess.fields import Array
 
 
 class Scale(NamedTuple):

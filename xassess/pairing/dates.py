@@ -109,7 +109,7 @@ def settling_advice(*sides: tuple[Side, TimeAxis], by_last: bool = False) -> str
     gaps = [calendars.median_gap(axis.ticks.ravel()) for axis in axes]
     sparser = [side for side, gap in zip(sides, gaps, strict=True) if gap >= 0.9 * max(gaps)]
     tolerance = f"tolerance={duration_name(min(*gaps, 366 * DAY) / 2)!r}"
-    if sides[0][0].role not in ("pred", "obs", "baseline", "the"):
+    if sides[0][0].role not in ("pred", "obs", "baseline"):
         period = period_name(axes[-1])
         return f"Give it the data's dates, as .resample({axes[0].name}={period!r}).first() does"
     nearest = "to pair each reading with the nearest value of the other side"

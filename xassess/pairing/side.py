@@ -26,9 +26,9 @@ from xassess.errors import InputError, examples
 from xassess.fields import Array, Field, MappedArray, OnDisk, SourceArray, as_array, blank
 from xassess.pairing.report import Extent
 
-# More values than this are screened for codes tile by tile, when they are scored.
 #: Begins the attr "baseline" of what was computed from a baseline, and may be one no longer.
 COMPUTED_FROM = "computed from a"
+# More values than this are screened for codes tile by tile, when they are scored.
 _MAX_SCREENED_AT_ONCE = 2**20
 
 
@@ -73,6 +73,8 @@ def frame_of(
 class Side:
     #: What messages call it, such as "obs 'tas'".
     label: str
+    #: Such as "pred" or "weights", as options call it.
+    role: str
     name: Hashable
     field: Field
     frame: xr.Dataset
@@ -129,7 +131,7 @@ class Side:
         dtype = np.dtype(bool) if attrs.get("dtype") == "bool" else variable.dtype
         frame = with_grib_periods(frame_of(array, source) if frame is None else frame, attrs)
         period = period_of(attrs) if dtype.kind in "iuf" else None
-        return cls(label, array.name, field, frame, attrs, dtype, source, period)
+        return cls(label, role, array.name, field, frame, attrs, dtype, source, period)
 
     def as_numbers(self) -> "Side":
         """With durations and dates in seconds."""
@@ -137,11 +139,6 @@ class Side:
             return self
         field, attrs = MappedArray(_seconds, (self.field,)), {**self.attrs, "units": "s"}
         return replace(self, field=field, attrs=attrs, dtype=np.dtype(float))
-
-    @property
-    def role(self) -> str:
-        """Such as "pred", as options and messages call it."""
-        return self.label.split()[0]
 
     @property
     def sizes(self) -> dict[Hashable, int]:

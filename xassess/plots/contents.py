@@ -12,7 +12,6 @@ from xassess.coords import calendars
 from xassess.coords.axes import is_member
 from xassess.drawing.canvas import Picture, labelled
 from xassess.drawing.text import label, short
-from xassess.engine.reduction import Reduction
 from xassess.errors import InputError
 from xassess.inference.settings import MAX_UNITS, Bootstrap
 from xassess.inference.units import find_ways
@@ -33,11 +32,11 @@ class Contents:
 
     @classmethod
     def of(cls, subject: Subject, baseline: Baseline) -> "Contents":
-        doubt, request = None, subject.request
-        if request.bootstrap is None:
+        doubt, plans = None, subject.plans
+        if plans.bootstrap is None:
             try:
-                find_ways(Reduction.of(subject.plan, None), Bootstrap(), MAX_UNITS)
-                subject = Subject(replace(request, bootstrap=Bootstrap()))
+                find_ways(subject.plan.along(None), Bootstrap(), MAX_UNITS)
+                subject = Subject(replace(plans, bootstrap=Bootstrap()))
             except InputError as error:
                 if baseline is not None:
                     raise

@@ -21,13 +21,13 @@ from xassess.drawing.canvas import (
 )
 from xassess.drawing.text import position
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.metric import Dims, Metric, ratio
 from xassess.plots.series import curves, series
 from xassess.plots.subject import FIELD, Subject, drawable
 from xassess.states.cloud import BINS, Cloud, Histogram2D, edges_over
 from xassess.states.operands import Operand
 from xassess.states.tables import Confusion, Events, Table
-from xassess.states.tile import Array
 
 _OF_CUTS = Cloud((Operand("obs", "event"), Operand("pred", "score")))
 _CUT = "cut"

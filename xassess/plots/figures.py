@@ -9,9 +9,9 @@ from xassess.drawing.canvas import Drawn
 from xassess.errors import InputError, examples
 from xassess.metrics.catalogue import find_metrics
 from xassess.metrics.metric import Dims, Metric
+from xassess.plans import Plans
 from xassess.plots import events, maps, pairs, series, tables, taylor
 from xassess.plots.subject import Along, Subject, drawable
-from xassess.request import Request
 from xassess.scoring import Baseline
 
 Labels = Mapping[Any, Any] | None
@@ -25,15 +25,15 @@ class Figures:
     variable.
     """
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, plans: Plans) -> None:
+        self._plans = plans
 
     def __getitem__(self, name: Hashable) -> "Figures":
-        plans = self._request.plans
+        plans = self._plans.by_variable
         name = next((key for key in plans if str(key) == name), name)  # "/node/tas" in a tree
         if name not in plans:
             raise InputError(f"{name!r} is not among the scored variables ({examples(plans, 12)}).")
-        return Figures(self._request.only(name))
+        return Figures(self._plans.only(name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         names = [name for name in dir(self) if not name.startswith("_")]
@@ -41,11 +41,11 @@ class Figures:
 
     @property
     def _subject(self) -> Subject:
-        (name, subject), *rest = Subject.each(self._request).items()
+        (name, subject), *rest = Subject.each(self._plans).items()
         if rest:
             raise InputError(
-                f"A figure shows one variable of {examples(self._request.plans, 12)}: choose it, "
-                f"as in .plot[{str(name)!r}].scatter()."
+                f"A figure shows one variable of {examples(self._plans.by_variable, 12)}: "
+                f"choose it, as in .plot[{str(name)!r}].scatter()."
             )
         return subject
 
@@ -181,5 +181,5 @@ class Figures:
         The metrics are by default those of `summary`.
         """
         found = None if metrics is None else [drawable(metric) for metric in find_metrics(metrics)]
-        subjects = Subject.each(self._request)
+        subjects = Subject.each(self._plans)
         return tables.scorecard(subjects, found, baseline, dim).selected(sel).show(ax)

@@ -11,13 +11,12 @@ from xassess.coords.places import Horizontal
 from xassess.drawing.canvas import Canvas, Drawn, Picture, others
 from xassess.drawing.ground import PLACE, MapLayout, as_points
 from xassess.drawing.text import described
-from xassess.engine.reduction import find_dims
 from xassess.errors import InputError, examples
+from xassess.fields import Array
 from xassess.metrics.metric import Dims, Metric
 from xassess.metrics.relative import higher_is_better
 from xassess.plots.subject import Subject, drawable
 from xassess.scoring import Baseline
-from xassess.states.tile import Array
 
 _ZERO_WITHOUT_SKILL = "r2 nse pearson_r spearman_r concordance pss success_index hss kappa mcc"
 #: What a prediction without information scores. For the KGE that is the observed mean.
@@ -75,7 +74,7 @@ def score_map(
             "A map needs longitude and latitude, or x and y, and the coordinates are "
             f"{examples(subject.plan.pair.frame.coords, 8)}. Add them with .assign_coords."
         )
-    asked = subject.observed_but(where.dims) if dim is None else find_dims(subject.plan, dim)
+    asked = subject.observed_but(where.dims) if dim is None else subject.plan.find_dims(dim)
     if lost := [d for d in asked if d in where.dims]:
         raise InputError(f"A map keeps {examples(lost)}: take that out of dim=.")
     subject, places = (subject, where) if where.is_grid else _by_place(subject, where)

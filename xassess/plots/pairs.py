@@ -13,10 +13,10 @@ from scipy.ndimage import gaussian_filter1d
 from xassess.drawing.canvas import COLOURS, GUIDE, Canvas, Drawn, Picture, note, others
 from xassess.drawing.text import literal, number, short
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.metrics.metric import Dims, one_of
 from xassess.plots.subject import FIELD, Subject
 from xassess.states.cloud import BINS, MAX_POINTS, Cloud, Histogram2D, edges_over
-from xassess.states.tile import Array
 
 _LINE: dict[str, Any] = {"color": COLOURS[1], "linewidth": 1.5}
 

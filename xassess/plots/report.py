@@ -22,10 +22,10 @@ from xassess.drawing.canvas import Picture, labelled, others, slices
 from xassess.drawing.text import number, short, with_units
 from xassess.errors import InputError, shown
 from xassess.inference.statements import POPULATION, TOO_SHORT, of_few_units, too_short
+from xassess.plans import Plans
 from xassess.plots import methods, page, tables
 from xassess.plots.contents import Contents, Recipe, thinned
 from xassess.plots.subject import Subject
-from xassess.request import Request
 from xassess.scoring import Baseline
 
 _MAX_ROWS = 500
@@ -196,7 +196,7 @@ def _write_whole(path: Path, text: str) -> None:
 
 
 def write_report(
-    request: Request,
+    plans: Plans,
     path: str | PathLike[str],
     baseline: Baseline,
     title: str | None,
@@ -208,13 +208,13 @@ def write_report(
             f"A report is written to an .html file in a folder that exists, not to {str(path)!r}."
         )
     bar: dict[str, Any] = {"delay": _QUIET_SECONDS, "disable": not progress, "leave": False}
-    subjects = Subject.each(request).values()
+    subjects = Subject.each(plans).values()
     chapters = [_Chapter(Contents.of(subject, baseline)) for subject in subjects]
     for step in tqdm([step for chapter in chapters for step in chapter.steps()], "scoring", **bar):
         step()
     with TqdmCallback(desc="computing", tqdm_class=tqdm, **bar):
         computed = dask.compute(*(chapter.data for chapter in chapters))
-    parts = [page.tag("p", sentence) for sentence in request.omissions]
+    parts = [page.tag("p", sentence) for sentence in plans.omissions]
     n_pictures = sum(len(chapter.pictures) for chapter in chapters)
     with tqdm(desc="drawing", total=n_pictures, **bar) as drawing:
         for chapter, data in zip(chapters, computed, strict=True):

@@ -11,14 +11,13 @@ import xarray as xr
 from xassess.drawing.text import with_units
 from xassess.engine.formulas import Formulas
 from xassess.engine.plan import Plan
-from xassess.engine.reduction import Reduction
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
 from xassess.errors import InputError, examples
 from xassess.folds.folds import Folds
 from xassess.metrics.catalogue import fair_form, find_metric
 from xassess.metrics.metric import Dims, Metric
-from xassess.request import Request
+from xassess.plans import Plans
 from xassess.scoring import Baseline, Scoring
 from xassess.states.cloud import Cloud
 from xassess.summaries import recommended
@@ -39,24 +38,24 @@ def drawable(metric: str | Metric) -> Metric:
 
 @dataclass(frozen=True)
 class Subject:
-    request: Request
+    plans: Plans
 
     @classmethod
-    def each(cls, request: Request) -> dict[Hashable, "Subject"]:
-        return {name: cls(request.only(name)) for name in request.plans}
+    def each(cls, plans: Plans) -> dict[Hashable, "Subject"]:
+        return {name: cls(plans.only(name)) for name in plans.by_variable}
 
     @property
     def plan(self) -> Plan:
-        return next(iter(self.request.plans.values()))
+        return next(iter(self.plans.by_variable.values()))
 
     @property
     def scores(self) -> Scoring[xr.DataArray]:
         """With intervals, if those were asked for."""
-        return Scoring(self.request)
+        return Scoring(self.plans)
 
     @property
     def estimates(self) -> Scoring[xr.DataArray]:
-        return Scoring(replace(self.request, bootstrap=None))
+        return Scoring(replace(self.plans, bootstrap=None))
 
     @property
     def cuts_numbers(self) -> bool:
@@ -105,13 +104,13 @@ class Subject:
         return self.scores.compare(self.as_compared(metric), baseline, dim)
 
     def changed(self, assessment: Scoring[xr.DataArray]) -> "Subject":
-        return Subject(assessment._request)
+        return Subject(assessment._plans)
 
     def keeping(self, dims: Iterable[Hashable]) -> "Subject":
         """Without the groups that lie along these dims alone, and so divide nothing."""
         kept = set(dims) | (set(self.plan.sizes) - set(self.plan.pair.sizes))
         groupings = tuple(g for g in self.plan.groupings if set(g.codes.field.sizes) - kept)
-        return Subject(self.request.with_plans(lambda plan: replace(plan, groupings=groupings)))
+        return Subject(self.plans.changed(lambda plan: replace(plan, groupings=groupings)))
 
     def observed_but(self, dims: Iterable[Hashable]) -> list[Hashable]:
         return [dim for dim in self.plan.pair.observed_dims if dim not in dims]
@@ -134,9 +133,9 @@ class Subject:
 
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
         """The state's summaries, as the variable `cloud` along `FIELD`."""
-        reduction = Reduction.of(self.plan, dim)
-        if (n := prod((*reduction.kept.values(), *reduction.group_shape))) > _MAX_CLOUDS:
-            dims = [*reduction.kept, *(grouping.dim for grouping in reduction.groupings)]
+        plan = self.plan.along(dim)
+        if (n := prod((*plan.kept.values(), *plan.group_shape))) > _MAX_CLOUDS:
+            dims = [*plan.kept, *(grouping.dim for grouping in plan.groupings)]
             raise InputError(
                 f"This figure has {n:,} parts, along {examples(dims)}. Select fewer from the data, "
                 "or pool a dim by adding it to dim=."
@@ -150,7 +149,7 @@ class Subject:
             best=None,
             dims=(FIELD,),
         )
-        finish = Formulas((metric,), reduction.group_shape, axes={FIELD: state.n_fields})
-        labeller, (fields,) = Labeller(reduction), run(reduction.job((state,), finish))
-        attrs = {"weighting": reduction.weights.description}
+        finish = Formulas((metric,), plan.group_shape, axes={FIELD: state.n_fields})
+        labeller, (fields,) = Labeller(plan), run(plan.job((state,), finish))
+        attrs = {"weighting": plan.weights.description}
         return labeller.dataset({"cloud": labeller.variable(fields, attrs, (FIELD,))}, {})

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.states.operands import OBS, PRED, Operand, Predictor
 from xassess.states.rows import Rows
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
 
 Value = TypeVar("Value")
 
@@ -40,6 +41,40 @@ class Sums:
 
     def mean(self, name: str) -> Array:
         return self.total(name) / self.weight
+
+
+class GridAxis(NamedTuple):
+    dim: Hashable
+    #: The positions in their order in space, and for each the unbroken piece that it belongs to.
+    order: tuple[int, ...]
+    pieces: tuple[int, ...]
+
+
+class Scored(Protocol):
+    """What a state may ask about the data, to take the form that suits them. A plan answers."""
+
+    @property
+    def kind(self) -> Literal["numbers", "events", "classes"]: ...
+
+    @property
+    def n_members(self) -> int: ...
+
+    @property
+    def is_below(self) -> bool:
+        """Whether falling short of the threshold is the event."""
+
+    @property
+    def scores_are_negated(self) -> bool: ...
+
+    @property
+    def predicts_event_by_number(self) -> bool: ...
+
+    @property
+    def has_several_classes(self) -> bool: ...
+
+    def n_classes(self, *, in_order: bool) -> int: ...
+
+    def grid_axes(self, dims: Sequence[Hashable] | None) -> tuple[GridAxis, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -86,6 +121,14 @@ class State:
     @property
     def n_fields(self) -> int:
         raise NotImplementedError
+
+    def suited_to(self, data: Scored, in_runs: bool) -> "State":
+        """Its form for these data. `in_runs` says that each run of a bootstrap has its own sums."""
+        return self
+
+    def labels(self, dim: str, data: Scored) -> dict[Hashable, Any] | None:
+        """The coordinates of an axis that its formulas add, unless that is one of classes."""
+        return None
 
     def covers(self, other: "State") -> bool:
         """Whether a formula on `other` can read this state's summary instead."""

@@ -1,13 +1,19 @@
 """States that are histograms: of predicted probabilities, and of the observation's rank."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from xassess.states.base import State, Sums
+from xassess.errors import InputError
+from xassess.fields import Array
+from xassess.states.base import Scored, State, Sums
 from xassess.states.labels import number_bins
 from xassess.states.operands import OBS, Operand
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
+
+_MAX_SHARES = 100
 
 
 def _used(tile: Tile, *arrays: Array) -> tuple[Array, Array]:
@@ -34,7 +40,7 @@ class BinSums(Sums):
 class Bins(State):
     """Events and non-events by the bin of their prediction. Each edge starts a bin."""
 
-    #: None stands for the default edges, which the engine chooses to suit the prediction.
+    #: None stands for the default edges, which depend on the prediction.
     edges: tuple[float, ...] | None
     of_probabilities: bool = True
     in_place = False
@@ -51,6 +57,37 @@ class Bins(State):
     @property
     def n_fields(self) -> int:
         return 3 + 4 * self.n_bins
+
+    def _default_edges(self, data: Scored) -> tuple[float, ...]:
+        m = data.n_members
+        if self.of_probabilities and 0 < m <= _MAX_SHARES:
+            return tuple((k + 0.5) / m for k in range(m))
+        if self.of_probabilities:
+            return tuple(k / 10 for k in range(1, 10))
+        if data.predicts_event_by_number:
+            raise InputError(
+                "roc needs cuts=, the predicted values to warn from, unless they are probabilities."
+            )
+        n = m or 1000
+        return tuple(k / n for k in range(1, n + 1))
+
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        if self.edges is None:
+            return replace(self, edges=self._default_edges(data))
+        if not self.of_probabilities and data.scores_are_negated:
+            return replace(self, edges=tuple(-edge for edge in reversed(self.edges)))
+        return self
+
+    def labels(self, dim: str, data: Scored) -> dict[Hashable, Any]:
+        if dim != "bin":
+            sign = -1 if data.scores_are_negated else 1
+            return {dim: sign * np.r_[-np.inf, self.edges or (), np.inf]}
+        edges = np.r_[0, self.edges or (), 1]
+        return {
+            dim: np.arange(self.n_bins),
+            "bin_left": (dim, edges[:-1]),
+            "bin_right": (dim, edges[1:]),
+        }
 
     def summarise(self, tile: Tile) -> Array:
         obs, pred = self.operands(tile)
@@ -86,6 +123,12 @@ class Ranks(State):
     @property
     def n_fields(self) -> int:
         return 3 + self.n_members
+
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        return replace(self, n_members=data.n_members)
+
+    def labels(self, dim: str, data: Scored) -> dict[Hashable, Any]:
+        return {dim: np.arange(1, self.n_members + 2)}
 
     def summarise(self, tile: Tile) -> Array:
         obs, ranges = self.operands(tile)

@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.states.layout import SHORT_ROW, Spacing
 from xassess.states.rows import as_native
-from xassess.states.tile import Array
 
 
 def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Array]]:

@@ -9,9 +9,10 @@ from math import floor, frexp, ldexp
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.states.base import State
 from xassess.states.operands import OBS, PRED, Operand
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
 
 BINS, MAX_POINTS = 192, 5000
 _POINTS = 8

@@ -20,10 +20,10 @@ from numba import types
 from numba.extending import overload
 
 from xassess.compiled import INLINE, inlined, kernel, with_constants
+from xassess.fields import Array
 from xassess.states import base
 from xassess.states.base import PairSums, Values
 from xassess.states.rows import Memory
-from xassess.states.tile import Array
 
 Operands = tuple[Memory, ...]
 #: Where a row starts in the memory of each operand.
@@ -283,9 +283,9 @@ def sum_scattered(
 
 
 class Loops(NamedTuple):
-    across: Callable[..., None]
-    along: Callable[..., None]
-    scattered: Callable[..., None]
+    across: Callable[[Operands, Array, Array, Array, Array, Array], None]
+    along: Callable[[Operands, Array, Array, Array, int, Array], None]
+    scattered: Callable[[Operands, Array, Array, Array, int, Array], None]
     #: The columns that `across` takes at a time.
     width: int
 

@@ -8,9 +8,8 @@ import pandas as pd
 
 from xassess.coords.labels import as_label
 from xassess.errors import InputError, examples
-from xassess.fields import blank, is_present
+from xassess.fields import Array, blank, is_present
 from xassess.states.rows import as_native
-from xassess.states.tile import Array
 
 _TABLE_SIZE = 2**16
 

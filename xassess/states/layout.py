@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
-from xassess.states.tile import Array
+from xassess.fields import Array
 
 # Rows with fewer values than this fill no vector of the processor.
 _VECTOR = 8

@@ -15,9 +15,9 @@ from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, overload
 
 from xassess.compiled import INLINE, helper, kernel
+from xassess.fields import Array
 from xassess.states.layout import Axes, Spacing
 from xassess.states.rows import flat_memory
-from xassess.states.tile import Array
 
 Members = tuple[Array, int, Axes, Axes]
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from xassess.fields import Array
 from xassess.states.base import PairSums, State, Sums, Values, cached
 from xassess.states.operands import OBS, PRED, Operand
-from xassess.states.tile import Array
 
 # The shifts are the last two fields.
 _SHIFTS = -2

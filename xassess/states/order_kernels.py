@@ -3,7 +3,7 @@
 import numpy as np
 
 from xassess.compiled import helper, kernel
-from xassess.states.tile import Array
+from xassess.fields import Array
 
 _SAMPLE = 2**13
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from xassess.fields import Array
 from xassess.states.layout import Axes, Spacing, choose_row
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
 
 #: An operand's flat memory, and its step along a row unless that is 1. The memory is None if
 #: the operand is absent, and a column if it is constant along each row.

@@ -7,10 +7,11 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xassess.fields import Array
 from xassess.states.base import State, Sums
 from xassess.states.operands import OBS, PRED, Operand
 from xassess.states.rows import as_native
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
 
 #: From weights as (cell, step), which are 0 for gaps, to values as (cell,) or (value, cell).
 Evaluate = Callable[[Array], Array]

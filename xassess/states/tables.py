@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xassess.states.base import PairSums, State, Sums, Values, cached
+from xassess.fields import Array
+from xassess.states.base import PairSums, Scored, State, Sums, Values, cached
 from xassess.states.operands import Operand
 from xassess.states.rows import Rows
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
+
+# A whole table is quicker to count, but with more classes too large for each run of a bootstrap.
+_FEW_CLASSES = 24
 
 
 class Counts(NamedTuple):
@@ -85,6 +89,13 @@ class Confusion(State):
     @property
     def reads(self) -> tuple[Operand, ...]:
         return ()
+
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        if data.kind != "classes":
+            return Events(data.is_below, side=self.side)
+        n = data.n_classes(in_order=self.needs_order)
+        by_class = in_runs and n > _FEW_CLASSES and not self.needs_cells
+        return Classes(n, by_class=by_class, side=self.side)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from xassess.states.base import PairSums, Sums, Values
+from xassess.fields import Array
+from xassess.states.base import PairSums, Scored, State, Sums, Values
 from xassess.states.operands import OBS, PRED, Operand
 from xassess.states.rows import Rows
-from xassess.states.tile import Array, Tile
+from xassess.states.tile import Tile
 
 # The series of 2 atanh(s) / s in s², from its highest power.
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
@@ -86,6 +87,16 @@ class Mean(Given):
     @property
     def reads(self) -> tuple[Operand, ...]:
         return self.obs, self.of, self.of
+
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        """The probability of one event is scored as it is read."""
+        of_one_event = {
+            Operand("pred", "brier"): BrierOfEvent,
+            Operand("pred", "log_loss"): LogLossOfEvent,
+        }
+        if self.of in of_one_event and not data.has_several_classes:
+            return of_one_event[self.of](side=self.side)
+        return self
 
     def summarise(self, tile: Tile) -> Array:
         return Given.of_rows(Rows(tile, *self.operands(tile)))

@@ -4,14 +4,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from xassess.fields import Array
 from xassess.states.operands import WEIGHT, Operand
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)

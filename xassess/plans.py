@@ -1,4 +1,4 @@
-"""What an Assessment holds, and putting the results of its variables together."""
+"""A plan for each variable of Datasets or trees, and putting their results together."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from xassess.coords.inputs import Predictions, UserData
-from xassess.engine.plan import Plan
-from xassess.engine.reduction import Reduction, as_names, find_dims
+from xassess.engine.plan import Plan, as_names
 from xassess.engine.results import score
 from xassess.errors import InputError, examples
 from xassess.inference.association import score_tests
@@ -21,7 +20,7 @@ from xassess.pairing.options import Options, PairingOptions
 from xassess.pairing.pair import Sides
 from xassess.pairing.variables import Variables, find_sides
 
-Work = Callable[[Reduction], xr.Dataset]
+Work = Callable[[Plan], xr.Dataset]
 
 
 class InNode(NamedTuple):
@@ -91,10 +90,10 @@ def _is_read_from_files(sides: Sides) -> bool:
 
 
 @dataclass(frozen=True)
-class Request:
+class Plans:
     """One plan per scored variable, and what applies to them all."""
 
-    plans: Mapping[Hashable, Plan]
+    by_variable: Mapping[Hashable, Plan]
     as_datasets: bool
     bootstrap: Bootstrap | None = None
     #: The variables that are not scored, each with the reason.
@@ -109,7 +108,7 @@ class Request:
         pred: Predictions | None,
         obs: UserData | None,
         options: PairingOptions,
-    ) -> "Request":
+    ) -> "Plans":
         settings = Options.of(options)
         given = [obs, *(data.values() if isinstance(data, dict) else [data])]
         has_trees = any(isinstance(item, xr.DataTree) for item in given)
@@ -124,7 +123,7 @@ class Request:
 
         return cls({}, as_datasets, None, left_out, static)._with_each(sides, plan)
 
-    def _with_each(self, names: Iterable[Hashable], plan: Callable[[Hashable], Plan]) -> "Request":
+    def _with_each(self, names: Iterable[Hashable], plan: Callable[[Hashable], Plan]) -> "Plans":
         """With these plans. A static field that cannot follow the others is left out."""
         plans, left_out = {}, dict(self.left_out)
         for name in names:
@@ -134,14 +133,14 @@ class Request:
                 if name not in self.static:
                     raise
                 left_out[name] = f"it does not change with time. {error}"
-        return Request(plans, self.as_datasets, self.bootstrap, left_out, self.static)
+        return Plans(plans, self.as_datasets, self.bootstrap, left_out, self.static)
 
-    def with_plans(self, change: Callable[[Plan], Plan]) -> "Request":
-        return self._with_each(self.plans, lambda name: change(self.plans[name]))
+    def changed(self, change: Callable[[Plan], Plan]) -> "Plans":
+        return self._with_each(self.by_variable, lambda name: change(self.by_variable[name]))
 
-    def only(self, name: Hashable) -> "Request":
+    def only(self, name: Hashable) -> "Plans":
         """One variable, as if it had been given by itself."""
-        return Request({None: self.plans[name]}, False, self.bootstrap)
+        return Plans({None: self.by_variable[name]}, False, self.bootstrap)
 
     @property
     def omissions(self) -> list[str]:
@@ -151,11 +150,11 @@ class Request:
     def scoring(self, metrics: Callable[[Plan], list[Metric]]) -> Work:
         """The work of scoring each plan's metrics, with intervals if those were asked for."""
 
-        def work(reduction: Reduction) -> xr.Dataset:
-            wanted, results = metrics(reduction.plan), []
+        def work(plan: Plan) -> xr.Dataset:
+            wanted, results = metrics(plan), []
             for spans, are_tests in dict.fromkeys(map(_kind_of, wanted)):
                 part = [metric for metric in wanted if _kind_of(metric) == (spans, are_tests)]
-                over = reduction.spanning(spans)
+                over = plan.spanning(spans)
                 if self.bootstrap is not None:
                     results.append(score_with_intervals(over, part, self.bootstrap))
                 else:
@@ -168,35 +167,33 @@ class Request:
 
         return work
 
-    def _reductions(self, dim: Dims) -> dict[Hashable, Reduction]:
+    def _along(self, dim: Dims) -> dict[Hashable, Plan]:
         """As in xarray, each variable is reduced along those of the dims that it has."""
-        if len(self.plans) == 1 or dim is None or dim is ...:
-            return {name: Reduction.of(plan, dim) for name, plan in self.plans.items()}
+        if len(self.by_variable) == 1 or dim is None or dim is ...:
+            return {name: plan.along(dim) for name, plan in self.by_variable.items()}
         asked = as_names(dim)
         dims_by_name = {
             name: [d for d in asked if plan.dim_called(d) in plan.sizes]
-            for name, plan in self.plans.items()
+            for name, plan in self.by_variable.items()
         }
-        widest = max(self.plans.values(), key=lambda plan: len(plan.sizes))
-        find_dims(
-            widest, [d for d in asked if not any(d in dims for dims in dims_by_name.values())]
-        )
+        widest = max(self.by_variable.values(), key=lambda plan: len(plan.sizes))
+        widest.find_dims([d for d in asked if not any(d in dims for dims in dims_by_name.values())])
         return {
-            name: Reduction.of(self.plans[name], dims)
+            name: self.by_variable[name].along(dims)
             for name, dims in dims_by_name.items()
             if dims or not asked
         }
 
     def _results(self, work: Work, dim: Dims) -> dict[Hashable, xr.Dataset]:
         results = {}
-        for name, reduction in self._reductions(dim).items():
+        for name, plan in self._along(dim).items():
             try:
-                results[name] = work(reduction)
+                results[name] = work(plan)
             except InputError:
                 if name not in self.static:
                     raise
                 continue
-            if _is_read_from_files(reduction.plan.pair.given):
+            if _is_read_from_files(plan.pair.given):
                 # Dask only reads such files piece by piece; their results are in memory.
                 results[name] = results[name].compute(scheduler="threads")
             results[name] = with_cautions(results[name])
