@@ -8,7 +8,7 @@ import xarray as xr
 from xassess.assessment import Assessment
 from xassess.coords.inputs import Predictions, UserData
 from xassess.crossval import cross_validate, prediction_intervals
-from xassess.crossval.tuning import Grids, Scorer
+from xassess.crossval.learners import Grids, Scorer
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
 from xassess.folds.source import Dims, Tabular

@@ -16,20 +16,19 @@ from xassess.coords import calendars
 from xassess.coords.directions import mean_direction
 from xassess.coords.inputs import UserData, as_labelled
 from xassess.coords.labels import factorize, match_labels, require_distinct
-from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
 from xassess.coords.periods import SeriesSteps
 from xassess.coords.tables import repeated_rows
-from xassess.coords.times import as_valid_time, times_along
-from xassess.engine.climate import BY_MONTH, years_of
+from xassess.coords.times import PERIOD, as_valid_time, lead_lengths, times_along
+from xassess.engine.anomalies import BY_MONTH, years_of
 from xassess.engine.groups import By, by_labels, each_of, joint_codes
 from xassess.errors import InputError
 from xassess.fields import Array, in_memory, with_room_for_gaps
 from xassess.folds import Folds
 from xassess.folds.folds import rows_of
 from xassess.folds.samples import numbers_within
-from xassess.pairing.columns import with_columns
 from xassess.pairing.forecasts import as_series
+from xassess.pairing.names import with_columns
 from xassess.pairing.options import Options
 from xassess.pairing.pair import Pair
 from xassess.pairing.pairer import start_pair

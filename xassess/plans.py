@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from xassess.bootstrap.comparison import score_tests
+from xassess.bootstrap.results import score_with_intervals
+from xassess.bootstrap.settings import Bootstrap
+from xassess.bootstrap.statements import with_cautions
 from xassess.coords.inputs import Predictions, UserData
 from xassess.engine.plan import Plan, as_names
 from xassess.engine.results import score
 from xassess.errors import InputError, examples
-from xassess.inference.association import score_tests
-from xassess.inference.bootstrap import score_with_intervals
-from xassess.inference.settings import Bootstrap
-from xassess.inference.statements import with_cautions
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.models import pair_models
 from xassess.pairing.options import Options, PairingOptions

@@ -8,27 +8,26 @@ from typing import Any, Literal, Self, TypeAlias
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from xassess.bootstrap import comparison
+from xassess.bootstrap.results import score_replicates
+from xassess.bootstrap.settings import Bootstrap
 from xassess.coords.calendars import Duration
 from xassess.coords.inputs import UserData
 from xassess.engine import groups
-from xassess.engine.anomalies import find_anomalies
+from xassess.engine.anomalies import BY_MONTH, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
-from xassess.engine.climate import BY_MONTH
+from xassess.engine.distributions import QUANTILE
 from xassess.engine.plan import Plan
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
 from xassess.folds import Folds
 from xassess.folds.folds import labels_for
-from xassess.inference import comparison
-from xassess.inference.bootstrap import score_replicates
-from xassess.inference.settings import Bootstrap
 from xassess.metrics import cuts, relative
-from xassess.metrics.catalogue import AllScores, fair_form, find_metric, find_metrics
+from xassess.metrics.catalogue import AllScores, catalogue, fair_form, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.models import on_circle
 from xassess.plans import Plans
-from xassess.summaries import recommended
 
 #: Data to compare with, the name of their variable, or the label of one of the models.
 Baseline: TypeAlias = UserData | Hashable
@@ -36,6 +35,32 @@ Baseline: TypeAlias = UserData | Hashable
 GroupLabels: TypeAlias = groups.Given | Folds
 #: Any number of such groupings, or xarray's Groupers by the name of what they group.
 GroupBy: TypeAlias = GroupLabels | Sequence[GroupLabels] | Mapping[str, xr.groupers.Grouper] | None
+
+
+def _names(plan: Plan) -> list[str]:
+    pred = plan.pair.pred
+    if plan.kind == "numbers":
+        if plan.pair.obs.period is not None:
+            return ["bias", "mae", "rmse"]
+        if pred.sizes.get(QUANTILE, 1) > 1:
+            return ["pinball", "coverage", "interval_score"]
+        return [
+            "bias",
+            "rmse",
+            *(["crps", "spread", "spread_skill_ratio"] if plan.consumed else ["r2"]),
+        ]
+    if plan.consumed and plan.kind == "classes":
+        return ["rps" if plan.class_set.is_ordered else "brier", "accuracy", "pss"]
+    if plan.consumed:
+        return ["brier", "auc", "pss"]
+    is_probability = pred.dtype.kind == "f" and not pred.holds_classes
+    if plan.kind == "events" and plan.event is None and is_probability:
+        return ["brier", "auc"]
+    return ["bias_ratio", "accuracy", "pss", "hss", "f1"]
+
+
+def recommended(plan: Plan) -> list[Metric]:
+    return [replace(catalogue.count(), name="n"), *find_metrics(_names(plan))]
 
 
 def _grouping(plan: Plan, by: GroupLabels) -> groups.Grouping:

@@ -35,4 +35,4 @@ nav:
   - Scores: [scoring.md, metrics.md, ensembles.md, intervals.md, comparing.md]
   - Validation: [choosing-validation.md, folds.md, cross-validation.md]
   - Working with it: [figures.md, dask.md, migrating.md]
-  - Reference: [api.md, performance.md, architecture.md, contributing.md]
+  - Reference: [api.md, performance.md, architecture.md]

@@ -107,7 +107,7 @@ def test_no_fit_sees_a_test_row(recipe, model, monkeypatch):
     outer = [(train, test) for train, test in outer if test.size]
     CALLS.clear()
     # As one task, the calls come in order: the searches fold by fold, then the final fits.
-    monkeypatch.setattr("xassess.crossval.tasks._MAX_TASKS", 1)
+    monkeypatch.setattr("xassess.crossval.fits._MAX_TASKS", 1)
     marks, score = [0], lambda *_: marks.append(len(CALLS)) or 0.0
     run(ds, model, features=["id"], folds=folds, tune={"knob": [1]}, scoring=score)
     assert len(marks) == len(outer) + 1
@@ -241,7 +241,7 @@ def test_a_cluster_of_processes_gives_the_same_as_threads():
 def test_long_runs_show_progress(monkeypatch, capsys):
     run(table())
     assert not capsys.readouterr().err
-    monkeypatch.setattr("xassess.crossval.tasks._QUIET_SECONDS", 0)
+    monkeypatch.setattr("xassess.crossval.fits._QUIET_SECONDS", 0)
     run(table())
     assert "fitting" in capsys.readouterr().err
 

@@ -11,7 +11,7 @@ from reference import assert_same, autoregressive, cube
 from scipy import stats
 
 import xassess as xa
-from xassess.inference.draws import Draws
+from xassess.bootstrap.settings import Draws
 
 
 def drawn(n, n_resamples, serial=False, strata=None):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xassess as xa
-from xassess.states.cloud import BINS, edges_over
+from xassess.statistics.cloud import BINS, edges_over
 
 pytestmark = pytest.mark.usefixtures("figures")
 

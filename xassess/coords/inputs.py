@@ -18,10 +18,9 @@ from xassess.coords.axes import (
     named_measure,
     role_of,
 )
-from xassess.coords.crs import Crs, grid_mapping, grid_mapping_names
 from xassess.coords.dates import from_arrow
 from xassess.coords.labels import in_native_order
-from xassess.coords.places import find_horizontal
+from xassess.coords.places import Crs, find_horizontal, grid_mapping, grid_mapping_names
 from xassess.coords.tables import is_id
 from xassess.errors import InputError
 from xassess.fields import Array

@@ -8,12 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords import calendars
-from xassess.coords.axes import role_of
+from xassess.coords.axes import level_kind, role_of, run_opposite_ways
 from xassess.coords.calendars import HOUR, Step, holds_dates, in_calendar, to_ticks
 from xassess.coords.dates import clock_values, read_as_dates
 from xassess.coords.labels import Match, factorize, in_native_order, match_labels, match_numbers
-from xassess.coords.leads import lead_lengths
-from xassess.coords.levels import level_kind, run_opposite_ways
+from xassess.coords.times import lead_lengths
 from xassess.coords.units import conversion
 from xassess.errors import InputError
 from xassess.fields import Array

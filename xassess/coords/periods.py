@@ -22,8 +22,7 @@ from xassess.coords.axes import (
     without_bounds,
 )
 from xassess.coords.calendars import DAY, SECOND, Step, from_ticks, holds_dates, to_ticks
-from xassess.coords.dates import clock_values, read_as_dates
-from xassess.coords.zones import on_local_clock
+from xassess.coords.dates import clock_values, on_local_clock, read_as_dates
 from xassess.errors import InputError, shown
 from xassess.fields import Array
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, Sizes, as_dataset, feature_names, result_on
-from xassess.crossval.target import Floats
+from xassess.crossval.features import Features, Floats, Sizes, as_dataset, feature_names, result_on
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
 from xassess.folds.distances import to_training

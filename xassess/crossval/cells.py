@@ -10,11 +10,10 @@ import numpy as np
 import xarray as xr
 
 from xassess.chunks import rechunked, whole_along
-from xassess.crossval.features import Features
-from xassess.crossval.target import Floats, Target
+from xassess.crossval.features import Features, Floats, Target
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.folds.rows import RowSplits
+from xassess.folds.partition import RowSplits
 from xassess.threads import each, n_threads
 
 if TYPE_CHECKING:

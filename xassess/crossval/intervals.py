@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, as_dataset, result_on
-from xassess.crossval.fits import Strategy
+from xassess.crossval.features import Features, Floats, Target, as_dataset, result_on
+from xassess.crossval.fits import Runner, Strategy
 from xassess.crossval.learners import Estimator, Inputs, is_estimator, reporting, rows_at
-from xassess.crossval.target import Floats, Target
-from xassess.crossval.tasks import Runner
 from xassess.crossval.validate import features_for
 from xassess.errors import InputError
-from xassess.folds.partition import Numbers
+from xassess.folds.partition import Numbers, RowSplits
 from xassess.folds.random import OutOfBag
-from xassess.folds.rows import RowSplits
 from xassess.folds.source import Dims, Source, Tabular
 from xassess.folds.splitter import check_count, make_folds
 

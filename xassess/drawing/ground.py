@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import Collection
 from matplotlib.ticker import MaxNLocator
 
-from xassess.coords.lines import unwrapped
+from xassess.coords.areas import unwrapped
 from xassess.coords.places import Horizontal
 from xassess.drawing.canvas import Canvas
 from xassess.drawing.text import with_units

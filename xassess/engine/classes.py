@@ -12,17 +12,16 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xassess.coords.labels import as_label, require_one_spelling
-from xassess.engine.climate import Climate
+from xassess.engine.anomalies import Climate
 from xassess.engine.groups import By, Given
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import AS_ONE_EVENT, SideDtype, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown
 from xassess.fields import Array, Field, MappedArray, stack
-from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
-from xassess.pairing.side import Side
-from xassess.states.labels import distinct, number_bins, number_labels
+from xassess.pairing.side import Side, in_units_of
+from xassess.statistics.labels import distinct, number_bins, number_labels
 from xassess.threads import each, n_threads
 
 MAX_CLASSES = 2000

@@ -21,7 +21,7 @@ from xassess.fields import Array, Field, MappedArray, SourceArray, blank, with_r
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
-from xassess.states import cases
+from xassess.statistics import cases
 
 if TYPE_CHECKING:
     from xassess.engine.plan import Plan

@@ -10,28 +10,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.areas import neighbouring_cells
 from xassess.coords.axes import role_of
-from xassess.coords.lines import neighbouring_cells
 from xassess.engine.anomalies import MEAN_OBS, Anomalies
 from xassess.engine.classes import LABEL, ClassRule, ClassSet, has_shares
 from xassess.engine.distributions import QUANTILE
-from xassess.engine.formulas import Formulas
 from xassess.engine.groups import MAX_GROUPS, Grouping
-from xassess.engine.job import Codes, Finish, Job
+from xassess.engine.job import Codes, Finish, Formulas, Job
+from xassess.engine.operands import OperandFields
 from xassess.engine.running import per_value, run_first
-from xassess.engine.strata import keeping_strata
 from xassess.engine.thresholds import Event
-from xassess.engine.values import OperandFields
-from xassess.engine.weights import Weights, with_areas
+from xassess.engine.weights import Weights, keeping_strata, with_areas
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
-from xassess.states.base import GridAxis, State
-from xassess.states.moments import Squares
-from xassess.states.operands import OBS, WEIGHT, Operand
-from xassess.states.tables import Confusion
+from xassess.statistics.base import GridAxis, State
+from xassess.statistics.moments import Squares
+from xassess.statistics.tables import Confusion
+from xassess.statistics.tile import OBS, WEIGHT, Operand
 
 
 def as_names(dim: Dims) -> list[Hashable]:

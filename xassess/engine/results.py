@@ -9,8 +9,7 @@ import xarray as xr
 
 from xassess.chunks import evenly_chunked
 from xassess.coords.axes import without_bounds
-from xassess.coords.crs import grid_mapping
-from xassess.coords.places import find_horizontal
+from xassess.coords.places import find_horizontal, grid_mapping
 from xassess.coords.units import power_of
 from xassess.engine.job import ArrayOrLazy
 from xassess.engine.plan import Plan

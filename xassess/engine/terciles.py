@@ -6,10 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from xassess.engine.anomalies import is_plain_baseline
-from xassess.engine.climate import Climate
-from xassess.engine.formulas import Formulas
-from xassess.engine.job import Job
+from xassess.engine.anomalies import Climate, is_plain_baseline
+from xassess.engine.job import Formulas, Job
 from xassess.engine.running import per_value, run
 from xassess.errors import InputError
 from xassess.fields import Array, Field, MappedArray, blank, is_present, stack
@@ -17,9 +15,9 @@ from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
-from xassess.states.labels import number_bins
-from xassess.states.operands import OBS, PRED
-from xassess.states.series import Evaluate, Series
+from xassess.statistics.labels import number_bins
+from xassess.statistics.series import Evaluate, Series
+from xassess.statistics.tile import OBS, PRED
 
 _EDGE = "__own_edge__"
 

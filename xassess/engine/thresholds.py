@@ -14,11 +14,10 @@ from xassess.coords.directions import within_turn
 from xassess.coords.labels import as_label, require_one_spelling, without_padding
 from xassess.errors import InputError, some
 from xassess.fields import Array, Field, MappedArray, SourceArray, blank, is_present
-from xassess.pairing.conversion import in_units_of
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
-from xassess.pairing.side import Side
-from xassess.states.rows import as_native
+from xassess.pairing.side import Side, in_units_of
+from xassess.statistics.rows import as_native
 
 #: NumPy's dtype, or one of pandas', such as that of categories.
 SideDtype: TypeAlias = np.dtype[Any] | pd.api.extensions.ExtensionDtype
@@ -76,7 +75,7 @@ def _equals(dtype: SideDtype, values: Array, wanted: Array) -> Array:
 
 
 def _zero_or_one(label: str, invert: bool, values: Array) -> Array:
-    from xassess.states.label_kernels import are_zero_or_one
+    from xassess.statistics.label_kernels import are_zero_or_one
 
     if values.dtype != bool and not are_zero_or_one(as_native(values).ravel("K")):
         other = (values != 0) & (values != 1) & (values == values)

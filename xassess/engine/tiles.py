@@ -9,8 +9,7 @@ import numpy as np
 
 from xassess.engine.job import Job, Partial, absorb, empty, finish, merge, summarise
 from xassess.fields import Array, Region, SourceArray
-from xassess.states.layout import SHORT_ROW
-from xassess.states.rows import is_native
+from xassess.statistics.rows import SHORT_ROW, is_native
 from xassess.threads import each
 
 # Values in a tile that is read in place: some milliseconds, so that Ctrl-C is felt.

@@ -1,7 +1,7 @@
-"""Weights: those that are given, and the cell areas that apply by default."""
+"""Weights: those that are given, the cell areas that apply by default, and a survey's strata."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,16 @@ import xarray as xr
 
 from xassess.coords.areas import is_stated_mask, required_areas
 from xassess.engine.groups import Given, Grouping, by_labels
-from xassess.engine.job import ArrayOrLazy
+from xassess.engine.job import ArrayOrLazy, Job, Output
+from xassess.engine.running import per_value, run
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Field, MappedArray, SourceArray, as_array
+from xassess.fields import Array, Field, MappedArray, SourceArray, as_array, is_present
 from xassess.pairing.guards import checked
 from xassess.pairing.operands import as_side, conform
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
+from xassess.statistics.terms import Mean
+from xassess.statistics.tile import OBS, PRED, WEIGHT, Operand
 
 #: The coordinate by which the weights of a survey tell each sample's stratum.
 STRATUM = "sampled_stratum"
@@ -167,3 +170,58 @@ def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -
     return Weights(
         MappedArray(np.multiply, (field, given.field)), f"{given.description} times cell area"
     )
+
+
+def _one_if_present(values: Array) -> Array:
+    return is_present(values).astype(np.float32)
+
+
+def _raised(weights: Array, factors: Array) -> Array:
+    """Rows without a stratum have no factor, and keep their weight."""
+    return weights * np.where(np.isnan(factors), 1, factors)
+
+
+@dataclass(frozen=True)
+class _Factors:
+    """Finishes a job with each stratum's weight over that of its labelled samples."""
+
+    labels: Array
+    is_one_survey: bool
+    cost = 0
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output((len(self.labels),), np.float64)]
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]:
+        _, weight, labelled = summaries[0]
+        is_lost = (weight > 0) & (labelled == 0)
+        if self.is_one_survey and is_lost.any() and labelled.any():
+            raise unlabelled_strata(self.labels[is_lost.reshape(len(weight), -1).any(axis=1)])
+        # One among many surveys, such as a year, gets no weights and so no scores.
+        return [np.where(is_lost.any(axis=0), 0, weight / labelled)]
+
+
+def keeping_strata(
+    weights: Weights,
+    strata: Grouping,
+    obs: Side,
+    predicted: Field,
+    sizes: Mapping[Hashable, int],
+    reduced: tuple[Hashable, ...],
+) -> Weights:
+    """The weights, with those of samples that lack an observation spread over their stratum."""
+    if not set(strata.codes.field.sizes) & set(reduced):
+        return weights
+    is_labelled = MappedArray(_one_if_present, (obs.field,))
+    operands: dict[Operand, Field] = {OBS: predicted, PRED: is_labelled}
+    if weights.field is not None:
+        operands[WEIGHT] = weights.field
+    is_one_survey = all(dim in reduced for dim in obs.sizes)
+    finish = _Factors(np.asarray(strata.coords[strata.dim][1]), is_one_survey)
+    job = Job(sizes, reduced, operands, (strata.codes,), (Mean(PRED),), finish)
+    (factors,) = run(job)
+    if isinstance(factors, np.ndarray) and not (abs(factors - 1) > 1e-12).any():
+        return weights
+    given = is_labelled if weights.field is None else weights.field
+    return replace(weights, field=MappedArray(_raised, (given, per_value(job, factors))))

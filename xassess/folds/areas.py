@@ -1,4 +1,4 @@
-"""The area that is to be mapped: a mask, a raster, a polygon or points."""
+"""The area to be mapped (a mask, raster, polygon or points), and each sample's part of it."""
 
 from collections.abc import Hashable, Mapping
 from math import ceil, prod, sqrt
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from xassess.coords.areas import find_areas
 from xassess.coords.axes import Labelled, variables_of
-from xassess.coords.crs import Crs
 from xassess.coords.decoding import decoded
 from xassess.coords.inputs import as_labelled, data_names
-from xassess.coords.places import MAX_LATITUDE, Horizontal, find_horizontal
+from xassess.coords.places import MAX_LATITUDE, Crs, Horizontal, find_horizontal
+from xassess.coords.units import power_of
 from xassess.errors import InputError, examples
+from xassess.fields import Array
 from xassess.folds.places import Places
 from xassess.folds.samples import flatten
 from xassess.folds.source import Source, Tabular
@@ -25,13 +26,14 @@ from xassess.geo.distance import Points
 if TYPE_CHECKING:
     from shapely import Geometry
 
+
 Floats = NDArray[np.float64]
 # A mask, a raster, points or a polygon.
 Area: TypeAlias = Tabular | polygons.Shape
-
 _TARGETS = 5_000
 _MAX_CELLS = 4_000_000
 _GOLDEN = (5**0.5 - 1) / 2
+_LATTICE = 1_000_000
 
 
 def _is_shape(area: Area) -> bool:
@@ -151,3 +153,44 @@ def _require_same_kind(x: Floats, y: Floats, places: Places) -> None:
             f"({places.x.mean():g}, {places.y.mean():g}), so only one seems to be in degrees. "
             "State the CRS of each, as in .assign_attrs(crs='EPSG:32632'), or reproject one."
         )
+
+
+def thiessen_weights(
+    points: Tabular,
+    area: Area,
+    *,
+    target: Hashable | None = None,
+    x: Hashable | None = None,
+    y: Hashable | None = None,
+) -> xr.DataArray:
+    """The size of each point's Voronoi cell inside `area`. Coincident points share theirs.
+
+    A polygon gives areas: exact ones on a plane, and on the sphere square metres counted on a
+    lattice of a million points. A mask, a raster or points give the number of nearest cells.
+    Points without a position or a value (of `target`, if given) get 0.
+
+    Use the weights to draw a `HoldOut` or to weight a score, never both.
+    """
+    places = Places(Source.of(points, target), x, y)
+    first, site = places.sites()
+    sites, polygon = places.points[first], polygon_of(area, places)
+    sizes: Array
+    if polygon is not None and not places.geographic:
+        sizes = polygons.voronoi_areas(sites.cartesian, polygon)
+        units = power_of(places.units, 2) if places.units else ""
+    else:
+        if polygon is None:
+            (cells, shares), units = cells_of(area, places), "1"
+        else:
+            east, north, size = polygons.lattice(polygon, _LATTICE, geographic=True)
+            cells, units = Points.at(east, north, geographic=True), "m2"
+            shares = np.full(len(cells), size)
+        sizes = np.bincount(sites.nearest(cells)[1], shares, len(sites))
+    if not sizes.any():
+        raise InputError("area= is empty. Check that it covers the region to be mapped.")
+    weights = np.zeros(len(places.samples))
+    weights[places.sample_of_point[places.valid]] = (sizes / np.bincount(site))[site]
+    labelled = places.samples.label(weights, {}, "thiessen_weights")
+    return labelled.assign_attrs(
+        {"long_name": "Thiessen area"} | ({"units": units} if units else {})
+    )

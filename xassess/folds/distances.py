@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from xassess.coords.places import find_horizontal
 from xassess.errors import InputError, examples
 from xassess.folds.areas import Area, targets_of
-from xassess.folds.partition import Partition
+from xassess.folds.partition import Partition, RowSplits
 from xassess.folds.places import Places
-from xassess.folds.rows import RowSplits
 from xassess.folds.samples import Samples
 from xassess.folds.source import Source
 from xassess.geo.distance import Points

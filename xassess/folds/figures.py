@@ -14,8 +14,7 @@ from xassess.coords.labels import factorize
 from xassess.coords.places import Horizontal, find_horizontal
 from xassess.drawing.canvas import COLOURS, Canvas, Drawn
 from xassess.drawing.ground import MapLayout, as_points
-from xassess.drawing.rulers import Ruler, breaks
-from xassess.drawing.text import number, with_units
+from xassess.drawing.text import Ruler, breaks, number, with_units
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.folds.partition import Partition

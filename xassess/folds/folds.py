@@ -1,7 +1,9 @@
-"""`Folds`: what a splitter makes of given data."""
+"""`Folds`: what a splitter makes of given data, and their form as a plain Dataset."""
 
 from __future__ import annotations
 
+import json
+import zlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,18 +12,19 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from xassess.coords.axes import Labelled
-from xassess.coords.inputs import as_labelled
+from xassess.coords.axes import Labelled, without_bounds
+from xassess.coords.dates import clock_values, with_dates
+from xassess.coords.decoding import decoded
+from xassess.coords.inputs import as_labelled, data_names
 from xassess.coords.times import as_valid_time
-from xassess.folds import stored
+from xassess.errors import InputError
+from xassess.fields import Array, is_present
 from xassess.folds.areas import Area
 from xassess.folds.distances import distances
 from xassess.folds.matching import locate, locate_rows
-from xassess.folds.partition import Partition
-from xassess.folds.rows import RowSplits
+from xassess.folds.partition import Partition, RowSplits, positions
 from xassess.folds.samples import Samples
 from xassess.folds.source import Tabular
-from xassess.folds.subsets import subset
 from xassess.pairing.pair import Pair
 
 if TYPE_CHECKING:
@@ -30,9 +33,147 @@ if TYPE_CHECKING:
     from xassess.drawing.canvas import Drawn
     from xassess.folds.splitter import Splitter
 
-Parts = TypeVar("Parts", xr.Dataset, xr.DataArray, pd.DataFrame, "pd.Series[Any]")
 
+Data = TypeVar("Data", xr.Dataset, xr.DataArray)
+FORMAT_VERSION = 1
+_VERSION_ATTR = "xassess_folds_version"
+_OWN_VARIABLES = [
+    "fold_label",
+    "fold_usable",
+    "fold_valid",
+    "fold_withheld",
+    "fold_draws",
+    "fold_fingerprint",
+]
+Parts = TypeVar("Parts", xr.Dataset, xr.DataArray, pd.DataFrame, "pd.Series[Any]")
 _LARGEST_MASK_IN_MEMORY = 2**28
+
+
+def subset(obj: Data, mask: xr.Variable, keys: Sequence[Hashable]) -> Data:
+    """Along one dim, the selected samples. On a grid, which keeps its shape, the rest missing.
+
+    `mask` may count a bootstrap's draws. A grid cannot repeat cells, and gets them as a coordinate.
+    """
+    if mask.ndim == 1:
+        return obj.isel({mask.dims[0]: positions(mask.values)})
+    if mask.dtype != bool:
+        obj, mask = obj.assign_coords(draws=mask), mask > 0
+    if isinstance(obj, xr.DataArray):
+        blanked = _blank(obj.variable, mask)
+        part = obj.copy(deep=False, data=blanked.data)
+        part.encoding = blanked.encoding
+        return part
+    on_grid = [name for name in data_names(obj, keys) if set(mask.dims) <= set(obj[name].dims)]
+    return obj.assign({name: _blank(obj.variables[name], mask) for name in on_grid})
+
+
+def _blank(variable: xr.Variable, mask: xr.Variable) -> xr.Variable:
+    # xarray would make objects of booleans, which nothing can compute with.
+    values = variable.astype(np.float32) if variable.dtype == bool else variable
+    # The rest of the encoding may be for a dtype that cannot hold a gap.
+    encoding = {key: value for key, value in variable.encoding.items() if key == "grid_mapping"}
+    return xr.Variable(variable.dims, values.where(mask).data, variable.attrs, encoding)
+
+
+def write(samples: Samples, partition: Partition, description: str) -> xr.Dataset:
+    frame, dims, shape = samples.frame, list(samples.sizes), tuple(samples.sizes.values())
+    # Neither file format holds a MultiIndex.
+    stacked = {
+        dim: list(index.names)
+        for dim in dims
+        if isinstance(index := frame.indexes.get(dim), pd.MultiIndex)
+    }
+    frame = frame.reset_index(list(stacked))
+    variables = {
+        name: (
+            variable.dims,
+            _storable(variable),
+            without_bounds(variable.attrs),
+        )
+        for name, variable in frame.variables.items()
+    }
+    variables["fold_label"] = (("repeat", *dims), partition.labels.reshape(-1, *shape), {})
+    variables["fold_usable"] = (tuple(dims), partition.usable.reshape(shape), {})
+    variables["fold_valid"] = (tuple(dims), samples.valid.reshape(shape), {})
+    if partition.withheld.size:  # netCDF takes a dim of length 0 for an unlimited one
+        variables["fold_withheld"] = (("fold_run", "fold_edge"), partition.withheld, {})
+    if partition.draws is not None:
+        variables["fold_draws"] = (("repeat", *dims), partition.draws.reshape(-1, *shape), {})
+    if samples.fingerprints:
+        prints = np.stack(list(samples.fingerprints.values()))
+        variables["fold_fingerprint"] = (("fold_column", *dims), prints, {})
+    attrs = {
+        **samples.frame.attrs,
+        _VERSION_ATTR: FORMAT_VERSION,
+        "n_folds": partition.n_folds,
+        "description": description,
+        "keys": json.dumps(samples.keys),
+        "stacked": json.dumps(stacked),
+        "columns": json.dumps(list(samples.fingerprints)),
+    }
+    ds = xr.Dataset(variables, attrs=attrs).set_coords(list(frame.coords)).copy(deep=True)
+    return ds.assign_attrs(checksum=_checksum(ds))
+
+
+def _storable(variable: xr.Variable) -> Array:
+    """The values, with gaps among objects as NaN or empty text, which files can hold."""
+    values = decoded(xr.Variable(variable.dims, clock_values(variable))).values
+    if values.dtype == object and not (known := is_present(values)).all():
+        return np.where(known, values, "")
+    return values
+
+
+def read(ds: xr.Dataset) -> tuple[Samples, Partition, str]:
+    version = ds.attrs.get(_VERSION_ATTR) if isinstance(ds, xr.Dataset) else None
+    if not isinstance(version, int | np.integer):
+        raise InputError(
+            f"These are not stored folds: expected a Dataset with the attribute {_VERSION_ATTR!r}, "
+            "as Folds.to_dataset() returns."
+        )
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"These folds are stored in format {version}, and this xassess reads up to format "
+            f"{FORMAT_VERSION}. Upgrade xassess."
+        )
+    try:
+        return _read_version_1(ds.compute().copy(deep=True))
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f"These stored folds were changed or are incomplete ({error}). Read them whole, and "
+            "select from the data instead."
+        ) from error
+
+
+def _read_version_1(ds: xr.Dataset) -> tuple[Samples, Partition, str]:
+    if ds.attrs["checksum"] != _checksum(ds):
+        raise ValueError("the checksum differs")
+    sizes = dict(ds["fold_usable"].sizes)
+    usable, valid = (ds[name].values.astype(bool).ravel() for name in ("fold_usable", "fold_valid"))
+    labels = ds["fold_label"].values.astype(np.int32).reshape(-1, len(usable))
+    withheld = np.asarray(ds.get("fold_withheld", np.empty((0, 2))), np.int64)
+    frame = ds.drop_vars(_OWN_VARIABLES, errors="ignore").set_index(json.loads(ds.attrs["stacked"]))
+    frame.attrs = {"crs": ds.attrs["crs"]} if "crs" in ds.attrs else {}
+    draws = ds["fold_draws"].values.astype(np.int16) if "fold_draws" in ds else None
+    draws = None if draws is None else draws.reshape(labels.shape)
+    keys, prints = tuple(json.loads(ds.attrs["keys"])), {}
+    if "fold_fingerprint" in ds:
+        rows = ds["fold_fingerprint"].values.astype(np.int32)
+        prints = dict(zip(json.loads(ds.attrs["columns"]), rows, strict=True))
+    return (
+        Samples(
+            sizes, with_dates(frame, strict=False).drop_encoding(), keys, valid, fingerprints=prints
+        ),
+        Partition(int(ds.attrs["n_folds"]), labels, usable, withheld, draws),
+        str(ds.attrs["description"]),
+    )
+
+
+def _checksum(ds: xr.Dataset) -> str:
+    """Withheld runs go by position, so sorting or cutting a stored Dataset would make them leak."""
+    content = b"".join(
+        ds[name].values.astype("<i8").tobytes() for name in _OWN_VARIABLES if name in ds
+    )
+    return f"{zlib.crc32(content):08x}"
 
 
 class Folds:
@@ -163,12 +304,12 @@ class Folds:
 
     def to_dataset(self) -> xr.Dataset:
         """The folds as a plain Dataset, to write to netCDF or Zarr."""
-        return stored.write(self._samples, self._partition, self.description)
+        return write(self._samples, self._partition, self.description)
 
     @classmethod
     def from_dataset(cls, ds: xr.Dataset) -> Folds:
         """The folds that `to_dataset` stored."""
-        return cls(*stored.read(ds))
+        return cls(*read(ds))
 
     def __repr__(self) -> str:
         samples = self._samples

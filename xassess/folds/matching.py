@@ -8,14 +8,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xassess.coords.axes import Labelled, role_of, variables_of
-from xassess.coords.dates import clock_values, with_dates
+from xassess.coords.dates import clock_values, in_zones_of, with_dates
 from xassess.coords.inputs import as_labelled, data_names
 from xassess.coords.matching import are_same_values, find_rows
 from xassess.coords.tables import has_row_numbers
-from xassess.coords.zones import in_zones_of
 from xassess.errors import InputError, examples
-from xassess.folds.fingerprints import columns_along, compare, fingerprints
-from xassess.folds.samples import WHERE_AND_WHEN, Samples, flatten
+from xassess.folds.samples import (
+    WHERE_AND_WHEN,
+    Samples,
+    columns_along,
+    compare,
+    fingerprints,
+    flatten,
+)
 from xassess.folds.source import Tabular
 
 

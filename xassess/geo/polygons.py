@@ -10,8 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xassess.coords.crs import Crs
-from xassess.coords.places import Horizontal
+from xassess.coords.places import Crs, Horizontal
 from xassess.errors import InputError
 from xassess.geo.distance import EARTH_RADIUS
 

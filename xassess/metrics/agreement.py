@@ -6,8 +6,12 @@ import numpy as np
 
 from xassess.fields import Array
 from xassess.metrics.metric import (
+    DISTANCE,
+    FISHER,
+    LOG,
     POSITIVE,
     SHARE,
+    SHORTFALL,
     SIGNED_SHARE,
     UP_TO_ONE,
     Dims,
@@ -18,8 +22,7 @@ from xassess.metrics.metric import (
     ratio,
     renamed,
 )
-from xassess.metrics.scales import DISTANCE, FISHER, LOG, SHORTFALL
-from xassess.states.moments import (
+from xassess.statistics.moments import (
     COMOMENTS,
     MOMENTS,
     Agreement,

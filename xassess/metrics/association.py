@@ -9,8 +9,8 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result
-from xassess.states.moments import COMOMENTS, ComomentSums
-from xassess.states.terms import SquaredWeights, WeightSums
+from xassess.statistics.moments import COMOMENTS, ComomentSums
+from xassess.statistics.terms import SquaredWeights, WeightSums
 
 #: From the correlation, the effective number of pairs, and a p-value not to go below.
 OfCorrelation = Callable[[Array, Array, Array], Array]

@@ -11,6 +11,9 @@ import numpy as np
 
 from xassess.fields import Array
 from xassess.metrics.metric import (
+    FISHER,
+    LOG,
+    LOGIT,
     POSITIVE,
     SHARE,
     SIGNED_SHARE,
@@ -18,13 +21,13 @@ from xassess.metrics.metric import (
     Family,
     Metric,
     Result,
+    Scale,
     all_cases,
     one_of,
     ratio,
     renamed,
 )
-from xassess.metrics.scales import FISHER, LOG, LOGIT, Scale
-from xassess.states.tables import Confusion, Table
+from xassess.statistics.tables import Confusion, Table
 
 Average = Literal["macro", "weighted", None]
 TABLE, WHOLE_TABLE = (Confusion(),), (Confusion(needs_cells=True),)

@@ -9,9 +9,9 @@ from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import Metric
 from xassess.metrics.ranks import in_order
-from xassess.states.operands import PRED, Operand
-from xassess.states.series import Evaluate, Series, SeriesValues
-from xassess.states.tables import Classes, Confusion, Events
+from xassess.statistics.series import Evaluate, Series, SeriesValues
+from xassess.statistics.tables import Classes, Confusion, Events
+from xassess.statistics.tile import PRED, Operand
 
 _MAX_ROUNDS = 50
 # Scores closer than this are equal, so that rounding does not choose between cuts.

@@ -5,8 +5,11 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import (
+    LOG,
+    LOGIT,
     POSITIVE,
     SHARE,
+    SQUARE,
     Dims,
     Family,
     Metric,
@@ -15,12 +18,11 @@ from xassess.metrics.metric import (
     one_of,
     ratio,
 )
-from xassess.metrics.scales import LOG, LOGIT, SQUARE
-from xassess.states.base import Sums
-from xassess.states.bins import Ranks
-from xassess.states.moments import SQUARES, SquareSums
-from xassess.states.operands import Operand
-from xassess.states.terms import Mean, Pinball, TermSums
+from xassess.statistics.base import Sums
+from xassess.statistics.moments import SQUARES, SquareSums
+from xassess.statistics.tables import Ranks
+from xassess.statistics.terms import Mean, Pinball, TermSums
+from xassess.statistics.tile import Operand
 
 
 def mean_term(sums: TermSums) -> Array:

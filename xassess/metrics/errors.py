@@ -6,8 +6,10 @@ import numpy as np
 
 from xassess.fields import Array
 from xassess.metrics.metric import (
+    LOGIT,
     POSITIVE,
     SHARE,
+    SQUARE,
     Dims,
     Family,
     Metric,
@@ -16,9 +18,8 @@ from xassess.metrics.metric import (
     one_of,
     ratio,
 )
-from xassess.metrics.scales import LOGIT, SQUARE
-from xassess.states.base import Sums
-from xassess.states.moments import (
+from xassess.statistics.base import Sums
+from xassess.statistics.moments import (
     COMOMENTS,
     ERRORS,
     MOMENTS,
@@ -28,7 +29,7 @@ from xassess.states.moments import (
     MomentSums,
     SquareSums,
 )
-from xassess.states.terms import Extremes, ExtremeValues, Ratios
+from xassess.statistics.terms import Extremes, ExtremeValues, Ratios
 
 RATIOS = (Ratios(),)
 

@@ -1,27 +1,154 @@
-"""The declaration of a metric, and the hook through which each family's methods use it."""
+"""The declaration of a metric, the scales of its intervals, and metrics of users' functions."""
 
+import inspect
+import pickle
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.metrics import own
-from xassess.metrics.scales import LINEAR, Scale
-from xassess.states.base import State, Sums
-from xassess.states.operands import Operand
-from xassess.states.series import Series
-from xassess.states.terms import Term
+from xassess.statistics.base import State, Sums
+from xassess.statistics.series import Evaluate, Series
+from xassess.statistics.terms import Term, as_floats
+from xassess.statistics.tile import Operand
 
 Dims = Hashable | Iterable[Hashable] | None
 _VALUES = Operand("obs", "value"), Operand("pred", "value")
 Result = TypeVar("Result")
-
 POSITIVE, SHARE, UP_TO_ONE, SIGNED_SHARE = (0, np.inf), (0, 1), (-np.inf, 1), (-1, 1)
+
+
+class Scale(NamedTuple):
+    forward: Callable[[Any], Any]
+    back: Callable[[Any], Any]
+    of_shares: bool = False
+    #: The scale that suits the metric where a few large values dominate it, if that is another.
+    of_skewed: "Scale | None" = None
+
+
+def _root(square: Array) -> Array:
+    return np.sqrt(np.maximum(square, 0))
+
+
+def _logit(share: Array) -> Array:
+    return np.log(share / (1 - share))
+
+
+def _share(logit: Array) -> Array:
+    return 1 / (1 + np.exp(-logit))
+
+
+def _root_of_shortfall(score: Array) -> Array:
+    return -np.sqrt(1 - score)
+
+
+def _score(root_of_shortfall: Array) -> Array:
+    return 1 - np.minimum(root_of_shortfall, 0) ** 2
+
+
+def _log_of_shortfall(score: Array) -> Array:
+    return -np.log(1 - score)
+
+
+def _score_from_log(log_of_shortfall: Array) -> Array:
+    return 1 - np.exp(-log_of_shortfall)
+
+
+def _log_of_square(root: Array) -> Array:
+    return 2 * np.log(root)
+
+
+def _root_from_log(log_of_square: Array) -> Array:
+    return np.exp(log_of_square / 2)
+
+
+LINEAR = Scale(np.positive, np.positive)
+SQUARE = Scale(np.square, _root, of_skewed=Scale(_log_of_square, _root_from_log))
+LOG = Scale(np.log, np.exp)
+FISHER = Scale(np.arctanh, np.tanh)
+LOGIT = Scale(_logit, _share, of_shares=True)
+#: For scores that are 1 less a positive ratio.
+SHORTFALL = Scale(_root_of_shortfall, _score, of_skewed=Scale(_log_of_shortfall, _score_from_log))
+#: For scores that are 1 less a distance, which chance alone may bring close to 0.
+DISTANCE = Scale(_root_of_shortfall, _score)
+
+
+def arguments(func: Callable[..., Any]) -> list[str]:
+    if not callable(func):
+        raise InputError(f"A metric needs a function of (obs, pred), not {func!r}.")
+    try:
+        return list(inspect.signature(func).parameters)
+    except ValueError:  # a builtin
+        return []
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A function that pickles even if it is local or a lambda, as the results that hold it must."""
+
+    func: Callable[..., Any]
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.func(*args, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        return _restored, (cloudpickle.dumps(self.func),)
+
+
+def _restored(func: bytes) -> Portable:
+    return Portable(pickle.loads(func))
+
+
+def _swapped(func: Callable[..., Any], obs: Array, pred: Array, **options: Any) -> Any:
+    return func(pred, obs, **options)
+
+
+def by_side(func: Callable[..., Any]) -> Callable[..., Any]:
+    """The function with obs first, even if it names obs second."""
+    names = [name.lower() for name in arguments(func)[:2]]
+    is_swapped = names[1:] and names[1].startswith(("obs", "y_true"))
+    return Portable(partial(_swapped, func) if is_swapped else func)
+
+
+def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) -> Array:
+    obs, pred = (as_floats(array) for array in np.broadcast_arrays(obs, pred))
+    terms = np.asarray(func(obs, pred))
+    if terms.shape != obs.shape:
+        raise InputError(
+            f"The function of {name!r} must give one value per pair; from_mean takes their mean. "
+            "For a function of a whole series, use Metric.from_series."
+        )
+    return terms
+
+
+def series_by_series(
+    name: str, func: Callable[..., Any], takes_weights: bool, obs: Array, pred: Array
+) -> Evaluate:
+    def of_series(o: Array, p: Array, w: Array) -> float:
+        o, p, w = (array[w > 0].astype(np.float64) for array in (o, p, w))
+        if not len(w):
+            return np.nan
+        if takes_weights:
+            return func(o, p, weights=w)
+        if (w % 1 == 0).all() and w.sum() <= 1000 * len(w):
+            return func(np.repeat(o, w.astype(int)), np.repeat(p, w.astype(int)))
+        if np.ptp(w) <= 1e-9 * w[0]:
+            return func(o, p)
+        raise InputError(
+            f"The pairs have unequal weights, which the function of {name!r} cannot take. Give it "
+            "an argument `weights`, or count all pairs equally with .weighted(None)."
+        )
+
+    return lambda weights: np.array(
+        [of_series(*series) for series in zip(obs, pred, weights, strict=True)], float
+    )
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -85,8 +212,8 @@ class Metric:
         return f"<xassess.Metric {self.name}: {self.long_name}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        is_portable = isinstance(self.formula, own.Portable)
-        return vars(self) | {"formula": self.formula if is_portable else own.Portable(self.formula)}
+        is_portable = isinstance(self.formula, Portable)
+        return vars(self) | {"formula": self.formula if is_portable else Portable(self.formula)}
 
     @classmethod
     def from_mean(
@@ -104,7 +231,7 @@ class Metric:
         `units` is a power of the data's units, or text. `best`, the value of a perfect
         prediction, is needed to compare models; intervals are kept within `bounds`.
         """
-        state = Term(partial(own.elementwise, name, own.by_side(func)), _VALUES)
+        state = Term(partial(elementwise, name, by_side(func)), _VALUES)
         return cls(
             name,
             long_name or name,
@@ -133,9 +260,7 @@ class Metric:
         weights, as repeated pairs. The other arguments are those of `from_mean`.
         """
         state = Series(
-            partial(
-                own.series_by_series, name, own.by_side(func), "weights" in own.arguments(func)
-            ),
+            partial(series_by_series, name, by_side(func), "weights" in arguments(func)),
             _VALUES,
         )
         return cls(

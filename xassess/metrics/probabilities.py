@@ -9,13 +9,22 @@ import numpy as np
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.ensembles import mean_term
-from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result, one_of, ratio
-from xassess.metrics.scales import LINEAR, LOGIT
-from xassess.states.bins import Bins, BinSums
-from xassess.states.fractions import Fractions
-from xassess.states.moments import ComomentSums
-from xassess.states.operands import Operand
-from xassess.states.terms import Mean
+from xassess.metrics.metric import (
+    LINEAR,
+    LOGIT,
+    POSITIVE,
+    SHARE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+    one_of,
+    ratio,
+)
+from xassess.statistics.moments import ComomentSums, Fractions
+from xassess.statistics.tables import Bins, BinSums
+from xassess.statistics.terms import Mean
+from xassess.statistics.tile import Operand
 
 MAX_BINS = 100_000
 _OUTCOME = Operand("obs", "outcome")

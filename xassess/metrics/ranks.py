@@ -5,10 +5,19 @@ from functools import partial
 import numpy as np
 
 from xassess.fields import Array
-from xassess.metrics.metric import POSITIVE, SHARE, SIGNED_SHARE, Dims, Family, Metric, Result
-from xassess.metrics.scales import FISHER, LOGIT
-from xassess.states.operands import Operand
-from xassess.states.series import Evaluate, Series, SeriesValues
+from xassess.metrics.metric import (
+    FISHER,
+    LOGIT,
+    POSITIVE,
+    SHARE,
+    SIGNED_SHARE,
+    Dims,
+    Family,
+    Metric,
+    Result,
+)
+from xassess.statistics.series import Evaluate, Series, SeriesValues
+from xassess.statistics.tile import Operand
 
 
 def _absolute_error(obs: Array, pred: Array) -> Array:
@@ -30,20 +39,20 @@ def in_order(series: Array) -> tuple[Array, Array]:
 
 
 def _spearman(obs: Array, pred: Array) -> Evaluate:
-    from xassess.states.order_kernels import rank_correlation
+    from xassess.statistics.order_kernels import rank_correlation
 
     return partial(rank_correlation, *in_order(obs), *in_order(pred))
 
 
 def _median_error(obs: Array, pred: Array) -> Evaluate:
-    from xassess.states.order_kernels import quantile
+    from xassess.statistics.order_kernels import quantile
 
     sizes, halves = _absolute_error(obs, pred), np.full(len(obs), 0.5)
     return lambda weights: quantile(sizes, weights, halves)
 
 
 def _share_below(series: Array) -> Evaluate:
-    from xassess.states.order_kernels import mass_below
+    from xassess.statistics.order_kernels import mass_below
 
     return partial(mass_below, *in_order(series))
 
@@ -94,7 +103,7 @@ def _spearman_influence(obs: Array, pred: Array) -> Evaluate:
 
 def _median_influence(obs: Array, pred: Array) -> Evaluate:
     """The side of the median that a pair is on, over the density there."""
-    from xassess.states.order_kernels import quantile
+    from xassess.statistics.order_kernels import quantile
 
     sizes = _absolute_error(obs, pred)
 

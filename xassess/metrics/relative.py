@@ -8,9 +8,8 @@ import numpy as np
 
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.metrics.metric import UP_TO_ONE, Metric, ratio
-from xassess.metrics.scales import LINEAR, SHORTFALL
-from xassess.states.base import Sums
+from xassess.metrics.metric import LINEAR, SHORTFALL, UP_TO_ONE, Metric, ratio
+from xassess.statistics.base import Sums
 
 _ANY_VALUE = (-np.inf, np.inf)
 

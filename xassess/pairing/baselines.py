@@ -8,15 +8,13 @@ import numpy as np
 import xarray as xr
 
 from xassess.coords.calendars import from_ticks
+from xassess.coords.dates import require_zones
 from xassess.coords.labels import match_labels
-from xassess.coords.leads import PERIOD, lead_lengths
 from xassess.coords.matching import match_dates
-from xassess.coords.times import as_valid_time, says_valid
-from xassess.coords.zones import require_zones
+from xassess.coords.times import PERIOD, as_valid_time, lead_lengths, says_valid
 from xassess.errors import InputError, examples
-from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule
-from xassess.pairing.forecasts import as_declared, with_valid_times
+from xassess.pairing.forecasts import as_declared, at_valid_times, with_valid_times
 from xassess.pairing.grib import is_meant_by_accumulated
 from xassess.pairing.models import pair_with_baseline
 from xassess.pairing.operands import as_given, as_side, conform
@@ -25,8 +23,7 @@ from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.pairer import start_pair
 from xassess.pairing.places import interpolated
 from xassess.pairing.resampling import is_shorter, step_of
-from xassess.pairing.side import Side
-from xassess.pairing.valid_times import at_valid_times
+from xassess.pairing.side import Side, in_units_of
 
 
 def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:

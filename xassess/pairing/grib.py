@@ -7,8 +7,8 @@ import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, Step, from_ticks, holds_dates, to_ticks
-from xassess.coords.leads import lead_unit
 from xassess.coords.periods import is_accumulated, is_of_grib_periods
+from xassess.coords.times import lead_unit
 from xassess.errors import InputError
 from xassess.fields import Array, MappedArray, SourceArray, as_array
 from xassess.pairing.dates import shifts

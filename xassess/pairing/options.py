@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from xassess.coords import calendars
 from xassess.coords.calendars import Duration
-from xassess.coords.zones import Clock
+from xassess.coords.dates import Clock
 from xassess.errors import InputError, did_you_mean
 
 _CHOICES = {

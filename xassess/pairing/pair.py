@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords.areas import CellAreas, find_areas
+from xassess.coords.dates import Clock
 from xassess.coords.times import Times, times_along
-from xassess.coords.zones import Clock
 from xassess.fields import SourceArray
 from xassess.pairing.dates import DateRule
 from xassess.pairing.options import Options

@@ -10,21 +10,26 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.axes import bounds_name, role_of
 from xassess.coords.calendars import calendar_of, holds_dates
-from xassess.coords.dates import years_as_dates
+from xassess.coords.dates import Clock, years_as_dates, zone_mark
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
-from xassess.coords.zones import Clock, zone_mark
 from xassess.errors import InputError, some
-from xassess.pairing import columns, forecasts, grib, names, periods, places, resampling, tables
+from xassess.pairing import forecasts, grib, names, periods, places, resampling, tables
 from xassess.pairing.align import Alignment, align, overlap
-from xassess.pairing.conversion import in_units_of
 from xassess.pairing.dates import DateRule, require_comparable_days, require_known_days
+from xassess.pairing.forecasts import at_valid_times
+from xassess.pairing.names import (
+    at_columns,
+    with_bands_like,
+    with_columns,
+    with_keys,
+    with_single_labels_as_dims,
+)
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair, Sides
 from xassess.pairing.report import DimPairing, Extent, Pairing
 from xassess.pairing.resampling import Resampling
-from xassess.pairing.side import Side
-from xassess.pairing.valid_times import at_valid_times
+from xassess.pairing.side import Side, in_units_of
 
 
 class _Pairer:
@@ -76,9 +81,9 @@ class _Pairer:
     def lay_out(self) -> None:
         """Bring tables and forecasts into forms that can meet."""
         options, before = self.options, (set(self.pred.sizes), set(self.obs.sizes))
-        pred, obs = columns.with_keys(self.pred, self.obs, (options.init, options.lead))
-        pred = columns.with_single_labels_as_dims(columns.with_bands_like(pred, obs), obs)
-        obs = columns.with_single_labels_as_dims(obs, pred)
+        pred, obs = with_keys(self.pred, self.obs, (options.init, options.lead))
+        pred = with_single_labels_as_dims(with_bands_like(pred, obs), obs)
+        obs = with_single_labels_as_dims(obs, pred)
         pred = forecasts.as_declared(pred, options, is_prediction=True)
         obs = forecasts.as_declared(obs, options, is_prediction=False)
         pred, obs = tables.in_common_shape(pred, obs, options)
@@ -270,8 +275,8 @@ class _Pairer:
         if is_pred_sparser and not self.settled & set(self.obs.frame[self.obs.time].dims):
             self.meet_nearest()
         self.align()
-        self.pred = columns.at_columns(self.pred, self.obs)
-        self.obs = columns.at_columns(self.obs, self.pred)
+        self.pred = at_columns(self.pred, self.obs)
+        self.obs = at_columns(self.obs, self.pred)
 
     def finish(self) -> Pair:
         if not self.pending:
@@ -332,7 +337,7 @@ def _are_paired_already(pred: Side, obs: Side, options: Options) -> bool:
     of_datasets = [side for side in (pred, obs) if side.source is not None]
     if of_datasets and not obs.times.is_plain:
         return False
-    if any(columns.with_columns(side) is not side for side in of_datasets):
+    if any(with_columns(side) is not side for side in of_datasets):
         return False
     is_from_grib = "GRIB_stepType" in pred.attrs or "GRIB_stepType" in obs.attrs
     if options.interp or options.tolerance or is_from_grib or "band" in obs.sizes:

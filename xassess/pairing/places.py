@@ -10,14 +10,25 @@ import xarray as xr
 
 from xassess.coords import calendars
 from xassess.coords.calendars import from_ticks, to_ticks
-from xassess.coords.crs import healpix_grid
 from xassess.coords.matching import match_dates
-from xassess.coords.places import Horizontal, comparable_places, find_layout, find_places
+from xassess.coords.places import (
+    Horizontal,
+    comparable_places,
+    find_layout,
+    find_places,
+    healpix_grid,
+)
 from xassess.coords.tables import Rows
 from xassess.errors import InputError, some
 from xassess.fields import Array, SourceArray
-from xassess.geo.sampling import Sampler, coords_after_sampling, steps_of_points
-from xassess.geo.stencils import cell_spacing, in_space, nearest_places
+from xassess.geo.sampling import (
+    Sampler,
+    cell_spacing,
+    coords_after_sampling,
+    in_space,
+    nearest_places,
+    steps_of_points,
+)
 from xassess.pairing import periods, resampling
 from xassess.pairing.dates import require_comparable_days, require_known_months
 from xassess.pairing.guards import checked

@@ -8,15 +8,14 @@ import numpy as np
 
 from xassess.coords import calendars
 from xassess.coords.calendars import DAY, HOUR, SECOND, Duration, Step, calendar_of, duration_name
-from xassess.coords.leads import PERIOD, lead_lengths
+from xassess.coords.dates import has_several_zones
 from xassess.coords.periods import stated_method
-from xassess.coords.zones import has_several_zones
+from xassess.coords.times import PERIOD, lead_lengths
 from xassess.errors import InputError, shown
 from xassess.pairing.dates import require_known_months
-from xassess.pairing.forecasts import as_series, has_distinct_valid_times
+from xassess.pairing.forecasts import as_series, covered_by_one_value, has_distinct_valid_times
 from xassess.pairing.options import Options
 from xassess.pairing.side import Side
-from xassess.pairing.valid_times import covered_by_one_value
 
 _SUNDAY = 3  # 1970 began on a Thursday
 _WORDS = {"mean": "means", "sum": "totals", "max": "maxima", "min": "minima"}

@@ -9,10 +9,9 @@ import xarray as xr
 from xassess.coords import calendars
 from xassess.coords.axes import is_member, without_bounds
 from xassess.coords.calendars import DAY, HOUR, Step, duration_name, holds_dates
-from xassess.coords.cubes import Cube
 from xassess.coords.matching import nearest_dates
 from xassess.coords.periods import SERIES_STEP, SeriesSteps, TimeAxis
-from xassess.coords.tables import Rows, is_id_name
+from xassess.coords.tables import Cube, Rows, is_id_name
 from xassess.errors import InputError
 from xassess.fields import is_present
 from xassess.pairing.dates import DateRule, require_comparable_days

@@ -25,9 +25,9 @@ from xassess.fields import Array
 from xassess.metrics.metric import Dims, Metric, ratio
 from xassess.plots.series import curves, series
 from xassess.plots.subject import FIELD, Subject, drawable
-from xassess.states.cloud import BINS, Cloud, Histogram2D, edges_over
-from xassess.states.operands import Operand
-from xassess.states.tables import Confusion, Events, Table
+from xassess.statistics.cloud import BINS, Cloud, Histogram2D, edges_over
+from xassess.statistics.tables import Confusion, Events, Table
+from xassess.statistics.tile import Operand
 
 _OF_CUTS = Cloud((Operand("obs", "event"), Operand("pred", "score")))
 _CUT = "cut"

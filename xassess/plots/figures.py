@@ -10,7 +10,8 @@ from xassess.errors import InputError, examples
 from xassess.metrics.catalogue import find_metrics
 from xassess.metrics.metric import Dims, Metric
 from xassess.plans import Plans
-from xassess.plots import events, maps, pairs, series, tables, taylor
+from xassess.plots import events, maps, pairs, series, tables
+from xassess.plots.pairs import taylor
 from xassess.plots.subject import Along, Subject, drawable
 from xassess.scoring import Baseline
 
@@ -119,7 +120,7 @@ class Figures:
 
     def taylor(self, dim: Dims = None, *, sel: Labels = None, ax: Axes | None = None) -> Drawn:
         """Correlation, spread and centred RMSE in one diagram. It does not show bias."""
-        return taylor.taylor(self._subject, dim).selected(sel).show(ax)
+        return taylor(self._subject, dim).selected(sel).show(ax)
 
     def confusion(self, dim: Dims = None, *, sel: Labels = None, ax: Axes | None = None) -> Drawn:
         """The confusion table, coloured by each cell's share of its observed class."""

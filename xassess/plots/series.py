@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from xassess.drawing.canvas import GUIDE, Canvas, Drawn, Picture, others, slices, styles
-from xassess.drawing.rulers import Ruler, breaks
-from xassess.drawing.text import described, position
+from xassess.drawing.text import Ruler, breaks, described, position
 from xassess.errors import InputError, examples
 from xassess.fields import Array
 from xassess.metrics.metric import Dims, Metric

@@ -9,7 +9,7 @@ from operator import attrgetter
 import xarray as xr
 
 from xassess.drawing.text import with_units
-from xassess.engine.formulas import Formulas
+from xassess.engine.job import Formulas
 from xassess.engine.plan import Plan
 from xassess.engine.results import Labeller
 from xassess.engine.running import run
@@ -18,9 +18,8 @@ from xassess.folds.folds import Folds
 from xassess.metrics.catalogue import fair_form, find_metric
 from xassess.metrics.metric import Dims, Metric
 from xassess.plans import Plans
-from xassess.scoring import Baseline, Scoring
-from xassess.states.cloud import Cloud
-from xassess.summaries import recommended
+from xassess.scoring import Baseline, Scoring, recommended
+from xassess.statistics.cloud import Cloud
 
 #: A dim, or what `groupby` takes: a name, an array of labels, folds, or a list of these.
 Along = Hashable | xr.DataArray | Folds | Sequence[Hashable | xr.DataArray | Folds]

@@ -9,8 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from xassess.drawing.canvas import Canvas, Drawn, Picture, labelled, others, slices
-from xassess.drawing.rulers import name_ticks
-from xassess.drawing.text import literal, number, position, short, with_units
+from xassess.drawing.text import literal, name_ticks, number, position, short, with_units
 from xassess.errors import InputError, examples, shown
 from xassess.metrics.metric import Dims, Metric
 from xassess.plots.subject import Subject

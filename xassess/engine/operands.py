@@ -1,0 +1,204 @@
+"""The field of each operand that states ask for."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from xassess.coords.directions import nearest_turn
+from xassess.engine.distributions import QUANTILE, Distribution
+from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
+from xassess.engine.thresholds import Event
+from xassess.errors import InputError
+from xassess.fields import Array, Field, MappedArray, blank, is_present, stack, with_room_for_gaps
+from xassess.pairing.models import on_common_pairs
+from xassess.pairing.pair import MODEL
+from xassess.pairing.side import Side
+from xassess.statistics import cases
+from xassess.statistics.tile import Form, Operand
+
+if TYPE_CHECKING:
+    from xassess.engine.plan import Plan
+
+
+def _negated(values: Array) -> Array:
+    return np.negative(values, dtype=np.result_type(values.dtype, np.float32))
+
+
+def _any_missing(values: Array) -> Array:
+    return values.sum(axis=0, dtype=np.float64) * 0
+
+
+def _zero_if_present(values: Array) -> Array:
+    return blank(np.zeros(values.shape, np.float32), is_present(values))
+
+
+def _numbers(side: Side) -> Field:
+    if side.holds_classes:
+        why = (
+            "has CF flag_values, so it holds classes"
+            if side.holds_numbers
+            else f"holds {side.sample()}"
+        )
+        raise InputError(
+            f"{side.label} {why}, and this score needs numbers. Use a score of classes, such "
+            "as accuracy; if it is meant as numbers, convert text with pd.to_numeric, or "
+            "drop that attribute."
+        )
+    return side.field
+
+
+class OperandFields:
+    """Applies the modifiers of a plan to its sides, as far as each operand needs that."""
+
+    def __init__(self, plan: "Plan") -> None:
+        self.plan = plan
+        self.event = plan.event or Event()
+        self._operands: dict[Operand, Field] = {}
+
+    def _singles(self, sides: list[Side]) -> list[Side]:
+        if not self.plan.consumed:
+            return sides
+        return [
+            sides[0],
+            *(Distribution(self.plan, side, sides[0], sides).single() for side in sides[1:]),
+        ]
+
+    @property
+    def whole(self) -> list[Side]:
+        """The sides after anomalies and cuts at their own quantiles, with all their members."""
+        return self._modified[0]
+
+    @cached_property
+    def _modified(self) -> tuple[list[Side], ClimateShares | None]:
+        plan, sides = self.plan, list(self.plan.sides)
+        plan.require_meaning()
+        if plan.anomalies is not None:
+            if plan.kind == "classes" and not (plan.classes and plan.classes.cuts_numbers):
+                raise InputError(
+                    "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
+                )
+            weight = plan.given_weights.field if plan.given_weights else None
+            sides = plan.anomalies.of(plan.pair, sides, self._singles(sides), weight)
+        if plan.classes is not None and plan.classes.quantiles is not None:
+            return cut_at_own_quantiles(
+                plan.classes.quantiles, plan.pair, sides, self._singles(sides), plan.member
+            )
+        return sides, None
+
+    @cached_property
+    def sides(self) -> list[Side]:
+        """The same with one value per case."""
+        obs, *preds = self._singles(self.whole)
+        if obs.period is not None and self.plan.kind == "numbers":
+            turn = partial(nearest_turn, obs.period)
+            preds = [
+                replace(pred, field=MappedArray(turn, (obs.field, pred.field))) for pred in preds
+            ]
+        return [obs, *preds]
+
+    def _happens(self, side: Side) -> Field:
+        plan = self.plan
+        if plan.kind != "classes":
+            return self.event.happens(side)
+        plan.class_set.require_two()
+        return plan.class_set.numbers(side, self.whole)
+
+    def _of_side(self, form: Form, side: Side) -> Field:
+        plan = self.plan
+        if form == "value":
+            form = "number" if plan.event is None and plan.classes is None else "outcome"
+        if form == "outcome":
+            form = "class" if plan.kind == "classes" else "event"
+        match form:
+            case "number":
+                return _numbers(side)
+            case "class":
+                return plan.class_set.numbers(side, self.whole)
+            case "event":
+                return self._happens(side)
+            case "level":
+                return self.event.level(side)
+            case "cut":
+                return self.event.cut(side)
+        raise ValueError(f"Only a prediction has the form {form!r}.")
+
+    def _of_obs(self, form: Form) -> Field:
+        if form == "unmodified":
+            obs = self.plan.pair.obs
+            if not obs.holds_numbers or obs.holds_classes:
+                return with_room_for_gaps(self._of_obs("outcome"))
+            return obs.field if obs.dtype.kind == "f" else with_room_for_gaps(obs.field)
+        field = self._of_side(form, self.whole[0])
+        if form == "cut":
+            return field
+        return self.where_predicted(self.event.where_known(field) if form == "level" else field)
+
+    def _score(self, distribution: Distribution, side: Side) -> Field:
+        """A number that is higher where the event is more likely."""
+        if distribution.is_probabilistic or (side.holds_classes and self.plan.event is None):
+            return distribution.probability()
+        if self.event.op in ("==", "!=") or side.dtype.kind == "b" or side.holds_classes:
+            return self._happens(side)
+        return MappedArray(_negated, (side.field,)) if self.event.below else side.field
+
+    def _of_prediction(self, operand: Operand, i: int) -> Field:
+        """Of the prediction that is side `i`."""
+        climate = self._modified[1] if is_climatology(self.whole[i]) else None
+        distribution = Distribution(self.plan, self.whole[i], self.whole[0], self.whole, climate)
+        match form := operand.form:
+            case "crps":
+                _numbers(self.whole[i])
+                return distribution.crps(operand.fair)
+            case "brier" | "log_loss" | "rps":
+                outcome = self._of_side("outcome", self.whole[0])
+                return distribution.scored(form, operand.fair, outcome)
+            case "variance":
+                return distribution.of_moments(cases.member_variance)
+            case "expected_square_error":
+                return distribution.of_moments(cases.expected_square_error)
+            case "coverage" | "interval_score":
+                return distribution.of_interval(form, operand.level)
+            case "probability":
+                return distribution.probability()
+            case "quantile":
+                return self.whole[i].field
+            case "quantile_level":
+                return distribution.quantile_level()
+            case "ranks":
+                return distribution.ranks()
+            case "share" if distribution.is_probabilistic:
+                return distribution.probability()
+            case "share":
+                return self._happens(self.sides[i])
+            case "score":
+                return self._score(distribution, self.sides[i])
+        return self._of_side(form, self.sides[i])
+
+    def _present(self, side: Side) -> Field:
+        is_spanned = QUANTILE in self.plan.consumed and QUANTILE in side.sizes
+        return MappedArray(_any_missing, (side.field,), (QUANTILE,)) if is_spanned else side.field
+
+    def where_predicted(self, field: Field) -> Field:
+        """The field, missing where any of several predictions is; states mask a single one."""
+        return on_common_pairs(field, *map(self._present, self.sides[1:]))
+
+    def where_every_model_is(self) -> Field:
+        """Zeros, missing where a case lacks any of its predictions."""
+        return self.where_predicted(MappedArray(_zero_if_present, (self._present(self.sides[1]),)))
+
+    def _field_of(self, operand: Operand) -> Field:
+        if operand.side == "obs":
+            return self._of_obs(operand.form)
+        if operand.side == "baseline":
+            return self._of_prediction(operand, len(self.whole) - 1)
+        if not (models := self.plan.pair.models):
+            return self._of_prediction(operand, 1)
+        return stack([self._of_prediction(operand, i + 1) for i in range(len(models))], MODEL)
+
+    def __getitem__(self, operand: Operand) -> Field:
+        """Each is made once, so that all states share its evaluation."""
+        if operand not in self._operands:
+            self._operands[operand] = self._field_of(operand)
+        return self._operands[operand]
