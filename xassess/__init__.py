@@ -30,6 +30,7 @@ from xassess.folds import (
 from xassess.geo.sampling import sample
 from xassess.metrics.catalogue import catalogue
 from xassess.metrics.metric import Metric
+from xassess.sums import Sums
 from xassess.survey import stratified_sample, stratified_weights
 from xassess.version import __version__ as __version__
 
@@ -52,6 +53,7 @@ __all__ = [
     "OutOfBag",
     "SpaceBlocks",
     "Splitter",
+    "Sums",
     "TimeBlocks",
     "applicability",
     "area_weights",

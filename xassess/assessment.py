@@ -1,6 +1,6 @@
 """`Assessment`: scores, figures and a report of a pair, and `assess`, which makes one."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import xarray as xr
 
 from xassess.coords.inputs import Predictions, UserData
-from xassess.metrics.metric import Result
+from xassess.errors import examples
+from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.options import PairingOptions
 from xassess.pairing.report import Pairing
 from xassess.plans import Plans
 from xassess.scoring import Baseline, Scoring
+from xassess.sums.sums import Sums, sums_of
 
 if TYPE_CHECKING:
     from xassess.plots.figures import Figures
@@ -32,6 +34,23 @@ class Assessment(Scoring[Result]):
         from xassess.plots.figures import Figures
 
         return Figures(self._plans)
+
+    def sums(
+        self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
+    ) -> Sums[Result]:
+        """The sums behind these scores, which add to those of other batches; see `Sums`.
+
+        `dim` are the dims to sum over. Keep the time to have groups of dates, intervals and
+        comparisons later. Sums of chunked data are lazy until their `compute`.
+
+        Examples
+        --------
+        >>> total = assess([1.0, 1.0], obs=[0.0, 0.0]).sums(["bias", "rmse"])
+        >>> total += assess([4.0], obs=[0.0]).sums(["bias", "rmse"])
+        >>> float(total.bias())
+        2.0
+        """
+        return sums_of(self._plans, metrics, dim)
 
     def report(
         self,
@@ -57,7 +76,7 @@ class Assessment(Scoring[Result]):
         For Datasets, one such report per variable.
         """
         plans = self._plans
-        reports = {name: plan.pair.report for name, plan in plans.by_variable.items()}
+        reports = {name: plan.pair.report for name, plan in plans.paired.items()}
         return reports if plans.as_datasets else next(iter(reports.values()))
 
     def _modifiers(self) -> list[str]:
@@ -71,6 +90,9 @@ class Assessment(Scoring[Result]):
         if plan.member is not None:
             lines.append(f"ensemble: {plan.member} ({plan.n_members})")
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
+        lines += [f"vector: {name} of {examples(parts)}" for name, parts in plans.vectors.items()]
+        if plans.component_dim is not None:
+            lines.append(f"vector: along {plans.component_dim}")
         if plan.pair.obs.period is not None:
             lines.append(f"circular: period {plan.pair.obs.period:g}")
         if plans.bootstrap is not None:
@@ -78,11 +100,11 @@ class Assessment(Scoring[Result]):
         return lines + plans.omissions
 
     def __repr__(self) -> str:
-        reports = [repr(plan.pair.report) for plan in self._plans.by_variable.values()]
+        reports = [repr(plan.pair.report) for plan in self._plans.paired.values()]
         return "\n".join(["<xassess.Assessment>", *reports, *self._modifiers()])
 
     def _repr_html_(self) -> str | None:
-        reports = [plan.pair.report._repr_html_() for plan in self._plans.by_variable.values()]
+        reports = [plan.pair.report._repr_html_() for plan in self._plans.paired.values()]
         lines = [f"<div>{escape(line)}</div>" for line in self._modifiers()]
         return f"<div><div>xassess.Assessment</div>{''.join(reports + lines)}</div>"
 
@@ -112,7 +134,8 @@ def assess(
         these for several models. Or a Dataset or DataFrame that holds both sides.
     pred, obs
         Arrays, or names in `data`; a list of predictions adds a `model` dim. In a Dataset, names
-        such as "pred" and "obs", or "q_sim" and "q_obs", are found without them.
+        such as "pred" and "obs", or "q_sim" and "q_obs", are found without them. With a dict of
+        predictions, `obs` may be a dict too, which holds each model against its own analysis.
     time, how, min_coverage
         Bring both sides to a period such as "D" or "MS". `how` is "mean", "sum", "max" or "min";
         by default it is what the sides' `cell_methods` state, or else the mean. A total needs all
@@ -131,6 +154,8 @@ def assess(
         "convert" puts the prediction in the observations' units; "ignore" takes both as they are.
     interp
         "nearest" or "linear" reads a gridded prediction at the places of the observations.
+    common_dates
+        Whether to score every lead of a forecast on the same valid times: those that all have.
     min_count
         Scores from fewer pairs are NaN.
     """

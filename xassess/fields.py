@@ -7,6 +7,7 @@ copied whole and no dask graph gains a layer per step.
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import prod
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
@@ -99,9 +100,23 @@ def _taken(data: "Array | da.Array", positions: Array, axis: int) -> "Array | da
     return data[(*before, positions)]
 
 
+def _at_points(data: Any, positions: Sequence[Array], first: int) -> Any:
+    """The values at positions along the axes from `first` on, which give way to their shape."""
+    last = first + len(positions)
+    if len(positions) > 1 and isinstance(data, np.ndarray):
+        return data[(_ALL,) * first + tuple(positions)]
+    before, sizes, after = data.shape[:first], data.shape[first:last], data.shape[last:]
+    flat = np.ravel_multi_index(tuple(positions), sizes).ravel()
+    taken = _taken(data.reshape((*before, prod(sizes), *after)), flat, first)
+    return taken.reshape(before + positions[0].shape + after)
+
+
 @dataclass(frozen=True, eq=False)
 class SourceArray:
-    """A NumPy or dask array, or a file's. Each axis is a dim, or the positions to read it at."""
+    """A NumPy or dask array, or a file's. Each axis is a dim, or the positions to read it at.
+
+    Axes whose positions lie on the same dims are read point by point, as hour and day of year are.
+    """
 
     values: Any
     axes: tuple[Any, ...]
@@ -139,6 +154,14 @@ class SourceArray:
     def is_gathered(self) -> bool:
         return any(isinstance(axis, xr.Variable) for axis in self.axes)
 
+    @property
+    def axes_by_dims(self) -> dict[Hashable, list[int]]:
+        """The numbers of the axes, by the dim of each or by the dims of its positions."""
+        found: dict[Hashable, list[int]] = {}
+        for i, axis in enumerate(self.axes):
+            found.setdefault(axis.dims if isinstance(axis, xr.Variable) else axis, []).append(i)
+        return found
+
     def leaves(self) -> Iterator["SourceArray"]:
         yield self
 
@@ -153,8 +176,11 @@ class SourceArray:
 
         return SourceArray(self.values, tuple(map(renamed, self.axes)))
 
-    def take(self, dim: Hashable, positions: xr.Variable) -> "SourceArray":
-        """The values at `positions` along `dim`, which gives way to their dims."""
+    def take(self, dim: Hashable, positions: xr.Variable, as_view: bool = True) -> "SourceArray":
+        """The values at `positions` along `dim`, which gives way to their dims.
+
+        Evenly spaced ones become a view, unless another axis is to be read point by point with it.
+        """
         data, axes = self.values, list(self.axes)
         for i, axis in enumerate(self.axes):
             if isinstance(axis, xr.Variable):
@@ -164,7 +190,7 @@ class SourceArray:
                     data[(_ALL,) * i + (int(positions), ...)], (*axes[:i], *axes[i + 1 :])
                 )
             elif axis == dim:
-                view = as_slice(positions.values) if positions.ndim == 1 else None
+                view = as_slice(positions.values) if as_view and positions.ndim == 1 else None
                 axes[i] = positions if view is None else positions.dims[0]
                 if view is None and isinstance(data, OnDisk):  # only the stretch that is needed
                     first = int(positions.min())
@@ -176,11 +202,16 @@ class SourceArray:
         """The values in `region`, with one axis for each of `sizes`."""
         plain = [_ALL if isinstance(a, xr.Variable) else region.get(a, _ALL) for a in self.axes]
         data = self.data[(*plain, ...)]
-        for i, axis in reversed(list(enumerate(self.axes))):
-            if isinstance(axis, xr.Variable):
-                positions = axis.values[tuple(region.get(dim, _ALL) for dim in axis.dims)]
-                data = _taken(data, positions.ravel(), i)
-                data = data.reshape(data.shape[:i] + positions.shape + data.shape[i + 1 :])
+        if not self.is_gathered:
+            return data
+        groups = list(self.axes_by_dims.values())
+        data, end = data.transpose([i for group in groups for i in group]), data.ndim
+        for group in reversed(groups):
+            start, axes = end - len(group), [self.axes[i] for i in group]
+            if isinstance(axes[0], xr.Variable):
+                cut = tuple(region.get(dim, _ALL) for dim in axes[0].dims)
+                data = _at_points(data, [axis.values[cut] for axis in axes], start)
+            end = start
         return data
 
     def read(self, dims: tuple[Hashable, ...], region: Region, done: dict[Any, Array]) -> Array:
@@ -188,7 +219,8 @@ class SourceArray:
 
         Its other dims come first, whole. `done` remembers what this region has read already.
         """
-        if (key := (id(self), dims)) not in done:
+        axes = tuple(id(axis) if isinstance(axis, xr.Variable) else axis for axis in self.axes)
+        if (key := (id(self.values), axes, dims)) not in done:
             field_dims = list(self.sizes)
             order = [i for i, dim in enumerate(field_dims) if dim not in dims]
             order += [field_dims.index(dim) for dim in dims if dim in field_dims]
@@ -227,14 +259,18 @@ class MappedArray:
         args, consumed = (arg.rename(names) for arg in self.args), self.consumed
         return MappedArray(self.func, tuple(args), tuple(names.get(dim, dim) for dim in consumed))
 
-    def take(self, dim: Hashable, positions: xr.Variable) -> "MappedArray":
-        return self.map_leaves(lambda leaf: leaf.take(dim, positions))
+    def take(self, dim: Hashable, positions: xr.Variable, as_view: bool = True) -> "MappedArray":
+        return self.map_leaves(lambda leaf: leaf.take(dim, positions, as_view))
 
     def read(self, dims: tuple[Hashable, ...], region: Region, done: dict[Any, Array]) -> Array:
         if (key := (id(self), dims)) not in done:
             # Dims that a later function consumes must not be taken for those that this one does.
             wider = (*(dim for dim in self.sizes if dim not in dims), *dims)
-            done[key] = np.asarray(self.func(*(arg.read(wider, region, done) for arg in self.args)))
+            values = [arg.read(wider, region, done) for arg in self.args]
+            # Fields that were made apart may still be one function of the same values.
+            if (call := (id(self.func), *map(id, values))) not in done:
+                done[call] = np.asarray(self.func(*values))
+            done[key] = done[call]
         return done[key]
 
 

@@ -1,7 +1,8 @@
 """A plan for each variable of Datasets or trees, and putting their results together."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import xarray as xr
@@ -11,8 +12,9 @@ from xassess.bootstrap.results import score_with_intervals
 from xassess.bootstrap.settings import Bootstrap
 from xassess.bootstrap.statements import with_cautions
 from xassess.coords.inputs import Predictions, UserData
-from xassess.engine.plan import Plan, as_names
+from xassess.engine.plan import NoMeaning, Plan, as_names
 from xassess.engine.results import score
+from xassess.engine.vectors import along_dim, of_components
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.models import pair_models
@@ -82,9 +84,9 @@ def _is_static(sides: Sides) -> bool:
     return not sides.obs.has_time or not any(pred.has_time for pred in sides.preds.values())
 
 
-def _is_read_from_files(sides: Sides) -> bool:
+def is_read_from_files(sides: Sides) -> bool:
     """Whether the only lazy arrays are those of files opened without chunks."""
-    each = [sides.obs, *sides.preds.values()]
+    each = [sides.obs, *sides.preds.values(), *(sides.analyses or {}).values()]
     is_chunked = any(side.field.is_lazy and not side.is_in_file for side in each)
     return any(side.is_in_file for side in each) and not is_chunked
 
@@ -93,13 +95,19 @@ def _is_read_from_files(sides: Sides) -> bool:
 class Plans:
     """One plan per scored variable, and what applies to them all."""
 
-    by_variable: Mapping[Hashable, Plan]
+    #: The variables as they were paired. Modifiers change these, and vectors are made of them.
+    paired: Mapping[Hashable, Plan]
     as_datasets: bool
     bootstrap: Bootstrap | None = None
     #: The variables that are not scored, each with the reason.
     left_out: Mapping[Hashable, str] = field(default_factory=dict)
     #: Fields such as a land mask, beside variables that change with time.
     static: frozenset[Hashable] = frozenset()
+    #: The names of the components of each vector, or the dim that they lie along.
+    vectors: Mapping[Hashable, tuple[Hashable, ...]] = field(default_factory=dict)
+    component_dim: Hashable = None
+    #: Whether the paired variables are there only as the components of a vector.
+    are_components: bool = False
 
     @classmethod
     def of(
@@ -133,14 +141,75 @@ class Plans:
                 if name not in self.static:
                     raise
                 left_out[name] = f"it does not change with time. {error}"
-        return Plans(plans, self.as_datasets, self.bootstrap, left_out, self.static)
+        return replace(self, paired=plans, left_out=left_out)
 
     def changed(self, change: Callable[[Plan], Plan]) -> "Plans":
-        return self._with_each(self.by_variable, lambda name: change(self.by_variable[name]))
+        return self._with_each(self.paired, lambda name: change(self.paired[name]))
+
+    @cached_property
+    def by_variable(self) -> dict[Hashable, Plan]:
+        """All that is scored: the paired variables and the vectors."""
+        dim = self.component_dim
+        plans = {
+            name: along_dim(plan, dim) if dim in plan.pair.obs.sizes else plan
+            for name, plan in self.paired.items()
+        }
+        vectors = {
+            name: of_components(name or "the vector", [plans[part] for part in parts])
+            for name, parts in self.vectors.items()
+        }
+        return vectors if self.are_components else plans | vectors
+
+    def require_values(self, what: str) -> None:
+        if any(plan.held_scores is not None for plan in self.paired.values()):
+            raise InputError(
+                f"{what} needs the values, which sums lack. Call it on the assessment of the data."
+            )
+
+    def with_vectors(self, dim: Hashable, named: Mapping[str, Sequence[Hashable]]) -> "Plans":
+        if (dim is None) == (not named) or not isinstance(dim, str | None):
+            raise InputError(
+                "vector takes the components by name, as in .vector(wind=('u', 'v')), or the dim "
+                "that they lie along, as in .vector('component')."
+            )
+        if dim is not None and not any(dim in p.pair.obs.sizes for p in self.paired.values()):
+            dims = dict.fromkeys(d for plan in self.paired.values() for d in plan.pair.obs.sizes)
+            raise InputError(f"The components' dim {dim!r} is not among {examples(dims, 8)}.")
+        vectors = dict(self.vectors)
+        for name, parts in named.items():
+            vectors |= self._in_nodes(name, parts)
+        plans = replace(self, vectors=vectors, component_dim=dim or self.component_dim)
+        _ = plans.by_variable  # so that unlike components are refused here
+        return plans
+
+    def _in_nodes(
+        self, name: str, parts: Sequence[Hashable]
+    ) -> dict[Hashable, tuple[Hashable, ...]]:
+        """A vector and its components as keys of the plans; in a tree, for each node with them."""
+        paths = dict.fromkeys(key.path if isinstance(key, InNode) else None for key in self.paired)
+        found: dict[Hashable, tuple[Hashable, ...]] = {}
+        for path in () if isinstance(parts, str) or len(set(parts)) < max(len(parts), 2) else paths:
+            vector, *keys = (key if path is None else InNode(path, key) for key in (name, *parts))
+            if vector in self.by_variable:
+                raise InputError(
+                    f"There is a variable {name!r} already. Give the vector another name."
+                )
+            if all(key in self.paired for key in keys):
+                found[vector] = tuple(keys)
+        if not found:
+            raise InputError(
+                f"{name}= takes two or more of the scored variables ({examples(self.paired, 12)}), "
+                f"not {parts!r}. Pass both sides as Datasets that hold the components."
+            )
+        return found
 
     def only(self, name: Hashable) -> "Plans":
         """One variable, as if it had been given by itself."""
-        return Plans({None: self.by_variable[name]}, False, self.bootstrap)
+        alone = Plans({}, False, self.bootstrap, component_dim=self.component_dim)
+        if name not in self.vectors:
+            return replace(alone, paired={None: self.paired[name]})
+        paired = {part: self.paired[part] for part in self.vectors[name]}
+        return replace(alone, paired=paired, vectors={None: tuple(paired)}, are_components=True)
 
     @property
     def omissions(self) -> list[str]:
@@ -152,9 +221,10 @@ class Plans:
 
         def work(plan: Plan) -> xr.Dataset:
             wanted, results = metrics(plan), []
+            wanted = list(filter(plan.has_meaning_for, wanted)) or wanted
             for spans, are_tests in dict.fromkeys(map(_kind_of, wanted)):
                 part = [metric for metric in wanted if _kind_of(metric) == (spans, are_tests)]
-                over = plan.spanning(spans)
+                over = plan.for_metrics(part)
                 if self.bootstrap is not None:
                     results.append(score_with_intervals(over, part, self.bootstrap))
                 else:
@@ -167,14 +237,13 @@ class Plans:
 
         return work
 
-    def _along(self, dim: Dims) -> dict[Hashable, Plan]:
+    def along(self, dim: Dims) -> dict[Hashable, Plan]:
         """As in xarray, each variable is reduced along those of the dims that it has."""
         if len(self.by_variable) == 1 or dim is None or dim is ...:
             return {name: plan.along(dim) for name, plan in self.by_variable.items()}
         asked = as_names(dim)
         dims_by_name = {
-            name: [d for d in asked if plan.dim_called(d) in plan.sizes]
-            for name, plan in self.by_variable.items()
+            name: [d for d in asked if plan.has_dim(d)] for name, plan in self.by_variable.items()
         }
         widest = max(self.by_variable.values(), key=lambda plan: len(plan.sizes))
         widest.find_dims([d for d in asked if not any(d in dims for dims in dims_by_name.values())])
@@ -184,19 +253,24 @@ class Plans:
             if dims or not asked
         }
 
-    def _results(self, work: Work, dim: Dims) -> dict[Hashable, xr.Dataset]:
-        results = {}
-        for name, plan in self._along(dim).items():
+    def results(
+        self, work: Callable[[Hashable, Plan], xr.Dataset], dim: Dims
+    ) -> dict[Hashable, xr.Dataset]:
+        results, refusal = {}, None
+        for name, plan in self.along(dim).items():
             try:
-                results[name] = work(plan)
-            except InputError:
-                if name not in self.static:
+                results[name] = work(name, plan)
+            except InputError as error:
+                if name not in self.static and not isinstance(error, NoMeaning):
                     raise
+                refusal = error
                 continue
-            if _is_read_from_files(plan.pair.given):
+            if is_read_from_files(plan.pair.given):
                 # Dask only reads such files piece by piece; their results are in memory.
                 results[name] = results[name].compute(scheduler="threads")
             results[name] = with_cautions(results[name])
+        if not results and refusal is not None:
+            raise refusal
         return results
 
     def _joined(
@@ -216,10 +290,14 @@ class Plans:
 
     def table(self, work: Work, dim: Dims) -> xr.Dataset:
         """The variables that `work` gives; for Datasets, each after its variable's name."""
-        return self._joined(self._results(work, dim), lambda name, key: f"{name}_{key}")
+        return self._joined(
+            self.results(lambda name, plan: work(plan), dim), lambda name, key: f"{name}_{key}"
+        )
 
     def one(self, work: Work, dim: Dims) -> Any:
         """The single variable that `work` gives; for Datasets, under each variable's name."""
-        results = self._joined(self._results(work, dim), lambda name, key: name)
+        results = self._joined(
+            self.results(lambda name, plan: work(plan), dim), lambda name, key: name
+        )
         is_single = not self.as_datasets and isinstance(results, xr.Dataset)
         return results[next(iter(results))] if is_single else results

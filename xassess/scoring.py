@@ -18,6 +18,7 @@ from xassess.engine.anomalies import BY_MONTH, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
 from xassess.engine.distributions import QUANTILE
 from xassess.engine.plan import Plan
+from xassess.engine.regions import Regions, by_regions, lies_alike
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
@@ -27,6 +28,7 @@ from xassess.metrics import cuts, relative
 from xassess.metrics.catalogue import AllScores, catalogue, fair_form, find_metric, find_metrics
 from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.models import on_circle
+from xassess.pairing.pair import Pair
 from xassess.plans import Plans
 
 #: Data to compare with, the name of their variable, or the label of one of the models.
@@ -39,6 +41,10 @@ GroupBy: TypeAlias = GroupLabels | Sequence[GroupLabels] | Mapping[str, xr.group
 
 def _names(plan: Plan) -> list[str]:
     pred = plan.pair.pred
+    if plan.held_scores:
+        return [name for name in plan.held_scores if name != "count"]
+    if plan.is_vector:
+        return ["rmse", *(["spread", "spread_skill_ratio"] if plan.consumed else ["mae"])]
     if plan.kind == "numbers":
         if plan.pair.obs.period is not None:
             return ["bias", "mae", "rmse"]
@@ -83,6 +89,11 @@ class Scoring(AllScores[Result]):
     def _changed(self, change: Callable[[Plan], Plan]) -> Self:
         return self._like(self._plans.changed(change))
 
+    def _on_values(self, modifier: str, change: Callable[[Plan], Plan]) -> Self:
+        """A change that needs the values themselves, and not only sums of them."""
+        self._plans.require_values(f".{modifier}")
+        return self._changed(change)
+
     def weighted(
         self, weights: xr.DataArray | str | None = None, *, area: bool | None = None
     ) -> Self:
@@ -117,7 +128,9 @@ class Scoring(AllScores[Result]):
         """
         if period is not None and not (isinstance(period, Real) and 0 < period < float("inf")):
             raise InputError(f"period= is one turn in the data's units, as 360 is, not {period!r}.")
-        return self._changed(lambda plan: replace(plan, pair=on_circle(plan.pair, period)))
+        return self._on_values(
+            "circular", lambda plan: replace(plan, pair=on_circle(plan.pair, period))
+        )
 
     def groupby(self, by: GroupBy = None, **groupers: xr.groupers.Grouper) -> Self:
         """Score each group by itself, along a new dim.
@@ -141,6 +154,63 @@ class Scoring(AllScores[Result]):
 
         return self._changed(grouped)
 
+    def regions(self, regions: Regions) -> Self:
+        """Score each region by itself, along a new dim `region`.
+
+        Regions may overlap, which costs no more than one does, and cell areas still apply.
+
+        Parameters
+        ----------
+        regions
+            A dict of regions by name, a boolean DataArray with a dim `region` as regionmask makes
+            it, or a GeoDataFrame, whose index names its polygons. In a dict, each region is a
+            boolean mask, a polygon, or a box such as ``{"lat": slice(20, 90)}``. A box includes
+            its limits, its longitudes run eastwards from the first limit, and ``{}`` is
+            everything. A polygon holds the cells whose centres lie in it.
+
+        Examples
+        --------
+        >>> error = xr.DataArray([1.0, 2.0, 3.0], {"lat": [-30, 0, 30]})
+        >>> regions = {"all": {}, "north": {"lat": slice(20, 90)}}
+        >>> assess(error, obs=0 * error).regions(regions).bias().values.round(2).tolist()
+        [2.0, 3.0]
+        """
+        found: list[tuple[Pair, groups.Grouping]] = []
+
+        def grouped(plan: Plan) -> Plan:
+            # Most variables of a Dataset lie on the same places, and so in the same regions.
+            known = (grouping for pair, grouping in found if lies_alike(grouping, pair, plan.pair))
+            if (grouping := next(known, None)) is None:
+                grouping = by_regions(plan.pair, regions)
+                found.append((plan.pair, grouping))
+            return plan.grouped(grouping)
+
+        return self._changed(grouped)
+
+    def vector(self, dim: Hashable = None, /, **vectors: Sequence[Hashable]) -> Self:
+        """Score vectors such as the wind, by the length of their error.
+
+        A pair needs all of its components. `rmse`, `mse`, `sse`, `mae`, `uncentered_r`,
+        `activity`, `spread`, `spread_skill_ratio` and `fair_rmse` have a meaning for vectors. Any
+        other score is left out for them.
+
+        Parameters
+        ----------
+        dim
+            The dim that the components lie along, which results then lack.
+        **vectors
+            The variables that are the components of each vector, as in ``wind=("u", "v")``. The
+            vector is scored beside them, under its name.
+
+        Examples
+        --------
+        >>> pred = xr.Dataset({"u": ("case", [3.0]), "v": ("case", [4.0])})
+        >>> float(assess(pred, obs=0 * pred).vector(wind=("u", "v")).rmse().wind)
+        5.0
+        """
+        self._plans.require_values(".vector")
+        return self._like(self._plans.with_vectors(dim, vectors))
+
     def anomalies(
         self,
         by: groups.By = BY_MONTH,
@@ -153,8 +223,9 @@ class Scoring(AllScores[Result]):
         A given `climatology`, on the data's dims or on `month` and the like, is taken from both
         sides instead. Beside a climatology that leaves out the scored year, so do the means.
         """
-        return self._changed(
-            lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology))
+        return self._on_values(
+            "anomalies",
+            lambda plan: replace(plan, anomalies=find_anomalies(plan.pair, by, climatology)),
         )
 
     def event(self, op: str | Callable[..., Any], threshold: UserData | None = None) -> Self:
@@ -163,7 +234,9 @@ class Scoring(AllScores[Result]):
         A list of thresholds adds a `threshold` dim, and a DataArray varies by cell. They are
         compared in the data's own precision. A boolean side stays as it is.
         """
-        return self._changed(lambda plan: replace(plan, event=find_event(plan.pair, op, threshold)))
+        return self._on_values(
+            "event", lambda plan: replace(plan, event=find_event(plan.pair, op, threshold))
+        )
 
     def classes(
         self,
@@ -181,8 +254,9 @@ class Scoring(AllScores[Result]):
         With none of these, and no categories or CF flags, the labels are found by one pass over
         the values, chunked ones too.
         """
-        return self._changed(
-            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels, quantiles, by))
+        return self._on_values(
+            "classes",
+            lambda plan: replace(plan, classes=find_rule(plan.pair, edges, labels, quantiles, by)),
         )
 
     def ensemble(self, member: Hashable = "member") -> Self:
@@ -191,7 +265,7 @@ class Scoring(AllScores[Result]):
         Scores of one value see the members' mean. With `.event` or `.classes`, the members' shares
         are the probabilities.
         """
-        return self._changed(lambda plan: plan.as_ensemble(member))
+        return self._on_values("ensemble", lambda plan: plan.as_ensemble(member))
 
     def bootstrap(
         self,
@@ -298,7 +372,7 @@ class Scoring(AllScores[Result]):
         plans, metrics = self._plans, [find_metric(metric)]
         settings = plans.bootstrap or Bootstrap()
         return plans.one(
-            lambda plan: score_replicates(plan.spanning(metrics[0].spans), metrics, settings),
+            lambda plan: score_replicates(plan.for_metrics(metrics), metrics, settings),
             dim,
         )
 
@@ -307,7 +381,7 @@ class Scoring(AllScores[Result]):
         if isinstance(metric, str):
             each = self._plans.by_variable.values()
             found = fair_form(found, is_ensemble=any(plan.member is not None for plan in each))
-        return self._plans.changed(lambda plan: comparison.against(plan, found, baseline)), found
+        return self._plans.changed(lambda plan: comparison.against(plan, [found], baseline)), found
 
     def skill(
         self,
@@ -350,7 +424,7 @@ class Scoring(AllScores[Result]):
         plans, found = self._against(metric, baseline)
         settings = plans.bootstrap or Bootstrap()
         return plans.table(
-            lambda plan: comparison.compare(plan.spanning(found.spans), found, settings),
+            lambda plan: comparison.compare_each(plan.for_metrics([found]), [found], settings)[0],
             dim,
         )
 
@@ -372,7 +446,7 @@ class Scoring(AllScores[Result]):
         plans, found = self._against(metric, baseline)
         return plans.table(
             lambda plan: comparison.diebold_mariano(
-                plan.spanning(found.spans), found, horizon, variance
+                plan.for_metrics([found]), found, horizon, variance
             ),
             dim,
         )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from reference import FORMULAS, assert_same, by_group, cube, score
 
 import xassess as xa
-from xassess.engine import graph, tiles
+from xassess.engine import blocks, graph, tiles
 
 NAMES = ["count", *FORMULAS]
 DIMS = [["time"], ["y"], ["x"], ["y", "x"], ["time", "x"], ["time", "y", "x"], []]
@@ -24,7 +24,7 @@ def tiny_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "_STRETCH", 32)
     monkeypatch.setattr(tiles, "_SUMMARY_BYTES", 20_000)
     monkeypatch.setattr(graph, "_PARTIAL_BYTES", 10_000)
-    monkeypatch.setattr(graph, "_MIN_STEPS", 2)
+    monkeypatch.setattr(blocks, "_MIN_STEPS", 2)
 
 
 @pytest.mark.parametrize("dims", DIMS, ids=str)

@@ -20,28 +20,37 @@ from xassess.engine.job import Codes, Formulas, Output
 from xassess.engine.plan import Plan
 from xassess.engine.results import Labeller, score
 from xassess.engine.running import run
-from xassess.errors import InputError
+from xassess.errors import InputError, examples
 from xassess.fields import Array, SourceArray
 from xassess.metrics import relative
 from xassess.metrics.association import PAIRS, OfCorrelation
 from xassess.metrics.catalogue import catalogue
 from xassess.metrics.metric import Metric, one_of
 from xassess.pairing.baselines import with_baseline
+from xassess.pairing.pair import MODEL
 
 REPEAT = "repeat"
+#: Along a dim of scores: the sign of a difference by which the model is better.
+BETTER_SIGN = "better_sign"
 _CORRELATIONS = ("pearson_r", "pearson_r2", "spearman_r")
 
 
-def against(plan: Plan, metric: Metric, baseline: Given | Hashable) -> Plan:
-    pair, side = with_baseline(plan.pair, baseline, plan.member)
-    if metric.name in _CORRELATIONS and is_left_out_climatology(side):
+def against(plan: Plan, metrics: Sequence[Metric], baseline: Given | Hashable) -> Plan:
+    models = plan.pair.frame.indexes.get(MODEL, ())
+    if plan.held_scores is not None and not (isinstance(baseline, Hashable) and baseline in models):
+        raise InputError(
+            f"Sums compare only the models that they hold ({examples(models, 8) or 'just one'}). "
+            "Make the baseline one of the models, as in xa.assess({'new': a, 'old': b}, obs=obs)."
+        )
+    pair, side, own_obs = with_baseline(plan.pair, baseline, plan.member)
+    if any(metric.name in _CORRELATIONS for metric in metrics) and is_left_out_climatology(side):
         raise InputError(
             "A climatology that leaves out the value that it predicts correlates negatively with "
             "it by construction. Test the correlation with correlation_test, or compare the MSE. "
             "If the baseline is a forecast that was built on one, delete its attrs['baseline']."
         )
     anomalies = plan.anomalies and plan.anomalies.beside([side])
-    return replace(plan, pair=pair, baseline=side, anomalies=anomalies)
+    return replace(plan, pair=pair, baseline=side, baseline_obs=own_obs, anomalies=anomalies)
 
 
 def _q_values(p_values: Array) -> Array:
@@ -58,21 +67,60 @@ def _with_repeats_as_groups(plan: Plan) -> Plan:
     return replace(plan, reduced=(*plan.reduced, REPEAT), groupings=(grouping, *plan.groupings))
 
 
-def compare(plan: Plan, metric: Metric, settings: Bootstrap) -> xr.Dataset:
+def better_sign(metric: Metric) -> int:
+    return 1 if relative.higher_is_better(metric) else -1
+
+
+def compare_each(
+    plan: Plan, metrics: Sequence[Metric], settings: Bootstrap, with_change: bool = False
+) -> list[xr.Dataset]:
+    """The comparison by each metric, from one pass.
+
+    `with_change` adds the percent `change` of the score's distance from its best value.
+    """
     repeats = plan.kept.get(REPEAT, 1)
     if repeats > 1:
         plan = _with_repeats_as_groups(plan)
-    bootstrapped = Bootstrapped(plan, [relative.difference(metric)], settings, repeats)
-    (difference,), (rows,) = bootstrapped.formulas.metrics, bootstrapped.limits(null=0)
+    wanted = [relative.difference(metric) for metric in metrics]
+    if with_change:  # without a scale, no interval is worked out
+        wanted += [replace(relative.skill(metric), scale=None) for metric in metrics]
+    bootstrapped = Bootstrapped(plan, wanted, settings, repeats)
+    limits = bootstrapped.limits(null=0)
+    labeller = Labeller(replace(plan, groupings=plan.groupings[1:]) if repeats > 1 else plan)
+    results = []
+    for i, metric in enumerate(metrics):
+        result = _comparison(bootstrapped, labeller, metric, i, limits[i])
+        if with_change:
+            result["change"] = -100 * limits[len(metrics) + i].isel({ROW: 0})
+        results.append(result)
+    return results
+
+
+def judged_together(results: Sequence[xr.Dataset], confidence: float) -> list[xr.Dataset]:
+    """Comparisons in memory, with the false discovery rate held over all of them."""
+    p_values = [result.p_value.values for result in results]
+    q_values = _q_values(np.concatenate([values.ravel() for values in p_values]))
+    ends = np.cumsum([values.size for values in p_values])
+    judged = []
+    for result, q in zip(results, np.split(q_values, ends[:-1]), strict=True):
+        q_value = result.p_value.copy(data=q.reshape(result.p_value.shape))
+        leaning = np.sign(result.difference.fillna(0)) * result[BETTER_SIGN]
+        verdict = (leaning * (q_value < 1 - confidence)).astype(np.int64)
+        judged.append(result.assign(q_value=q_value, verdict=verdict))
+    return judged
+
+
+def _comparison(
+    bootstrapped: Bootstrapped, labeller: Labeller, metric: Metric, position: int, rows: xr.Variable
+) -> xr.Dataset:
+    difference, settings = bootstrapped.formulas.metrics[position], bootstrapped.settings
     limits = Limits(*(rows.data[..., i] for i in range(len(Limits._fields))))
-    groupings = plan.groupings[1:] if repeats > 1 else plan.groupings
-    labeller = Labeller(replace(plan, groupings=groupings))
     p_values: Any = np.where(limits.is_short == 1, np.nan, limits.p_value)
     if rows.chunks is None:
         q_values = _q_values(np.asarray(p_values))
     else:
         q_values = p_values.rechunk(-1).map_blocks(_q_values, dtype=float).rechunk(p_values.chunks)
-    sign = np.sign(limits.estimate) * (1 if relative.higher_is_better(metric) else -1)
+    sign = np.sign(limits.estimate) * better_sign(metric)
     verdicts = np.where(q_values < 1 - settings.confidence, sign, 0).astype(np.int64)
 
     attrs = labeller.attrs(difference) | bootstrapped.attrs(difference)

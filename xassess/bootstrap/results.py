@@ -38,6 +38,8 @@ STATS = ("estimate", "lower", "upper", "se")
 #: The dim of the fields of `Limits`.
 ROW = "__row__"
 _OBSERVED = Operand("obs", "unmodified")
+#: The sum of the observations, in which intervals look for an annual cycle.
+OBSERVED_SUM = Mean(_OBSERVED, obs=_OBSERVED)
 _MIN_BUNDLES = 32
 # In a longer record, a cell that has only one year of it gets too few runs to fit a cycle to.
 _MAX_YEARS_AROUND_ONE = 4
@@ -70,7 +72,7 @@ def _observed_state(units: Units, of_series: bool) -> State | None:
         return None
     if of_series:
         return Resampled(_no_value, (_OBSERVED, _OBSERVED), 1, _weighted_values, units.runs.n)
-    return Mean(_OBSERVED, obs=_OBSERVED)
+    return OBSERVED_SUM
 
 
 def _most_units(formulas: Formulas) -> int:
@@ -117,7 +119,10 @@ class Bootstrapped:
         student_t: bool = False,
     ) -> None:
         """`repeats` is the size of a first grouping to average over, or 1."""
-        if any(m.scale is None and not isinstance(m.states[0], Extremes) for m in metrics):
+        if any(
+            (m.compares or m).scale is None and not isinstance(m.states[0], Extremes)
+            for m in metrics
+        ):
             raise InputError(
                 "Tests and chosen cuts have no interval: ask for them without .bootstrap."
             )
@@ -204,8 +209,9 @@ class Bootstrapped:
         is_size = metric.bounds == POSITIVE and metric.best is not None and not plan.event
         if plan.anomalies is None or not is_shrunk or not is_size or metric.scale is None:
             return xr.Variable((), np.nan)
-        plan = replace(plan, anomalies=replace(plan.anomalies, leaves_out_year=True))
-        return scores_of(plan, metric)
+        anomalies = replace(plan.anomalies, leaves_out_year=True)
+        components = tuple(replace(part, anomalies=anomalies) for part in plan.components)
+        return scores_of(replace(plan, anomalies=anomalies, components=components), metric)
 
     def limits(self, null: float | None = None) -> list[xr.Variable]:
         """Each metric's `Limits` along `ROW`, with p-values against `null`."""

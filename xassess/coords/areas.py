@@ -227,10 +227,10 @@ def _relative_along_axis(measure: Callable[..., Array], labels: bytes, dtype: st
     return _relative(measure, np.frombuffer(labels, dtype))
 
 
-def _measured(
-    obj: Labelled, places: Horizontal, measure: Callable[..., Array], *coords: xr.DataArray
-) -> xr.Variable:
-    """`measure` of these coordinates, and of their bounds if they are there; lazily if chunked."""
+def _measured_from(
+    obj: Labelled, places: Horizontal, *coords: xr.DataArray
+) -> tuple[tuple[Hashable, ...], list[xr.Variable]]:
+    """The dims of these coordinates, and their values followed by their bounds, if any."""
     variables = variables_of(obj)
     dims = tuple(sorted(coords[-1].dims, key=lambda dim: dim in places.grid_dims))
     inputs = [places.standard(c) for c in coords]
@@ -239,6 +239,14 @@ def _measured(
     if all(b is not None and b.ndim == len(dims) + 1 for b in bounds):
         scale = places.scale_of(places.y)
         inputs += [b.transpose(*dims, ...) * scale for b in bounds if b is not None]
+    return dims, inputs
+
+
+def _measured(
+    obj: Labelled, places: Horizontal, measure: Callable[..., Array], *coords: xr.DataArray
+) -> xr.Variable:
+    """`measure` of these coordinates over its mean; lazily if they are chunked."""
+    dims, inputs = _measured_from(obj, places, *coords)
     is_one_index = len(inputs) == 1 and isinstance(inputs[0], xr.IndexVariable)
     if is_one_index and inputs[0].dtype.kind in "iuf":
         labels = inputs[0].values
@@ -390,7 +398,7 @@ def _flattened(obj: Labelled, places: Horizontal) -> xr.Variable | None:
         areas = (_band_areas(ys) * widths)[row]
     else:
         return None
-    return xr.Variable(places.dims, areas / areas.mean())
+    return xr.Variable(places.dims, areas)
 
 
 def _stated(obj: Labelled, name: Hashable) -> xr.Variable:
@@ -424,7 +432,7 @@ def find_areas(obj: Labelled) -> CellAreas | None:
         if healpix_grid(obj) is not None:
             return CellAreas((), partial(xr.Variable, (), 1.0))
         areas = _flattened(obj, places)
-        return None if areas is None else CellAreas(places.dims, areas.copy)
+        return None if areas is None else CellAreas(places.dims, (areas / areas.mean()).copy)
     if not places.is_grid and not places.is_moving_grid:
         return None
     if places.x.ndim == places.y.ndim == 1:
@@ -435,6 +443,47 @@ def find_areas(obj: Labelled) -> CellAreas | None:
     if not places.on_sphere or places.x.ndim != places.y.ndim:
         return None
     return CellAreas(places.grid_dims, partial(_curvilinear, obj, places))
+
+
+@lru_cache(maxsize=32)
+def _mean_along_axis(measure: Callable[..., Array], labels: bytes, dtype: str) -> float:
+    return float(measure(np.frombuffer(labels, dtype)).mean())
+
+
+def _mean_measure(
+    obj: Labelled, places: Horizontal, measure: Callable[..., Array], *coords: xr.DataArray
+) -> float:
+    dims, inputs = _measured_from(obj, places, *coords)
+    if len(inputs) == len(dims) == 1:
+        return _mean_along_axis(measure, inputs[0].values.tobytes(), inputs[0].dtype.str)
+    return float(np.nanmean(measure(*(variable.values for variable in inputs))))
+
+
+def mean_cell_area(obj: Labelled) -> tuple[float, int]:
+    """What `relative` has divided by, in a unit that all parts of one grid share, and of how many.
+
+    Sums over different parts of a grid are put on one scale by it.
+    """
+    places = find_layout(obj)
+    if names := cell_measure_names(obj):
+        areas = decoded(variables_of(obj)[min(names, key=str)].to_base_variable())
+        return float(areas.astype(np.float64).mean().values), areas.size
+    if places is None:
+        latitude = obj[find_axis(obj, "latitude")]
+        zonal = Horizontal(latitude, latitude, geographic=True)
+        return _mean_measure(obj, zonal, _band_areas, latitude), latitude.size
+    x, y = places.x, places.y
+    if len(places.dims) == 1:
+        flat = None if healpix_grid(obj) else _flattened(obj, places)
+        return 1.0 if flat is None else float(flat.values.mean()), x.size
+    if x.ndim > 1:
+        return _mean_measure(obj, places, _curvilinear_areas, x, y), x.size
+    height = _mean_measure(obj, places, _band_areas if places.on_sphere else _widths, y)
+    width = _mean_measure(obj, places, _longitude_widths if places.on_sphere else _widths, x)
+    if (scales := _map_scales(places)) is not None:
+        rows, columns = (_between_points(along).mean(axis=0) for along in (scales[2], scales[1]))
+        width *= float(rows @ np.exp(scales[0]) @ columns)
+    return height * width, x.size * y.size
 
 
 def required_areas(obj: Labelled) -> CellAreas:

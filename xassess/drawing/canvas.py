@@ -35,23 +35,29 @@ class Picture:
     panels: Sequence[Hashable] = ()
 
     def selected(self, sel: Mapping[Any, Any] | None) -> "Picture":
-        """With these labels only. A dim stays, so that titles still name it."""
-        lists = {
-            dim: labels if isinstance(labels, slice) or np.ndim(labels) else [labels]
-            for dim, labels in (sel or {}).items()
-        }
-        try:
-            return replace(self, data=labelled(self.data).sel(lists))
-        except (KeyError, ValueError, TypeError) as error:
-            known = "; ".join(f"{d}: {examples(self.data[d].values)}" for d in self.panels)
-            raise InputError(
-                f"sel={sel!r} is not among the figure's labels ({known or 'it has no panels'})."
-            ) from error
+        return replace(self, data=selected(self.data, sel, self.panels))
 
     def show(self, ax: Axes | None) -> Drawn:
         data = labelled(self.data)
         require_room(data, self.panels, ax)
         return self.draw(data.compute(), ax)
+
+
+def selected(
+    data: xr.Dataset, sel: Mapping[Any, Any] | None, dims: Sequence[Hashable]
+) -> xr.Dataset:
+    """With these labels only. A dim stays, so that titles still name it."""
+    lists = {
+        dim: labels if isinstance(labels, slice) or np.ndim(labels) else [labels]
+        for dim, labels in (sel or {}).items()
+    }
+    try:
+        return labelled(data).sel(lists)
+    except (KeyError, ValueError, TypeError) as error:
+        known = "; ".join(f"{dim}: {examples(data[dim].values)}" for dim in dims)
+        raise InputError(
+            f"sel={sel!r} is not among the figure's labels ({known or 'it has no panels'})."
+        ) from error
 
 
 def labelled(data: xr.Dataset) -> xr.Dataset:
@@ -164,7 +170,7 @@ class Canvas:
         """How many letters fit along the figure's side."""
         return max(int(10 * (self.figure.get_figheight() if self.is_own else 3.5)), 22)
 
-    def _widen(self, inches: float) -> None:
+    def widen(self, inches: float) -> None:
         if self.is_own:
             self.figure.set_figwidth(self.figure.get_figwidth() + inches)
 
@@ -176,7 +182,7 @@ class Canvas:
         handles, names = zip(*entries[:: ceil(len(entries) / 40)], strict=True)
         rows = "\n".join(names).split("\n")
         columns = ceil((len(rows) + len(names) / 2) / (0.65 * self._tall))
-        self._widen(columns * (0.7 + 0.07 * max(map(len, rows))))
+        self.widen(columns * (0.7 + 0.07 * max(map(len, rows))))
         options = {"frameon": False, "fontsize": "small", "ncols": columns}
         if self.is_own:
             self.figure.legend(handles, names, loc="outside right center", **options)
@@ -186,7 +192,7 @@ class Canvas:
             )
 
     def colorbar(self, artist: ScalarMappable, name: str, **options: Any) -> None:
-        self._widen(0.9)
+        self.widen(0.9)
         height = self.figure.get_figheight()
         self.figure.colorbar(
             artist,

@@ -21,6 +21,7 @@ from xassess.pairing.models import on_common_pairs
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.side import COMPUTED_FROM, Side, in_units_of
+from xassess.statistics.cases import departures
 from xassess.statistics.moments import COMOMENTS, ComomentSums
 from xassess.statistics.terms import Mean
 from xassess.statistics.tile import OBS, PRED, WEIGHT
@@ -197,10 +198,6 @@ _ONLY_REFLECTS_OBS, _PREDICTS_NOTHING = (
 )
 
 
-def _less(values: Array, means: Array) -> Array:
-    return np.subtract(values, means, dtype=np.float64)
-
-
 def _where_known(is_chosen: Array, chosen: Array, other: Array) -> Array:
     return np.where((is_chosen == 1) & ~np.isnan(chosen), chosen, other)
 
@@ -248,7 +245,7 @@ class Anomalies:
             else:
                 means = _own_means(self.climate, singles, weight)
         return [
-            replace(side, field=MappedArray(_less, (side.field, mean)), dtype=np.dtype(float))
+            replace(side, field=MappedArray(departures, (side.field, mean)), dtype=np.dtype(float))
             for side, mean in zip(sides, means, strict=True)
         ]
 

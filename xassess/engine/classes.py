@@ -283,12 +283,12 @@ class ClassSet:
 
     def coords(self, dim: Hashable) -> dict[Hashable, Any]:
         coords: dict[Hashable, Any] = {dim: list(self.labels)}
-        if (edges := _plain_edges(self.rule.edges)) is not None:
+        if (edges := plain_edges(self.rule.edges)) is not None:
             coords[f"{dim}_left"], coords[f"{dim}_right"] = (dim, edges[:-1]), (dim, edges[1:])
         return coords
 
 
-def _plain_edges(edges: Side | None) -> Array | None:
+def plain_edges(edges: Side | None) -> Array | None:
     """The edges from -inf to inf, if all cells share them."""
     if edges is None or len(edges.sizes) > 1 or edges.field.is_lazy:
         return None
@@ -296,7 +296,7 @@ def _plain_edges(edges: Side | None) -> Array | None:
 
 
 def _bin_names(edges: Side) -> tuple[Any, ...]:
-    values = _plain_edges(edges)
+    values = plain_edges(edges)
     names = [] if values is None else [f"[{shown(a)}, {shown(b)})" for a, b in pairwise(values)]
     n = edges.sizes[EDGE] + 1
     return tuple(names if len(set(names)) == n else range(n))

@@ -52,6 +52,10 @@ def _half_way(first: Field, second: Field) -> Field:
     return MappedArray(_mean_of_two, (first, second))
 
 
+def _square_error(obs: Array, pred: Array) -> Array:
+    return np.subtract(pred, obs, dtype=np.float64) ** 2
+
+
 def _no_and_yes(share: Array) -> Array:
     return np.stack([1 - share, share])
 
@@ -112,6 +116,16 @@ class Distribution:
         if self.plan.member not in self.side.sizes:
             return MappedArray(blank, (self.side.field, SourceArray(np.array(False), ())))
         return MappedArray(func, (self._of_members(cases.member_moments, self.side.field),))
+
+    def fair_square_error(self) -> Field:
+        self._require_ensemble("fair_rmse")
+        obs, field = self.obs.field, self.side.field
+        plain = MappedArray(_square_error, (obs, self.single().field))
+        if self.plan.member not in self.side.sizes:
+            return plain
+        moments = self._of_members(cases.member_moments, field)
+        fair = MappedArray(cases.fair_square_error, (obs, moments))
+        return _half_way(fair, plain) if self._shares_its_mean else fair
 
     def ranks(self) -> Field:
         self._require_ensemble("rank_histogram")

@@ -1,4 +1,4 @@
-"""A job as a dask graph: bring its arrays onto one grid of blocks, summarise each, and merge."""
+"""A job as a dask graph: summarise each block, merge in a tree, finish tiles of cells."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,91 +15,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from xassess.chunks import BLOCK_SIZE, rechunked
 from xassess.engine import tiles
+from xassess.engine.blocks import Chunks, Input, Reading, even_chunks, onto_blocks
 from xassess.engine.job import Job, Partial, finish, merge, present_codes, touched_slots
-from xassess.engine.tiles import shrink
 from xassess.fields import Array, SourceArray
 
-Chunks = dict[Hashable, tuple[int, ...]]
-# With fewer steps in a block, its summaries would outweigh its data.
-_MIN_STEPS = 32
 _FAN_IN = 6
 # No merge grows a partial past this, and no finishing task receives more.
 _PARTIAL_BYTES = 2**25
-
-
-def even_chunks(size: int, extent: int) -> tuple[int, ...]:
-    n_full, rest = divmod(size, extent)
-    full = (extent,) * n_full
-    return (*full, rest) if rest else full
-
-
-def _as_dask(leaf: SourceArray) -> SourceArray:
-    chunks = -1 if leaf.data.dtype == object else "auto"  # dask cannot size objects
-    data = leaf.data if leaf.is_lazy else da.from_array(leaf.data, chunks=chunks)
-    return SourceArray(SourceArray(data, leaf.axes).gathered({}), tuple(leaf.sizes))
-
-
-def _shared_chunks(job: Job, arrays: list[SourceArray]) -> Chunks:
-    """Cuts wherever an array has one, which copies nothing, unless that makes many more blocks."""
-    arrays = sorted(arrays, key=lambda a: (a.data.size, a.data.npartitions))
-    by_array = [dict(zip(array.axes, array.data.chunks, strict=True)) for array in arrays]
-    leading: Chunks = {dim: (n,) for dim, n in job.sizes.items()}
-    for chunks in by_array:
-        leading.update({dim: sizes for dim, sizes in chunks.items() if dim in leading})
-    finest: Chunks = {}
-    for dim, sizes in leading.items():
-        cuts = [np.cumsum((0, *chunks.get(dim, sizes))) for chunks in (*by_array, leading)]
-        finest[dim] = tuple(np.diff(np.unique(np.concatenate(cuts))).tolist())
-    most = max(prod(map(len, leading.values())), *(a.data.npartitions for a in arrays))
-    if prod(map(len, finest.values())) <= 4 * most:
-        return finest
-    return {dim: tuple(n for n in sizes if n) for dim, sizes in leading.items()}
-
-
-def _joined(sizes: tuple[int, ...], count: int) -> tuple[int, ...]:
-    return tuple(sum(sizes[i : i + count]) for i in range(0, len(sizes), count))
-
-
-def _fit_for_job(job: Job, chunks: Chunks) -> Chunks:
-    extents = {dim: max(sizes) for dim, sizes in chunks.items()}
-    size = prod(extents.values())
-    extents |= {dim: job.sizes[dim] for dim in job.whole}
-    chunks |= {dim: (job.sizes[dim],) for dim in job.whole}
-    for dim in job.reduced:
-        steps = prod(extents[other] for other in job.reduced)
-        count = min(_MIN_STEPS // steps, 2 * BLOCK_SIZE // (job.depth * prod(extents.values())))
-        if count > 1:
-            chunks[dim] = _joined(chunks[dim], count)
-            extents[dim] = max(chunks[dim])
-            size = job.depth * prod(extents.values())  # what is joined is not cut again
-    excess = job.depth * prod(extents.values()) / max(size, BLOCK_SIZE)
-    shrink(extents, {dim: 1 for dim in (*job.kept, *job.reduced) if dim not in job.whole}, excess)
-    return {
-        dim: tuple(part for n in sizes for part in even_chunks(n, extents[dim]))
-        for dim, sizes in chunks.items()
-    }
-
-
-def onto_blocks(job: Job) -> tuple[Chunks, list[SourceArray]]:
-    """The grid of blocks, and the job's leaves as dask arrays on it.
-
-    Dims that only a derived field consumes are whole.
-    """
-    arrays = [_as_dask(leaf) for leaf in job.leaves]
-    lazy = [array for array, leaf in zip(arrays, job.leaves, strict=True) if leaf.is_lazy]
-    chunks = _fit_for_job(job, _shared_chunks(job, lazy))
-
-    def cut(array: SourceArray, leaf: SourceArray) -> SourceArray:
-        wanted = tuple(chunks.get(dim, -1) for dim in array.axes)
-        if leaf.is_lazy or array.data.size > BLOCK_SIZE:
-            return SourceArray(rechunked(array.data, wanted), array.axes)
-        # Tasks that cut up group codes would come late in dask's order. Every chunk that another
-        # score in the same compute has loaded would wait for them in memory.
-        return SourceArray(da.from_array(leaf.gathered({}), chunks=wanted), array.axes)
-
-    return chunks, list(map(cut, arrays, job.leaves))
 
 
 class _Node(NamedTuple):
@@ -131,23 +54,23 @@ class _BlockJob:
     job: Job
 
     @classmethod
-    def of(cls, job: Job, arrays: Sequence[SourceArray]) -> "_BlockJob":
-        blanks = [SourceArray(np.empty((0,) * len(array.axes)), array.axes) for array in arrays]
+    def of(cls, job: Job) -> "_BlockJob":
+        blanks = [SourceArray(np.empty((0,) * len(x.sizes)), tuple(x.sizes)) for x in job.leaves]
         return cls(job.with_leaves(blanks, job.sizes))
 
-    def on(self, blocks: Sequence[Array]) -> Job:
-        pairs = zip(blocks, self.job.leaves, strict=True)
-        leaves = [SourceArray(np.asarray(block), leaf.axes) for block, leaf in pairs]
+    def on(self, readings: Sequence[Reading], chunks: Sequence[Array]) -> Job:
+        waiting = iter(chunks)
+        leaves = [reading.array(waiting) for reading in readings]
         sizes = {dim: n for leaf in leaves for dim, n in leaf.sizes.items()}
         return self.job.with_leaves(
             leaves, {dim: sizes.get(dim, n) for dim, n in self.job.sizes.items()}
         )
 
-    def score(self, *blocks: Array) -> list[Array]:
-        return tiles.score(self.on(blocks), threads=1)
+    def score(self, readings: Sequence[Reading], *chunks: Array) -> list[Array]:
+        return tiles.score(self.on(readings, chunks), threads=1)
 
-    def summarise(self, slots: Array, *blocks: Array) -> Partial:
-        return tiles.summarise_block(self.on(blocks), slots)
+    def summarise(self, slots: Array, readings: Sequence[Reading], *chunks: Array) -> Partial:
+        return tiles.summarise_block(self.on(readings, chunks), slots)
 
     def merge(self, *parts: Partial) -> Partial:
         return merge(self.job.states, *parts)
@@ -164,11 +87,12 @@ def _cut(cells: tuple[Any, ...], part: Partial) -> Partial:
 class _Builder:
     def __init__(self, job: Job, chunks: Chunks, arrays: list[SourceArray]) -> None:
         self.job, self.chunks, self.arrays = job, chunks, arrays
-        self.steps = _BlockJob.of(job, arrays)
-        self.token = tokenize(self.steps, [array.data.name for array in arrays])
+        self.steps = _BlockJob.of(job)
+        self.token = tokenize(self.steps, [(array.data.name, array.axes) for array in arrays])
         self.tasks: dict[Key, Task] = {}
         self.serial = count()
         self.edges = {dim: np.cumsum((0, *sizes)).tolist() for dim, sizes in chunks.items()}
+        self.inputs = [Input(array, self.edges) for array in arrays]
         self.present = cache(self._present)
 
     def add(self, step: str, func: Callable[..., Partial | list[Array]], *inputs: Key) -> Key:
@@ -180,8 +104,14 @@ class _Builder:
         for index in product(*(range(len(self.chunks[dim])) for dim in dims)):
             yield dict(zip(dims, index, strict=True))
 
-    def inputs(self, block: dict[Hashable, int]) -> list[Key]:
-        return [(a.data.name, *(block.get(dim, 0) for dim in a.axes)) for a in self.arrays]
+    def handed(self, block: dict[Hashable, int]) -> tuple[list[Reading], list[Key]]:
+        """How a block's task reads each array, and the chunks of them all."""
+        each = [array.for_block(block) for array in self.inputs]
+        return [reading for reading, _ in each], [key for _, keys in each for key in keys]
+
+    def scored(self, block: dict[Hashable, int]) -> _Last:
+        readings, keys = self.handed(block)
+        return _Last(partial(self.steps.score, readings), keys)
 
     def _present(self, which: int, block: tuple[tuple[Hashable, int], ...]) -> Array:
         codes = self.job.codes[which]
@@ -193,8 +123,9 @@ class _Builder:
     def summarise(self, block: dict[Hashable, int]) -> _Node:
         places = [tuple((dim, block[dim]) for dim in codes.field.sizes) for codes in self.job.codes]
         slots = touched_slots(self.job, [self.present(i, at) for i, at in enumerate(places)])
-        step = partial(self.steps.summarise, slots)
-        return _Node(self.add("summarise", step, *self.inputs(block)), slots)
+        readings, keys = self.handed(block)
+        step = partial(self.steps.summarise, slots, readings)
+        return _Node(self.add("summarise", step, *keys), slots)
 
     def merged(self, nodes: list[_Node], most_slots: float) -> list[_Node]:
         """Merge partials with like slots for as long as that keeps them small."""
@@ -225,7 +156,7 @@ class _Builder:
         stretches = list(self.blocks(job.reduced))
         if len(stretches) == 1:
             return chunks, {
-                tuple(block.values()): _Last(self.steps.score, self.inputs(block))
+                tuple(block.values()): self.scored(block | stretches[0])
                 for block in self.blocks(job.kept)
             }
         extents = {dim: max(sizes) for dim, sizes in chunks.items()}

@@ -43,11 +43,24 @@ class Finish(Protocol):
     def __call__(self, summaries: Sequence[Array]) -> list[Array]: ...
 
 
+class Parts(NamedTuple):
+    """Groups that overlap, cut into `n` parts that do not."""
+
+    #: Each value's part, or -1.
+    field: Field
+    n: int
+    #: For each group, the parts that make it up.
+    of_group: tuple[Array, ...]
+    #: The dim along which the groups' own codes repeat the data.
+    repeating_dim: Hashable
+
+
 class Codes(NamedTuple):
     """For each value one of `n` numbers, or -1 to leave it out."""
 
     field: Field
     n: int
+    parts: Parts | None = None
 
 
 class Partial(NamedTuple):
@@ -114,6 +127,60 @@ class Job:
             operands={name: swapped(field) for name, field in self.operands.items()},
             codes=tuple(Codes(swapped(codes.field), codes.n) for codes in self.codes),
         )
+
+
+@dataclass(frozen=True)
+class _FromParts:
+    """Adds up the summaries of each group's parts, and then finishes as the job would have."""
+
+    finish: Finish
+    states: tuple[State, ...]
+    #: The number of the slots along each of the codes, and which of those number the parts.
+    slots: tuple[int, ...]
+    axis: int
+    of_group: tuple[Array, ...]
+
+    @property
+    def outputs(self) -> Sequence[Output]:
+        return self.finish.outputs
+
+    @property
+    def cost(self) -> int:
+        return self.finish.cost
+
+    def _of_groups(self, state: State, summary: Array) -> Array:
+        n_fields, _, *cells = summary.shape
+        parts = np.moveaxis(summary.reshape(n_fields, *self.slots, -1), 1 + self.axis, 1)
+        flat = parts.reshape(*parts.shape[:2], -1)
+        groups = np.zeros((n_fields, len(self.of_group), flat.shape[2]))
+        for group, members in enumerate(self.of_group):
+            if len(members):
+                groups[:, group] = state.pool(flat[:, members])[0]
+        groups = groups.reshape(*groups.shape[:2], *parts.shape[2:])
+        return np.moveaxis(groups, 1, 1 + self.axis).reshape(n_fields, -1, *cells)
+
+    def __call__(self, summaries: Sequence[Array]) -> list[Array]:
+        return self.finish(list(map(self._of_groups, self.states, summaries)))
+
+
+def in_parts(job: Job) -> Job:
+    """The job with each value summed once, however many overlapping groups it is in."""
+    for axis, codes in enumerate(job.codes):
+        if (parts := codes.parts) is None or any(state.needs_series for state in job.states):
+            continue
+        others = [*job.operands.values(), *(c.field for c in job.codes if c is not codes)]
+        if any(parts.repeating_dim in other.sizes for other in others):
+            continue
+        new_codes = (*job.codes[:axis], Codes(parts.field, parts.n), *job.codes[axis + 1 :])
+        slots = tuple(each.n for each in new_codes)
+        job = replace(
+            job,
+            sizes={dim: n for dim, n in job.sizes.items() if dim != parts.repeating_dim},
+            reduced=tuple(dim for dim in job.reduced if dim != parts.repeating_dim),
+            codes=new_codes,
+            finish=_FromParts(job.finish, job.states, slots, axis, parts.of_group),
+        )
+    return job
 
 
 def touched_slots(job: Job, present: Iterable[Array]) -> Array:

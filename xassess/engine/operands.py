@@ -1,13 +1,16 @@
 """The field of each operand that states ask for."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xassess.coords.directions import nearest_turn
+from xassess.engine.common_dates import on_common_dates
 from xassess.engine.distributions import QUANTILE, Distribution
+from xassess.engine.seeps import Seeps
 from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
@@ -16,7 +19,7 @@ from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.statistics import cases
-from xassess.statistics.tile import Form, Operand
+from xassess.statistics.tile import OBS, PRED, Form, Operand
 
 if TYPE_CHECKING:
     from xassess.engine.plan import Plan
@@ -32,6 +35,10 @@ def _any_missing(values: Array) -> Array:
 
 def _zero_if_present(values: Array) -> Array:
     return blank(np.zeros(values.shape, np.float32), is_present(values))
+
+
+def _total(*parts: Array) -> Array:
+    return reduce(np.add, parts)
 
 
 def _numbers(side: Side) -> Field:
@@ -74,6 +81,8 @@ class OperandFields:
     def _modified(self) -> tuple[list[Side], ClimateShares | None]:
         plan, sides = self.plan, list(self.plan.sides)
         plan.require_meaning()
+        if plan.pair.options.common_dates:
+            sides[0] = on_common_dates(plan.pair, self._singles(sides))
         if plan.anomalies is not None:
             if plan.kind == "classes" and not (plan.classes and plan.classes.cuts_numbers):
                 raise InputError(
@@ -97,6 +106,12 @@ class OperandFields:
                 replace(pred, field=MappedArray(turn, (obs.field, pred.field))) for pred in preds
             ]
         return [obs, *preds]
+
+    @cached_property
+    def _seeps(self) -> Seeps:
+        if self.plan.anomalies is not None:
+            raise InputError("seeps judges amounts of rain: ask for it without .anomalies.")
+        return Seeps(self.plan.pair, self.whole[0], self.plan.given["seeps"])
 
     def _happens(self, side: Side) -> Field:
         plan = self.plan
@@ -158,6 +173,10 @@ class OperandFields:
                 return distribution.of_moments(cases.member_variance)
             case "expected_square_error":
                 return distribution.of_moments(cases.expected_square_error)
+            case "fair_square_error":
+                return distribution.fair_square_error()
+            case "seeps":
+                return self._seeps.of(self.sides[i])
             case "coverage" | "interval_score":
                 return distribution.of_interval(form, operand.level)
             case "probability":
@@ -188,7 +207,36 @@ class OperandFields:
         """Zeros, missing where a case lacks any of its predictions."""
         return self.where_predicted(MappedArray(_zero_if_present, (self._present(self.sides[1]),)))
 
+    def _of_vectors(self, operand: Operand) -> Field:
+        """Squared lengths, and sums of other squares over the components."""
+        parts = [plan.fields for plan in self.plan.components]
+        if operand.form == "unmodified":
+            return parts[0][operand]
+        if operand.form not in ("number", "squared_error"):
+            return MappedArray(_total, tuple(part[operand] for part in parts))
+        is_of_baseline = operand.side in ("baseline", "baseline_obs")
+        both = (Operand("baseline_obs"), Operand("baseline")) if is_of_baseline else (OBS, PRED)
+        lengths = MappedArray(
+            cases.squared_lengths, tuple(part[side] for part in parts for side in both)
+        )
+        row = 2 if operand.form == "squared_error" else both.index(operand)
+        return MappedArray(itemgetter(row), (lengths,))
+
+    @cached_property
+    def _of_baseline(self) -> "OperandFields":
+        """The same operands, where the observations are the baseline's own analysis."""
+        plan = self.plan
+        assert plan.baseline_obs is not None
+        pair = replace(plan.pair, obs=plan.baseline_obs)
+        return replace(plan, pair=pair, baseline_obs=None).fields
+
     def _field_of(self, operand: Operand) -> Field:
+        if self.plan.components:
+            return self._of_vectors(operand)
+        if self.plan.baseline_obs is not None and operand.side in ("baseline", "baseline_obs"):
+            return self._of_baseline[operand]
+        if operand.side == "baseline_obs":
+            return self[operand._replace(side="obs")]
         if operand.side == "obs":
             return self._of_obs(operand.form)
         if operand.side == "baseline":

@@ -27,9 +27,13 @@ from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
 from xassess.statistics.base import GridAxis, State
-from xassess.statistics.moments import Squares
+from xassess.statistics.moments import Comoments, Squares
 from xassess.statistics.tables import Confusion
 from xassess.statistics.tile import OBS, WEIGHT, Operand
+
+
+class NoMeaning(InputError):
+    """A score that one variable cannot have, while others beside it may."""
 
 
 def as_names(dim: Dims) -> list[Hashable]:
@@ -49,6 +53,12 @@ class Plan:
     event: Event | None = None
     classes: ClassRule | None = None
     baseline: Side | None = None
+    #: The baseline's own analysis, where each model has one.
+    baseline_obs: Side | None = None
+    #: Of a vector, the plan of each component.
+    components: tuple["Plan", ...] = ()
+    #: What the metrics at hand were given; see `Metric.given`.
+    given: Mapping[str, Any] = field(default_factory=dict)
     #: Those given to `.bootstrap`.
     strata: Grouping | None = None
     #: The dim of the members, after `.ensemble`.
@@ -91,6 +101,14 @@ class Plan:
         if name in self.pair.aliases:
             return self.pair.aliases[name]
         return self.pair.times.dim_called(name)
+
+    def has_dim(self, name: Hashable) -> bool:
+        return self.dim_called(name) in self.sizes
+
+    @property
+    def held_scores(self) -> list[str] | None:
+        """The names of the only scores that it can give; None if it has the data themselves."""
+        return None
 
     def grouped(self, grouping: Grouping) -> Self:
         if any(other.dim == grouping.dim for other in self.groupings):
@@ -138,6 +156,14 @@ class Plan:
     def scores_are_negated(self) -> bool:
         """Whether predictions rank the other way round, since low values are the event."""
         return self.event is not None and self.event.op in ("<", "<=") and not self.consumed
+
+    @property
+    def is_vector(self) -> bool:
+        return bool(self.components)
+
+    def has_meaning_for(self, metric: Metric) -> bool:
+        """False for those that a table leaves out for a vector, such as the bias."""
+        return not self.is_vector or (metric.of_vectors and self.kind == "numbers")
 
     @property
     def is_below(self) -> bool:
@@ -252,7 +278,7 @@ class Plan:
                 raise InputError(
                     f"The groups {grouping.dim!r} lie along {examples(along)}, which dim= does "
                     f"not reduce. Add {'it' if len(along) == 1 else 'them'} to dim=, or leave out "
-                    "groupby."
+                    "groupby or regions."
                 )
             if grouping.dim in plan.kept:
                 raise InputError(
@@ -264,12 +290,15 @@ class Plan:
             )
         return plan
 
-    def spanning(self, dim: str | None) -> Self:
-        """The plan for metrics that read all the quantiles of a case together."""
-        if dim is None:
-            return self
+    def for_metrics(self, metrics: Sequence[Metric]) -> Self:
+        """With what they were given, and without a dim of quantiles that they read whole."""
+        plan = self
+        if given := {name: data for metric in metrics for name, data in metric.given.items()}:
+            plan = replace(plan, given=given)
+        if (dim := metrics[0].spans) is None:
+            return plan
         reduced = tuple(name for name in self.reduced if name != dim)
-        return replace(self, spans_quantiles=True, reduced=reduced)
+        return replace(plan, spans_quantiles=True, reduced=reduced)
 
     @cached_property
     def kept(self) -> dict[Hashable, int]:
@@ -282,7 +311,8 @@ class Plan:
     @cached_property
     def weights(self) -> Weights:
         """What weights each pair: the given weights, cell areas, and the strata of a survey."""
-        weights = with_areas(self.pair, self.given_weights, self.reduced)
+        cells = None if self.given_weights and self.given_weights.area is False else self.pair.areas
+        weights = with_areas(self.pair, self.given_weights, self.reduced, cells)
         strata = self.strata or (self.given_weights and self.given_weights.strata)
         if not strata:
             return weights
@@ -294,6 +324,11 @@ class Plan:
         return OperandFields(self)
 
     def _require_meaning_of(self, metric: Metric) -> None:
+        if not self.has_meaning_for(metric):
+            raise NoMeaning(
+                f"{metric.name} has no meaning for vectors. Use rmse, mae, uncentered_r or "
+                "activity without .event and .classes, or score the components without .vector."
+            )
         if (self.event or self.classes) and any(s.inputs[:1] == (OBS,) for s in metric.states):
             modifier = "classes" if self.event is None else "event"
             raise InputError(
@@ -320,15 +355,15 @@ class Plan:
         self._require_meaning_of(metric)
         states = tuple(state.suited_to(self, in_runs) for state in metric.states)
         dims = tuple(dim for dim in metric.dims if dim != "label" or self.kind == "classes")
-        if (states, dims) == (metric.states, metric.dims):
+        if (states, dims) == (metric.states, metric.dims) and not metric.given:
             return metric
-        return replace(metric, states=states, dims=dims)
+        return replace(metric, states=states, dims=dims, given={})
 
     def _counting_state(self, in_runs: bool) -> State:
         """The cheapest state that counts the pairs."""
         are_numbers = self.kind != "classes" and not any(side.holds_classes for side in self.sides)
         if are_numbers and self.event is None:
-            return Squares()
+            return Squares().suited_to(self, in_runs)
         return Confusion().suited_to(self, in_runs)
 
     def axis_coords(self, metric: Metric, dim: str) -> dict[Hashable, Any]:
@@ -360,7 +395,9 @@ class Plan:
     def _field_of(self, operand: Operand) -> Field:
         if operand.form != "mean":
             return self.fields[operand]
-        means = Formulas((MEAN_OBS,), self.group_shape)
+        is_apart = operand.side == "baseline_obs" and self.baseline_obs is not None
+        states = (Comoments(side="baseline" if is_apart else "pred"),)
+        means = Formulas((replace(MEAN_OBS, states=states),), self.group_shape)
         job = self.job(means.states, means)
         return per_value(job, run_first(job)[0])
 
@@ -398,5 +435,5 @@ class Plan:
             and (order := self._time_order()) is not None
         ):
             operands = {name: field.take(order.dims[0], order) for name, field in operands.items()}
-            codes = [Codes(field.take(order.dims[0], order), n) for field, n in codes]
+            codes = [Codes(each.field.take(order.dims[0], order), each.n) for each in codes]
         return Job(self.sizes, self.reduced, operands, tuple(codes), tuple(states), finish)

@@ -39,10 +39,9 @@ class Labeller:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.grid_mapping: Hashable = None
-        self.coords = self._coords()
 
-    def _coords(self) -> xr.Coordinates:
+    @cached_property
+    def coords(self) -> xr.Coordinates:
         frame, kept = self.plan.pair.frame, self.plan.kept
         added = self.plan.added_coords
         crs = grid_mapping(frame)
@@ -56,7 +55,6 @@ class Labeller:
                 and (is_placed or variable is not crs)
             ):
                 variables[name] = _portable(variable)
-                self.grid_mapping = name if variable is crs else self.grid_mapping
         indexes = (
             {name: index for name, index in frame.xindexes.items() if name in variables}
             if kept
@@ -72,7 +70,11 @@ class Labeller:
 
     @cached_property
     def _shared_attrs(self) -> dict[str, Any]:
-        return {"grid_mapping": self.grid_mapping} if self.grid_mapping else {}
+        frame = self.plan.pair.frame
+        crs = grid_mapping(frame)
+        names = (name for name in self.coords if frame.variables.get(name) is crs)
+        name = None if crs is None else next(names, None)
+        return {"grid_mapping": name} if name else {}
 
     def attrs(self, metric: Metric) -> dict[str, Any]:
         obs = self.plan.pair.obs

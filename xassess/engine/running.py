@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from xassess.engine import tiles
-from xassess.engine.job import ArrayOrLazy, Job
+from xassess.engine.job import ArrayOrLazy, Job, in_parts
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.threads import n_threads
 
@@ -18,6 +18,7 @@ _HELD_BYTES = 2**27
 
 def run(job: Job) -> list[Any]:
     """The outputs of the job's `finish`, each with the kept dims last. Lazy if any array is."""
+    job = in_parts(job)
     if not any(leaf.is_lazy for leaf in job.leaves):
         return tiles.score(job, n_threads())
     from xassess.engine.graph import score_lazily
@@ -30,6 +31,7 @@ def run_first(job: Job) -> list[Any]:
 
     Large chunked data are read again for that one, since all would wait in memory otherwise.
     """
+    job = in_parts(job)
     if any(leaf.is_lazy and leaf.data.nbytes > _HELD_BYTES for leaf in job.leaves):
         from dask.base import tokenize
 

@@ -1,6 +1,6 @@
 """Weights: those that are given, the cell areas that apply by default, and a survey's strata."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.areas import is_stated_mask, required_areas
+from xassess.coords.areas import CellAreas, is_stated_mask, required_areas
 from xassess.engine.groups import Given, Grouping, by_labels
 from xassess.engine.job import ArrayOrLazy, Job, Output
 from xassess.engine.running import per_value, run
@@ -40,6 +40,8 @@ class Weights:
     is_mask: bool = False
     #: Of a survey, whose strata keep their weight where observations are missing.
     strata: Grouping | None = None
+    #: Whether cell areas are part of the field.
+    has_areas: bool = False
 
 
 def _require_usable(label: str, least: float, most: float) -> None:
@@ -135,13 +137,15 @@ def _under_mask(is_mask: Array, areas: Array, weights: Array) -> Array:
     return areas * weights if is_mask.all() else weights * np.ones(areas.shape)
 
 
-def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -> Weights:
+def with_areas(
+    pair: Pair, given: Weights | None, reduced: Iterable[Hashable], cells: CellAreas | None
+) -> Weights:
     """The given weights, times cell areas where cells of unequal area are pooled.
 
     Weights that vary with latitude hold their own areas, unless they are a mask.
     """
     given = given or Weights(None, "none")
-    if given.area is False or (cells := pair.areas) is None:
+    if given.area is False or cells is None:
         return given
     dims = pair.obs.horizontal.dims if given.area and pair.obs.horizontal else cells.dims
     if not set(dims) & set(reduced):
@@ -157,18 +161,26 @@ def with_areas(pair: Pair, given: Weights | None, reduced: Sequence[Hashable]) -
         is_mask = _are_zero_or_one(values)
         if not given.field.is_lazy and not is_mask:
             return given
-    areas = cells.relative()
+    areas = (
+        pair.obs.of_frame("relative areas", cells.relative)
+        if cells is pair.areas
+        else cells.relative()
+    )
     is_lazy = pair.pred.field.is_lazy or pair.obs.field.is_lazy
     field = SourceArray.of(
         areas if is_lazy or isinstance(areas.data, np.ndarray) else areas.compute()
     )
     if given.field is None:
-        return Weights(field, "cell area")
+        return Weights(field, "cell area", has_areas=True)
     if hasattr(is_mask, "dask"):
         both = MappedArray(_under_mask, (SourceArray(is_mask, ()), field, given.field))
-        return Weights(both, f"{given.description}, times cell area if that is a mask")
+        return Weights(
+            both, f"{given.description}, times cell area if that is a mask", has_areas=True
+        )
     return Weights(
-        MappedArray(np.multiply, (field, given.field)), f"{given.description} times cell area"
+        MappedArray(np.multiply, (field, given.field)),
+        f"{given.description} times cell area",
+        has_areas=True,
     )
 
 

@@ -1,11 +1,10 @@
 """The area to be mapped (a mask, raster, polygon or points), and each sample's part of it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from math import ceil, prod, sqrt
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -13,7 +12,7 @@ from xassess.coords.areas import find_areas
 from xassess.coords.axes import Labelled, variables_of
 from xassess.coords.decoding import decoded
 from xassess.coords.inputs import as_labelled, data_names
-from xassess.coords.places import MAX_LATITUDE, Crs, Horizontal, find_horizontal
+from xassess.coords.places import MAX_LATITUDE, Horizontal, find_horizontal
 from xassess.coords.units import power_of
 from xassess.errors import InputError, examples
 from xassess.fields import Array
@@ -36,20 +35,11 @@ _GOLDEN = (5**0.5 - 1) / 2
 _LATTICE = 1_000_000
 
 
-def _is_shape(area: Area) -> bool:
-    is_geojson = isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
-    kinds = getattr(area, "geom_type", None)
-    are_points = isinstance(kinds, pd.Series) and (kinds == "Point").all()
-    return (hasattr(area, "__geo_interface__") or is_geojson) and not are_points
-
-
 def polygon_of(area: Area, places: Places) -> "Geometry | None":
     """The area as one shapely geometry in the coordinates of `places`, or None if it is none."""
-    if not _is_shape(area):
+    if not polygons.is_shape(area):
         return None
-    polygon, name = polygons.read(area)
-    if name is not None:
-        polygon = polygons.in_coordinates_of(polygon, Crs.named(name), places.horizontal)
+    polygon = polygons.for_places(area, places.horizontal, None, "area=")
     west, south, east, north = polygon.bounds
     _require_same_kind(np.array([west, east]), np.array([south, north]), places)
     return polygon

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -31,7 +32,22 @@ class HasGeoInterface(Protocol):
 Shape = HasGeoInterface | Mapping[str, Any]
 
 
-def read(area: Shape) -> tuple[Geometry, str | None]:
+def is_shape(area: object) -> TypeGuard[Shape]:
+    is_geojson = isinstance(area, Mapping) and not isinstance(area, xr.Dataset) and "type" in area
+    kinds = getattr(area, "geom_type", None)
+    are_points = isinstance(kinds, pd.Series) and (kinds == "Point").all()
+    return (hasattr(area, "__geo_interface__") or is_geojson) and not are_points
+
+
+def for_places(area: Shape, places: Horizontal, crs: str | None, owner: str) -> Geometry:
+    """One geometry in the terms of these coordinates. `crs` is its own, unless it states one."""
+    polygon, stated = read(area, owner)
+    if (name := stated or crs) is None:
+        return polygon
+    return in_coordinates_of(polygon, Crs.named(name), places)
+
+
+def read(area: Shape, owner: str) -> tuple[Geometry, str | None]:
     """One valid geometry from shapely, GeoPandas or GeoJSON, and the CRS if it states one."""
     import shapely
 
@@ -42,11 +58,11 @@ def read(area: Shape) -> tuple[Geometry, str | None]:
         try:
             area = shapely.from_geojson(json.dumps(mapping, default=str))
         except shapely.errors.GEOSException as error:
-            raise InputError(f"area= is no GeoJSON ({error}). Pass a shapely polygon.") from error
+            raise InputError(f"{owner} is no GeoJSON ({error}). Pass a shapely polygon.") from error
     polygon = shapely.union_all(shapely.make_valid(shapely.get_parts(area)))
     if not polygon.area > 0:
         raise InputError(
-            "area= encloses nothing. Pass a polygon, or points as a table with x and y columns."
+            f"{owner} encloses nothing. Pass a polygon; points go in a table with x and y columns."
         )
     return polygon, None if crs is None else str(crs)
 

@@ -28,6 +28,7 @@ from xassess.statistics.moments import (
     Agreement,
     AgreementSums,
     ComomentSums,
+    LengthSums,
     MomentSums,
 )
 
@@ -69,7 +70,7 @@ class AgreementScores(Family[Result]):
         """cov(o, p) / (sd o · sd p).
 
         From −1 to 1, the best. It is blind to an offset or a wrong amplitude. Source: Pearson 1895.
-        Also called: anomaly correlation or ACC, after `.anomalies()`.
+        Also called: the centred anomaly correlation or ACC, after `.anomalies()`.
         """
 
         def formula(sums: ComomentSums) -> Array:
@@ -85,6 +86,37 @@ class AgreementScores(Family[Result]):
             best=1,
             bounds=SIGNED_SHARE,
             scale=FISHER,
+        )
+        return self._score(metric, dim)
+
+    def uncentered_r(self, dim: Dims = None) -> Result:
+        """Σpo / √(Σp² Σo²), a correlation that does not forgive a bias.
+
+        From −1 to 1, the best. It is meant for anomalies from a given climatology. Of vectors it
+        takes dot products. Source: Wilks 2019, chapter 9.
+        Also called: WeatherBench's ACC; of vectors, the bivariate correlation of the MJO.
+
+        Examples
+        --------
+        >>> a = assess([2.0, 0.0], obs=[1.0, -1.0])
+        >>> float(a.pearson_r()), round(float(a.uncentered_r()), 2)
+        (1.0, 0.71)
+        """
+
+        def formula(sums: ComomentSums | LengthSums) -> Array:
+            r = ratio(sums.mean_product, np.sqrt(sums.mean_square_obs * sums.mean_square_pred))
+            return np.where(abs(r.real) > 1, np.sign(r.real), r)
+
+        metric = Metric(
+            "uncentered_r",
+            "uncentred correlation",
+            formula=formula,
+            states=COMOMENTS,
+            units=0,
+            best=1,
+            bounds=SIGNED_SHARE,
+            scale=FISHER,
+            of_vectors=True,
         )
         return self._score(metric, dim)
 

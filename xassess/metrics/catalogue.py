@@ -13,13 +13,17 @@ from xassess.metrics.ensembles import EnsembleScores
 from xassess.metrics.errors import ErrorScores
 from xassess.metrics.metric import Metric, Result
 from xassess.metrics.probabilities import ProbabilityScores
+from xassess.metrics.rain import RainScores
 from xassess.metrics.ranks import RankScores
+from xassess.metrics.sides import SideStatistics
 
 _FALSE_ALARMS = (
     "`false_alarm_ratio`, the share of predicted events that did not happen, or "
     "`false_alarm_rate`, the share of non-events that were predicted as events"
 )
 _TWO_MEANINGS = {
+    "acc": "`pearson_r` of anomalies, the centred form, or `uncentered_r` after "
+    ".anomalies(climatology=...), as in WeatherBench",
     "far": _FALSE_ALARMS,
     "fa": _FALSE_ALARMS + ". Air-quality papers mostly mean the ratio",
     "ta": "`hit_rate`, the share of events that were predicted, or `accuracy`, the share of all "
@@ -27,7 +31,7 @@ _TWO_MEANINGS = {
 }
 _OTHER_NAMES = {
     **dict.fromkeys(["me", "mbe", "mean_error"], "bias"),
-    **dict.fromkeys(["r", "corr", "correlation", "acc"], "pearson_r"),
+    **dict.fromkeys(["r", "corr", "correlation"], "pearson_r"),
     **dict.fromkeys(["pod", "recall", "sensitivity", "tpr"], "hit_rate"),
     **dict.fromkeys(["pofd", "fpr"], "false_alarm_rate"),
     **dict.fromkeys(["tss", "peirce"], "pss"),
@@ -44,11 +48,13 @@ def _advice(name: str, known: Iterable[str]) -> str:
 class AllScores(
     ErrorScores[Result],
     AgreementScores[Result],
+    SideStatistics[Result],
     RankScores[Result],
     AssociationTests[Result],
     CategoricalScores[Result],
     EnsembleScores[Result],
     ProbabilityScores[Result],
+    RainScores[Result],
 ):
     """The methods of all families."""
 

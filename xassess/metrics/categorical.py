@@ -38,12 +38,12 @@ def _cases_in(cells: str, table: Table) -> Array:
     return np.sum([getattr(table.counts, cell) for cell in cells], axis=0)
 
 
-def _per_class(
+def per_class(
     name: str,
     long_name: str,
     score: Callable[[Array, Array, Array, Array], Array],
     average: Average,
-    best: float = 1,
+    best: float | None = 1,
     bounds: tuple[float, float] = SHARE,
     scale: Scale = LOGIT,
     share_of: str = "",
@@ -271,7 +271,7 @@ class CategoricalScores(Family[Result]):
         Also called: POD, recall, sensitivity, TPR, producer's accuracy.
         """
         return self._score(
-            _per_class(
+            per_class(
                 "hit_rate", "hit rate", lambda a, b, c, d: ratio(a, a + c), average, share_of="ac"
             ),
             dim,
@@ -283,7 +283,7 @@ class CategoricalScores(Family[Result]):
         From 0, the best, to 1. Source: Wilks 2019, chapter 9.
         Also called: POFD, FPR.
         """
-        metric = _per_class(
+        metric = per_class(
             "false_alarm_rate",
             "false alarm rate",
             lambda a, b, c, d: ratio(b, b + d),
@@ -300,7 +300,7 @@ class CategoricalScores(Family[Result]):
         Also called: TNR.
         """
         return self._score(
-            _per_class(
+            per_class(
                 "specificity",
                 "specificity",
                 lambda a, b, c, d: ratio(d, b + d),
@@ -316,7 +316,7 @@ class CategoricalScores(Family[Result]):
         From 0, the best, to 1. Source: Wilks 2019, chapter 9.
         Also called: false discovery rate, commission error.
         """
-        metric = _per_class(
+        metric = per_class(
             "false_alarm_ratio",
             "false alarm ratio",
             lambda a, b, c, d: ratio(b, a + b),
@@ -333,7 +333,7 @@ class CategoricalScores(Family[Result]):
         Also called: user's accuracy, success ratio, PPV.
         """
         return self._score(
-            _per_class(
+            per_class(
                 "precision", "precision", lambda a, b, c, d: ratio(a, a + b), average, share_of="ab"
             ),
             dim,
@@ -345,7 +345,7 @@ class CategoricalScores(Family[Result]):
         From 0 upwards; best 1. Source: Wilks 2019, chapter 9.
         Also called: frequency bias.
         """
-        metric = _per_class(
+        metric = per_class(
             "bias_ratio",
             "bias ratio",
             lambda a, b, c, d: ratio(a + b, a + c),
@@ -363,7 +363,7 @@ class CategoricalScores(Family[Result]):
         Also called: Dice coefficient.
         """
         return self._score(
-            _per_class(
+            per_class(
                 "f1",
                 "F1 score",
                 lambda a, b, c, d: ratio(2 * a, 2 * a + b + c),
@@ -379,7 +379,7 @@ class CategoricalScores(Family[Result]):
         From 0 to 1, the best. Source: Gilbert 1884.
         Also called: threat score, Jaccard index, IoU.
         """
-        metric = _per_class(
+        metric = per_class(
             "csi",
             "critical success index",
             lambda a, b, c, d: ratio(a, a + b + c),
@@ -399,7 +399,7 @@ class CategoricalScores(Family[Result]):
             return ratio(a * d - b * c, a * d - b * c + (b + c) * (a + b + c + d))
 
         return self._score(
-            _per_class("ets", "equitable threat score", score, average, 1, (-1 / 3, 1), FISHER), dim
+            per_class("ets", "equitable threat score", score, average, 1, (-1 / 3, 1), FISHER), dim
         )
 
     def sedi(self, dim: Dims = None, *, average: Average = None) -> Result:
@@ -409,14 +409,14 @@ class CategoricalScores(Family[Result]):
         where either is 0 or 1. Source: Ferro and Stephenson 2011.
         """
         name = "symmetric extremal dependence index"
-        return self._score(_per_class("sedi", name, _sedi, average, 1, SIGNED_SHARE, FISHER), dim)
+        return self._score(per_class("sedi", name, _sedi, average, 1, SIGNED_SHARE, FISHER), dim)
 
     def odds_ratio(self, dim: Dims = None, *, average: Average = None) -> Result:
         """ad / bc.
 
         From 0 to infinity, the best; 1 is no skill. Source: Stephenson 2000.
         """
-        metric = _per_class(
+        metric = per_class(
             "odds_ratio",
             "odds ratio",
             lambda a, b, c, d: a * d / (b * c),

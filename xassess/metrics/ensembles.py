@@ -62,6 +62,38 @@ class EnsembleScores(Family[Result]):
             dim,
         )
 
+    def fair_rmse(self, dim: Dims = None) -> Result:
+        """√mean((mean x − o)² − var x / m), the RMSE that the mean of endless members would have.
+
+        From 0, the best, upwards. It lets ensembles of different sizes be compared, since the mean
+        of few members errs by chance too. A mean square that comes out negative counts as 0.
+        Source: Ferro 2014, for fair scores; WeatherBench-X.
+        Also called: unbiased RMSE of the ensemble mean.
+
+        Examples
+        --------
+        >>> members = xr.DataArray([[1.0, 3.0]], dims=("case", "member"))
+        >>> a = assess(members, obs=xr.DataArray([5.0], dims="case")).ensemble()
+        >>> float(a.rmse()), round(float(a.fair_rmse()), 2)
+        (3.0, 2.83)
+        """
+
+        def formula(sums: TermSums) -> Array:
+            return np.sqrt(np.where(sums.term.real < 0, 0, sums.term))
+
+        metric = Metric(
+            "fair_rmse",
+            "fair RMSE of the ensemble mean",
+            formula=formula,
+            states=(Mean(Operand("pred", "fair_square_error")),),
+            units=1,
+            best=0,
+            bounds=POSITIVE,
+            scale=SQUARE,
+            of_vectors=True,
+        )
+        return self._score(metric, dim)
+
     def spread(self, dim: Dims = None) -> Result:
         """The root of the mean variance of the members, each divided by m − 1.
 
@@ -82,6 +114,7 @@ class EnsembleScores(Family[Result]):
                 units=1,
                 best=None,
                 bounds=POSITIVE,
+                of_vectors=True,
                 scale=SQUARE,
             ),
             dim,
@@ -107,6 +140,7 @@ class EnsembleScores(Family[Result]):
                 units=0,
                 best=1,
                 bounds=POSITIVE,
+                of_vectors=True,
                 scale=LOG,
             ),
             dim,

@@ -60,6 +60,7 @@ class ErrorScores(Family[Result]):
             units=0,
             best=None,
             bounds=POSITIVE,
+            of_vectors=True,
             counts="pairs",
         )
         return self._score(metric, dim)
@@ -104,6 +105,7 @@ class ErrorScores(Family[Result]):
             units=1,
             best=0,
             bounds=POSITIVE,
+            of_vectors=True,
             of_errors=True,
         )
         return self._score(metric, dim)
@@ -125,6 +127,7 @@ class ErrorScores(Family[Result]):
             units=2,
             best=0,
             bounds=POSITIVE,
+            of_vectors=True,
             of_errors=True,
         )
         return self._score(metric, dim)
@@ -148,6 +151,7 @@ class ErrorScores(Family[Result]):
             units=1,
             best=0,
             bounds=POSITIVE,
+            of_vectors=True,
             scale=SQUARE,
             of_errors=True,
         )
@@ -171,6 +175,7 @@ class ErrorScores(Family[Result]):
             units=2,
             best=0,
             bounds=POSITIVE,
+            of_vectors=True,
             of_errors=True,
         )
         return self._score(metric, dim)

@@ -2,8 +2,8 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
@@ -197,6 +197,12 @@ class Metric:
     divides_by_mean: bool = False
     #: Whether it reads the errors alone, and so has a meaning for directions.
     of_errors: bool = False
+    #: Whether it has a meaning for vectors.
+    of_vectors: bool = False
+    #: Data and settings of the user's that its operands need, by the name of their form.
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    #: False where its operands depend on the whole record, so that sums of batches do not add.
+    adds: bool = True
     #: Makes the result a Dataset of these, instead of the formula's value.
     parts: tuple["Metric", ...] = ()
     #: Of a share, the weight of the cases that it is a share of, from the first view.
@@ -231,7 +237,7 @@ class Metric:
         `units` is a power of the data's units, or text. `best`, the value of a perfect
         prediction, is needed to compare models; intervals are kept within `bounds`.
         """
-        state = Term(partial(elementwise, name, by_side(func)), _VALUES)
+        state = Term(name, partial(elementwise, name, by_side(func)), _VALUES)
         return cls(
             name,
             long_name or name,

@@ -41,7 +41,8 @@ def _of_both(
     metric: Metric, combine: Callable[[Array, Array, Array, Array], Array], **changes: Any
 ) -> Metric:
     """`combine` takes both scores, then whether each is the best value but for rounding."""
-    n = len(metric.states)
+    # Formulas travel with each task, which the user's data must not.
+    n, given, metric = len(metric.states), metric.given, replace(metric, given={})
 
     def formula(*views: Sums) -> Array:
         sides = views[:n], views[n:]
@@ -53,7 +54,9 @@ def _of_both(
         return combine(*scores, *is_noise)
 
     states = (*metric.states, *(replace(state, side="baseline") for state in metric.states))
-    return replace(metric, formula=formula, states=states, compares=metric, cases=None, **changes)
+    return replace(
+        metric, formula=formula, states=states, compares=metric, cases=None, given=given, **changes
+    )
 
 
 def higher_is_better(metric: Metric) -> bool:

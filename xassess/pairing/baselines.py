@@ -16,7 +16,7 @@ from xassess.errors import InputError, examples
 from xassess.pairing.dates import DateRule
 from xassess.pairing.forecasts import as_declared, at_valid_times, with_valid_times
 from xassess.pairing.grib import is_meant_by_accumulated
-from xassess.pairing.models import pair_with_baseline
+from xassess.pairing.models import on_common_pairs, pair_with_baseline
 from xassess.pairing.operands import as_given, as_side, conform
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair
@@ -26,7 +26,7 @@ from xassess.pairing.resampling import is_shorter, step_of
 from xassess.pairing.side import Side, in_units_of
 
 
-def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
+def _among_models(pair: Pair, position: int) -> tuple[Pair, Side, Side | None]:
     others = np.delete(np.arange(pair.sizes[MODEL]), position)
     if not len(others):
         raise InputError("The baseline is the only model: there is nothing to compare it with.")
@@ -35,9 +35,17 @@ def _among_models(pair: Pair, position: int) -> tuple[Pair, Side]:
     else:
         baseline, models = pair.pred.select(MODEL, position), ()
     pred = pair.pred.take(MODEL, others)
-    return replace(
-        pair, pred=pred, obs=replace(pair.obs, frame=pred.frame), models=models
-    ), baseline
+    if MODEL not in pair.obs.sizes:
+        obs, own_obs = pair.obs, None
+    else:
+        # A gap in any analysis is one for all models, as a gap in any model is.
+        obs = replace(pair.obs, field=on_common_pairs(pair.obs.field, pair.obs.field))
+        obs, own_obs = obs.take(MODEL, others), obs.select(MODEL, position).with_frame(pred.frame)
+    return (
+        replace(pair, pred=pred, obs=obs.with_frame(pred.frame), models=models),
+        baseline,
+        own_obs,
+    )
 
 
 def _has_times_of(side: Side, other: Side) -> bool:
@@ -144,8 +152,10 @@ def _series_for_forecast(pair: Pair, side: Side) -> Side:
     return side
 
 
-def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair, Side]:
-    """The pair, without the baseline if that is one of its models, and the baseline."""
+def with_baseline(
+    pair: Pair, given: Any, member: Hashable = None
+) -> tuple[Pair, Side, Side | None]:
+    """The pair without the baseline, the baseline, and any observations of the baseline's own."""
     labels = pair.pred.index(MODEL)
     if isinstance(given, Hashable) and labels is not None and given in labels:
         return _among_models(pair, int(labels.get_loc(given)))
@@ -186,4 +196,4 @@ def with_baseline(pair: Pair, given: Any, member: Hashable = None) -> tuple[Pair
         )
     side, guards = conform(pair, side, "baseline", may_lack=True, apart=[member])
     side = in_units_of(side.with_frame(pair.frame), pair.obs, pair.options.units)[0]
-    return replace(pair, guards=pair.guards + guards), side
+    return replace(pair, guards=pair.guards + guards), side, None

@@ -101,8 +101,8 @@ def _stamped_alike(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     }
 
 
-def over_common_steps(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
-    """The pairs of several predictions with the same observations, with nothing pending."""
+def over_common_steps(pairs: dict[Hashable, Pair], have_own_obs: bool) -> dict[Hashable, Pair]:
+    """The pairs of several predictions, with nothing pending."""
     while waiting := [pair for pair in pairs.values() if pair.pending]:
         pending = max((pair.pending for pair in waiting), key=len)
         group = {label: pair for label, pair in pairs.items() if pair.pending == pending}
@@ -114,10 +114,12 @@ def over_common_steps(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
         observed = first.obs.field
         for pair in group.values():
             observed = _with_gaps_of(observed, _on_labels_of(first, pair, pair.pred.field))
-        pairs = pairs | {
-            label: _next_step(pair, _on_labels_of(pair, first, observed))
-            for label, pair in group.items()
-        }
+            if have_own_obs:
+                observed = _with_gaps_of(observed, _on_labels_of(first, pair, pair.obs.field))
+        for label, pair in group.items():
+            common = _on_labels_of(pair, first, observed)
+            obs = _with_gaps_of(pair.obs.field, common) if have_own_obs else common
+            pairs = pairs | {label: _next_step(pair, obs)}
     return pairs
 
 
@@ -186,7 +188,7 @@ def _as_series(pair: Pair) -> Pair:
     return _renamed(pair, pred.rename(names), obs.rename(names), {pair.times.start_dim: time})
 
 
-def _like_forecast(pair: Pair, forecast: Pair) -> Pair:
+def _like_forecast(pair: Pair, forecast: Pair, has_own_obs: bool) -> Pair:
     """A prediction on plain time, read at a forecast's valid times."""
     series = pair.pred.with_frame(as_valid_time(pair.frame, pair.pred.time))
     extra_dims = [
@@ -203,6 +205,9 @@ def _like_forecast(pair: Pair, forecast: Pair) -> Pair:
         forecast.report, dims={dim: pair.report.dims[dim] for dim in extra_dims} | dims
     )
     pred, obs = side.with_frame(frame), forecast.obs.with_frame(frame)
+    if has_own_obs:
+        analysis = pair.obs.with_frame(series.frame.drop_dims(extra_dims, errors="ignore"))
+        obs = conform(forecast, analysis, "pred", may_lack=True)[0].with_frame(frame)
     return replace(forecast, pred=pred, obs=obs, guards=pair.guards + guards, report=report)
 
 
@@ -221,7 +226,7 @@ def _with_names_of(pair: Pair, other: Pair) -> Pair:
     return _renamed(pair, pred, pair.obs.rename(names), names)
 
 
-def _on_one_kind_of_time(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+def _on_one_kind_of_time(pairs: dict[Hashable, Pair], have_own_obs: bool) -> dict[Hashable, Pair]:
     """Models are compared at the same valid times, whichever of them are forecasts."""
     first = next(iter(pairs.values()))
     if not all(forecasts.have_one_lead(first.pred, pair.pred) for pair in pairs.values()):
@@ -235,7 +240,7 @@ def _on_one_kind_of_time(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
         pairs = {
             label: pair
             if pair.times.is_forecast or not pair.pred.has_time
-            else _like_forecast(pair, forecast)
+            else _like_forecast(pair, forecast, have_own_obs)
             for label, pair in pairs.items()
         }
     widest = forecast or max(pairs.values(), key=lambda pair: len(pair.sizes))
@@ -265,8 +270,18 @@ def _with_all_members(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
     return pairs
 
 
+def _in_units_of_first(pairs: dict[Hashable, Pair]) -> dict[Hashable, Pair]:
+    """Models with their own analyses are still scored in one unit."""
+    first = next(iter(pairs.values()))
+
+    def converted(side: Side) -> Side:
+        return in_units_of(side, first.obs, first.options.units)[0]
+
+    return {k: replace(p, pred=converted(p.pred), obs=converted(p.obs)) for k, p in pairs.items()}
+
+
 def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
-    """The predictions side by side, against the observations of the pair `observed_by`."""
+    """The predictions side by side, against the observations of one pair, or of each for None."""
     pairs = _with_all_members(pairs)
     first, *rest = pairs.values()
     widest = max(pairs.values(), key=lambda pair: len(pair.sizes))
@@ -296,7 +311,12 @@ def _stacked(pairs: dict[Hashable, Pair], observed_by: Hashable) -> Pair:
     models = tuple(pair.pred for pair in each)
     stacked = stack([model.field for model in models], MODEL)
     pred = replace(first.pred, label="pred", field=stacked, frame=frame)
-    obs = each[list(pairs).index(observed_by)].obs.with_frame(frame)
+    if observed_by is None:
+        analyses = stack([pair.obs.field for pair in each], MODEL)
+        shared_gaps = on_common_pairs(analyses, analyses)
+        obs, models = replace(first.obs, label="obs", field=shared_gaps, frame=frame), ()
+    else:
+        obs = each[list(pairs).index(observed_by)].obs.with_frame(frame)
 
     labels = pred.extent(MODEL)
     dims: dict[Hashable, DimPairing] = {MODEL: DimPairing(labels, None, labels)}
@@ -360,22 +380,23 @@ def _pair_all(
     if obs.units is None and len(set(stated)) > 1:  # so that the models are held to one unit
         obs = replace(obs, attrs={**obs.attrs, "units": stated[0]})
     if len(sides.preds) > 1:
-        every = [*sides.preds.values(), obs]
+        every = [*sides.preds.values(), *(sides.analyses or {None: obs}).values()]
         frames, owners = [side.frame for side in every], [side.label for side in every]
         options = replace(options, clock=Clock.of(frames, owners, by_days=options.is_by_days))
     by_model = _options_by_model(sides.preds, options)
     if options.interp and any(map(_is_grid, sides.preds.values())):
         at_points = [label for label, pred in sides.preds.items() if not _is_grid(pred)]
         by_model |= {label: replace(by_model[label], interp=None) for label in at_points}
-    started = {label: start_pair(pred, obs, by_model[label]) for label, pred in sides.preds.items()}
+    observed = sides.analyses or dict.fromkeys(sides.preds, obs)
+    started = {k: start_pair(pred, observed[k], by_model[k]) for k, pred in sides.preds.items()}
     if any(pair.obs.cube is not None for pair in started.values()):
         for label in [label for label, pair in started.items() if pair.obs.cube is None]:
             as_cubes = replace(by_model[label], as_cubes=True)
-            started[label] = start_pair(sides.preds[label], obs, as_cubes)
+            started[label] = start_pair(sides.preds[label], observed[label], as_cubes)
     pairs = dict(started)
     if baseline is not None:
         pairs[_BASELINE] = start_pair(baseline[0], obs, baseline[1])
-    pairs = over_common_steps(pairs)
+    pairs = over_common_steps(pairs, sides.analyses is not None)
     of_baseline = pairs.pop(_BASELINE, None)
     if None in pairs:
         return pairs[None], of_baseline
@@ -385,7 +406,9 @@ def _pair_all(
         pair = started[label]
         return pair.times.is_forecast, len(pair.pending), len(pair.obs.sizes)
 
-    stacked = _stacked(_on_one_kind_of_time(pairs), max(started, key=completeness))
+    have_own_obs = sides.analyses is not None
+    pairs = _on_one_kind_of_time(_in_units_of_first(pairs) if have_own_obs else pairs, have_own_obs)
+    stacked = _stacked(pairs, None if have_own_obs else max(started, key=completeness))
     return replace(stacked, given=sides, options=options), of_baseline
 
 
@@ -399,7 +422,8 @@ def on_circle(pair: Pair, period: float | None) -> Pair:
         period = one_turn(pair.obs.attrs)
     obs = replace(pair.given.obs, period=period)
     preds = {label: replace(pred, period=None) for label, pred in pair.given.preds.items()}
-    return pair_models(Sides(obs, preds), pair.options)
+    analyses = {k: replace(side, period=period) for k, side in (pair.given.analyses or {}).items()}
+    return pair_models(Sides(obs, preds, analyses or None), pair.options)
 
 
 def pair_with_baseline(pair: Pair, baseline: Side, options: Options) -> tuple[Pair, Side]:

@@ -40,13 +40,18 @@ def with_columns(side: Side, named: tuple[Hashable, ...] = ()) -> Side:
     """With those columns of its Dataset that could tell rows apart, and any that are `named`."""
     if side.source is None:
         return side
-    found = {
-        name: variable
-        for name, variable in side.source.data_vars.variables.items()
-        if name != side.name and name not in side.frame.variables
-        if set(variable.dims) <= side.sizes.keys()
-        if name in named or may_label_rows(name, variable)
-    }
+    source = side.source
+
+    def columns() -> dict[Hashable, xr.Variable]:
+        return {
+            name: variable
+            for name, variable in source.data_vars.variables.items()
+            if name not in side.frame.variables and set(variable.dims) <= side.sizes.keys()
+            if name in named or may_label_rows(name, variable)
+        }
+
+    every = side.of_frame(("columns", id(source), named), columns)
+    found = {name: variable for name, variable in every.items() if name != side.name}
     return side.with_coords(found) if found else side
 
 

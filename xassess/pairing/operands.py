@@ -168,7 +168,7 @@ def at_parts_of_dates(side: Side, times: Times, parts: list[Hashable], advice: s
     """A side on months or the like, as a climatology is, read at each of these times."""
     times.require_decided(has_option=True)
     names = [str(dim).lower() for dim in parts]
-    flat = xr.Variable((), 0)
+    positions = {}
     for dim, name in zip(parts, names, strict=True):
         # A climatology by hour is one of stamps, so its days must be theirs too.
         values = times.named(f"time.{name}", advice, of_stamps="hour" in names)
@@ -181,8 +181,16 @@ def at_parts_of_dates(side: Side, times: Times, parts: list[Hashable], advice: s
                 f"{some(side.frame[dim].values)}, and they have {some(distinct)}. Label it as "
                 f"groupby('time.{name}') does."
             )
-        positions = xr.Variable(values.dims, found[inverse].reshape(values.shape))
-        flat = (flat * side.sizes[dim] + positions).where((flat >= 0) & (positions >= 0), -1)
+        positions[dim] = xr.Variable(values.dims, found[inverse].reshape(values.shape))
+    if len(parts) == 1:
+        return side.gather(parts[0], positions[parts[0]])
+    dims = {dim for along in positions.values() for dim in along.dims}
+    if not dims & side.sizes.keys():
+        return side.at_points(positions)
+    # A model's own climatology has leads too.
+    flat = xr.Variable((), 0)
+    for dim, along in positions.items():
+        flat = (flat * side.sizes[dim] + along).where((flat >= 0) & (along >= 0), -1)
     gathered = side.flattened(parts).gather(parts[0], flat)
     return gathered.with_frame(gathered.frame.drop_dims(parts, errors="ignore"))
 

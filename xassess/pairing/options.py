@@ -33,6 +33,7 @@ class PairingOptions(TypedDict, total=False):
     accumulated: Literal["start", "step"]
     units: Literal["convert", "ignore"]
     interp: Literal["nearest", "linear"]
+    common_dates: bool
     min_count: int
 
 
@@ -54,6 +55,7 @@ class Options:
     as_cubes: bool = False
     #: Set where several predictions, or a baseline, must be read on one clock.
     clock: Clock | None = None
+    common_dates: bool = False
     min_count: int = 1
 
     @classmethod
@@ -83,6 +85,8 @@ class Options:
             )
         if (self.tolerance_ticks or 0) < 0:
             raise InputError(f"tolerance= must not be negative, as {self.tolerance!r} is.")
+        if self.common_dates not in (True, False):
+            raise InputError(f"common_dates= is True or False, not {self.common_dates!r}.")
         if not isinstance(self.min_count, Real) or self.min_count < 0:
             raise InputError(f"min_count= is a number of pairs, not {self.min_count!r}.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ class Sides(NamedTuple):
 
     obs: Side
     preds: dict[Hashable, Side]
+    #: Where each model has its own analysis, those by model. `obs` is then the first.
+    analyses: dict[Hashable, Side] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,10 @@ class Pair:
 
     @cached_property
     def times(self) -> Times:
-        return Times.of(self.frame, "The data", tuple(self.sizes))
+        dims = tuple(self.sizes)
+        return self.obs.of_frame(
+            ("times of pair", dims), partial(Times.of, self.frame, "The data", dims)
+        )
 
     @property
     def index_of_starts(self) -> pd.Index:
@@ -92,7 +97,9 @@ class Pair:
 
     @cached_property
     def areas(self) -> CellAreas | None:
-        return find_areas(self.frame) if self.frame.variables else None
+        if not self.frame.variables:
+            return None
+        return self.obs.of_frame("areas", partial(find_areas, self.frame))
 
     def times_along(self, dims: Iterable[Hashable]) -> xr.Variable | None:
         """The times that order the values along one of `dims`; of a forecast, its start dates."""

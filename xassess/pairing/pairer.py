@@ -342,6 +342,13 @@ def _are_paired_already(pred: Side, obs: Side, options: Options) -> bool:
     is_from_grib = "GRIB_stepType" in pred.attrs or "GRIB_stepType" in obs.attrs
     if options.interp or options.tolerance or is_from_grib or "band" in obs.sizes:
         return False
+    # Most variables of two Datasets have the same two frames.
+    compared, are_same = obs.of_frame("labels", lambda: (pred.frame, _have_same_labels(pred, obs)))
+    return are_same if compared is pred.frame else _have_same_labels(pred, obs)
+
+
+def _have_same_labels(pred: Side, obs: Side) -> bool:
+    ours, theirs = pred.frame.variables, obs.frame.variables
     for dim, labels in theirs.items():
         if labels.dtype.kind == "O" or not _have_same_attrs(labels, ours[dim]):
             return False

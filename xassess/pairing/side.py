@@ -1,9 +1,10 @@
 """One side of a pair: its values as a field, its coordinates as a frame, and its units."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,7 @@ COMPUTED_FROM = "computed from a"
 # More values than this are screened for codes tile by tile, when they are scored.
 _MAX_SCREENED_AT_ONCE = 2**20
 _PINT_MONTH = 365.25 * DAY / 12
+Found = TypeVar("Found")
 
 
 def _seconds(values: Array) -> Array:
@@ -102,6 +104,8 @@ class Side:
     reported: xr.Variable | None = None
     #: The option that has mixed neighbouring values, which class codes do not survive.
     blended_by: str | None = None
+    #: What has been worked out from frames. Variables of one Dataset that lie alike share it.
+    known: dict[Hashable, tuple[xr.Dataset, Any]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -110,6 +114,7 @@ class Side:
         role: str,
         source: xr.Dataset | None = None,
         frame: xr.Dataset | None = None,
+        known: dict[Hashable, tuple[xr.Dataset, Any]] | None = None,
     ) -> "Side":
         label = role if array.name is None else f"{role} {array.name!r}"
         dims, shape = array.dims, array.shape
@@ -143,7 +148,18 @@ class Side:
         dtype = np.dtype(bool) if attrs.get("dtype") == "bool" else variable.dtype
         frame = with_grib_periods(frame_of(array, source) if frame is None else frame, attrs)
         period = period_of(attrs) if dtype.kind in "iuf" else None
-        return cls(label, role, array.name, field, frame, attrs, dtype, source, period)
+        return cls(
+            label,
+            role,
+            array.name,
+            field,
+            frame,
+            attrs,
+            dtype,
+            source,
+            period,
+            known={} if known is None else known,
+        )
 
     def as_numbers(self) -> "Side":
         """With durations and dates in seconds."""
@@ -202,13 +218,21 @@ class Side:
         words = labels[pd.to_numeric(labels, errors="coerce").isna()]
         return f"text, such as {examples(map(repr, words if len(words) else labels))}"
 
+    def of_frame(self, what: Hashable, find: Callable[[], Found]) -> Found:
+        """Something that depends on the frame and the dims alone, found once for all variables."""
+        key = what, id(self.frame), tuple(self.sizes.items())
+        if key not in self.known or self.known[key][0] is not self.frame:
+            self.known[key] = self.frame, find()
+        return self.known[key][1]
+
     @cached_property
     def horizontal(self) -> Horizontal | None:
-        return find_layout(self.frame)
+        return self.of_frame("horizontal", partial(find_layout, self.frame))
 
     @cached_property
     def times(self) -> Times:
-        return Times.of(self.frame, self.label, tuple(self.sizes))
+        times = self.of_frame("times", partial(Times.of, self.frame, self.label, tuple(self.sizes)))
+        return times if times.owner == self.label else replace(times, owner=self.label)
 
     @cached_property
     def time(self) -> Hashable:
@@ -303,7 +327,6 @@ class Side:
 
     def gather(self, dim: Hashable, positions: xr.Variable) -> "Side":
         """The values at `positions`, missing at -1, without the coordinates along `dim`."""
-        found = positions.values >= 0
         # Each label of a dim that the side has too gets positions of its own.
         if shared := [d for d in positions.dims if d != dim and d in self.sizes]:
             flat = positions
@@ -312,15 +335,22 @@ class Side:
                     (other,), np.arange(self.sizes[other])
                 )
             return self.flattened([dim, *shared]).gather(dim, flat.where(positions >= 0, -1))
-        usable = positions.values
+        return self.at_points({dim: positions})
+
+    def at_points(self, positions: Mapping[Hashable, xr.Variable]) -> "Side":
+        """As `gather`, along several dims at once, whose positions lie on the same dims."""
+        found = np.all([along.values >= 0 for along in positions.values()], axis=0)
+        field = self.field
+        for dim, along in positions.items():
+            usable = along.values
+            if not found.all():
+                # Staying near the other positions keeps the chunks that are read few.
+                filled = pd.Series(usable.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
+                usable = filled.to_numpy(np.int64).reshape(along.shape)
+            field = field.take(dim, xr.Variable(along.dims, usable), as_view=len(positions) == 1)
         if not found.all():
-            # Staying near the other positions keeps the chunks that are read few.
-            filled = pd.Series(usable.ravel()).where(found.ravel()).ffill().bfill().fillna(0)
-            usable = filled.to_numpy(np.int64).reshape(positions.shape)
-        field = self.field.take(dim, xr.Variable(positions.dims, usable))
-        if not found.all():
-            field = MappedArray(blank, (field, SourceArray(found, positions.dims)))
-        return replace(self, field=field, frame=self.frame.drop_dims([dim], errors="ignore"))
+            field = MappedArray(blank, (field, SourceArray(np.asarray(found), along.dims)))
+        return replace(self, field=field, frame=self.frame.drop_dims(positions, errors="ignore"))
 
     def flattened(self, dims: Sequence[Hashable]) -> "Side":
         """With these dims as one, in C order, under the name of the first."""

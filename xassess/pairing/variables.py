@@ -136,7 +136,38 @@ def _by_model(pred: Predictions, has_dataset: bool) -> dict[Hashable, Any]:
     return {label: as_labelled(model) for label, model in models.items()}
 
 
+def _with_own_analyses(preds: Any, analyses: Mapping[Any, UserData]) -> Variables:
+    if not isinstance(preds, Mapping) or set(preds) != set(analyses):
+        raise InputError(
+            f"obs= is a dict of analyses for {examples(analyses, 8)}, so the predictions must be a "
+            "dict of those very models. For one set of observations, pass it without a dict."
+        )
+    each = {label: find_sides({label: preds[label]}, None, analyses[label]) for label in preds}
+    first = next(iter(each.values()))
+    if not first.as_datasets:  # lone variables meet whatever they are called
+        by_name = {next(iter(first.sides)): [next(iter(v.sides.values())) for v in each.values()]}
+    else:
+        by_name = {
+            name: [found.sides[name] for found in each.values() if name in found.sides]
+            for name in dict.fromkeys(name for found in each.values() for name in found.sides)
+        }
+    sides: dict[Hashable, Sides] = {}
+    left_out = {name: why for found in each.values() for name, why in found.left_out.items()}
+    for name, by_model in by_name.items():
+        if len(by_model) < len(each):
+            left_out.setdefault(name, "a model or its analysis lacks it")
+            continue
+        models = {label: side for one in by_model for label, side in one.preds.items()}
+        own = {label: one.obs for label, one in zip(models, by_model, strict=True)}
+        sides[name] = Sides(by_model[0].obs, models, own)
+    if not sides:
+        raise InputError("The models and their analyses have no variable in common. Rename one.")
+    return Variables(sides, first.as_datasets, left_out)
+
+
 def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
+    if isinstance(obs, Mapping) and not isinstance(obs, xr.Dataset):
+        return _with_own_analyses(pred if data is None else data, obs)
     given = pred if data is None else data
     are_columns = isinstance(given, pd.Series) and isinstance(obs, pd.Series)
     if are_columns and given.index.has_duplicates and given.index.equals(obs.index):
@@ -164,6 +195,7 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     used = tuple(item for item in (obs, *models.values()) if is_name(item))
 
     frames: dict[tuple[Hashable, ...], xr.Dataset] = {}
+    known: dict[Hashable, tuple[xr.Dataset, Any]] = {}
 
     def side(item: Any, role: str, name: Hashable, other: Any) -> Side:
         if is_name(item) and ds is not None:
@@ -178,7 +210,7 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
             key = id(item), array.dims, *placing
             if key not in frames:
                 frames[key] = frame_of(array, item, _without_positions(item, names))
-            return Side.of(array, role, item, frames[key])
+            return Side.of(array, role, item, frames[key], known)
         if not isinstance(item, xr.DataArray):
             item = _as_array(item, role, ds[other] if is_name(other) and ds is not None else other)
         return Side.of(item, role)

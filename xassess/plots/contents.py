@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.bootstrap import comparison
 from xassess.bootstrap.settings import MAX_UNITS, STUDENT_T, Bootstrap
 from xassess.bootstrap.statements import POPULATION
 from xassess.bootstrap.units import find_ways
@@ -17,7 +18,7 @@ from xassess.coords.axes import is_member
 from xassess.drawing.canvas import Picture, labelled
 from xassess.drawing.text import label, short
 from xassess.errors import InputError, some
-from xassess.plots import events, maps, pairs, series, tables
+from xassess.plots import events, maps, pairs, scorecard, series, tables
 from xassess.plots.pairs import taylor
 from xassess.plots.subject import Subject
 from xassess.scoring import Baseline
@@ -74,7 +75,11 @@ class Contents:
         return self.subject.scores.metrics(self.subject.recommended)
 
     def comparison(self) -> xr.Dataset:
-        return tables.comparisons(self.subject, self.subject.comparable, self.baseline, None)
+        plans, metrics = self.subject.plans, self.subject.comparable
+        against = plans.changed(lambda plan: comparison.against(plan, metrics, self.baseline))
+        return against.table(
+            lambda plan: scorecard.comparisons(plan, metrics, plans.bootstrap), None
+        )
 
     def _course(self) -> Hashable | None:
         """What a series runs along: groups or leads, else periods that hold several steps."""

@@ -12,6 +12,7 @@ from xassess.metrics.metric import Dims, Metric
 from xassess.plans import Plans
 from xassess.plots import events, maps, pairs, series, tables
 from xassess.plots.pairs import taylor
+from xassess.plots.scorecard import scorecard
 from xassess.plots.subject import Along, Subject, drawable
 from xassess.scoring import Baseline
 
@@ -174,13 +175,24 @@ class Figures:
         dim: Dims = None,
         *,
         baseline: Baseline = None,
+        relative: bool = False,
         sel: Labels = None,
         ax: Axes | None = None,
     ) -> Drawn:
-        """The differences and verdicts of `compare`, for each variable, model and metric.
+        """How the models differ from a baseline, with the verdicts of `compare`.
 
-        The metrics are by default those of `summary`.
+        Variables and their levels are the rows. Leads run across, or without them the models, and
+        regions are panels. The false discovery rate holds over all the cells that are shown.
+
+        Parameters
+        ----------
+        metrics
+            By default those of `summary`; with `relative`, only the sizes of errors among them.
+        relative
+            Whether to shade by the percent change in the score's distance from its best value, so
+            that all variables share one scale. Negative is better.
+        sel
+            Labels to show, by dim. "variable" chooses among the variables.
         """
         found = None if metrics is None else [drawable(metric) for metric in find_metrics(metrics)]
-        subjects = Subject.each(self._plans)
-        return tables.scorecard(subjects, found, baseline, dim).selected(sel).show(ax)
+        return scorecard(self._plans, found, baseline, dim, relative, sel, ax)

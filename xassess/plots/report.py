@@ -30,7 +30,7 @@ from xassess.drawing.canvas import Picture, labelled, others, slices
 from xassess.drawing.text import number, short, with_units
 from xassess.errors import InputError, shown
 from xassess.plans import Plans
-from xassess.plots import tables
+from xassess.plots import scorecard
 from xassess.plots.contents import Contents, Recipe, listed, paragraph, span, thinned
 from xassess.plots.subject import Subject
 from xassess.scoring import Baseline
@@ -137,7 +137,7 @@ def _comparison_cells(row: xr.Dataset) -> list[str]:
         "< 0.001" if x < 0.001 else number(x) for x in (row.p_value.item(), row.q_value.item())
     )
     mark = _SHORT_MARK if too_short(row, "verdict") else ""
-    return [_interval(limits, "+") + mark, *chances, tables.VERDICTS[row.verdict.item() + 1]]
+    return [_interval(limits, "+") + mark, *chances, scorecard.VERDICTS[row.verdict.item() + 1]]
 
 
 def _footnote(results: xr.Dataset) -> Iterator[str]:
@@ -227,7 +227,10 @@ class _Chapter:
     def _comparison(self) -> Iterator[str]:
         results, name = self.data["comparison"], self.contents.baseline_name
         yield tag("h3", f"Comparison with {name}")
-        yield _image(tables.card(results), f"Differences from {name}, and their verdicts")
+        yield _image(
+            scorecard.card({None: results}, has_one_axes=True),
+            f"Differences from {name}, and their verdicts",
+        )
         yield from _table(results, ["difference", "p", "q", "verdict"], _comparison_cells)
         yield from _footnote(results)
 

@@ -132,7 +132,10 @@ class Subject:
 
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
         """The state's summaries, as the variable `cloud` along `FIELD`."""
+        self.plans.require_values("This figure")
         plan = self.plan.along(dim)
+        if plan.is_vector:
+            raise InputError("This figure shows numbers, not vectors. Draw one of the components.")
         if (n := prod((*plan.kept.values(), *plan.group_shape))) > _MAX_CLOUDS:
             dims = [*plan.kept, *(grouping.dim for grouping in plan.groupings)]
             raise InputError(

@@ -59,6 +59,9 @@ class Scored(Protocol):
     def n_members(self) -> int: ...
 
     @property
+    def is_vector(self) -> bool: ...
+
+    @property
     def is_below(self) -> bool:
         """Whether falling short of the threshold is the event."""
 
@@ -85,6 +88,8 @@ class State:
     #: Whether it must see each series whole, since its summaries cannot be merged.
     needs_series: ClassVar[bool] = False
 
+    #: Whether the summaries of separate batches add up to that of all their pairs.
+    adds: ClassVar[bool] = True
     #: How many estimates go into the influence of a formula on it, beside the value itself.
     n_estimates: ClassVar[int] = 0
     #: Whether its fields count cases, of which a few may decide a score.
@@ -105,7 +110,9 @@ class State:
         if self.side == "pred":
             return self.reads
         return tuple(
-            operand._replace(side=self.side) if operand.side == "pred" else operand
+            operand._replace(side="baseline" if operand.side == "pred" else "baseline_obs")
+            if operand.side
+            else operand
             for operand in self.reads
         )
 
@@ -146,6 +153,12 @@ class State:
     def pool(self, parts: Array) -> tuple[Array, Array]:
         """The total over axis 1, and those first fields of the parts that add up to it."""
         return parts.sum(axis=1), parts
+
+    def weighted(self, summary: Array, factor: Array | float) -> Array:
+        """A new summary, as if the weights of all its pairs had been multiplied by `factor`."""
+        scaled = summary.copy()
+        scaled[1:] = np.where(factor == 0, 0, scaled[1:] * factor)
+        return scaled
 
 
 class Values(NamedTuple):
@@ -235,3 +248,9 @@ class PairSums(State):
             return parts.sum(axis=1), parts
         largest = np.where(parts[1] > 0, parts[2:], -np.inf).max(axis=1)
         return np.concatenate([parts[:2].sum(axis=1), largest]), parts[:2]
+
+    def weighted(self, summary: Array, factor: Array | float) -> Array:
+        scaled = super().weighted(summary, factor)
+        first_unweighted = 2 if self.are_maxima else 2 + len(self.fields)
+        scaled[first_unweighted:] = summary[first_unweighted:]
+        return scaled

@@ -6,7 +6,7 @@ import numpy as np
 
 from xassess.errors import InputError
 from xassess.fields import Array
-from xassess.statistics.rows import SHORT_ROW, Spacing, as_native
+from xassess.statistics.rows import SHORT_ROW, Spacing, as_native, flat_memory
 
 
 def _by_case(members: Array, *others: Array) -> tuple[tuple[int, ...], list[Array]]:
@@ -47,6 +47,45 @@ def member_variance(moments: Array) -> Array:
 def expected_square_error(moments: Array) -> Array:
     """Of the mean, if the observation were one more member."""
     return member_variance(moments) * (1 + 1 / moments[0])
+
+
+def fair_square_error(obs: Array, moments: Array) -> Array:
+    """Of the mean, less what the sampling of the members adds to it. A single one adds nothing."""
+    noise = np.where(moments[0] > 1, member_variance(moments) / moments[0], 0)
+    return np.subtract(member_mean(moments), obs, dtype=np.float64) ** 2 - noise
+
+
+def departures(values: Array, means: Array) -> Array:
+    """values − means in float64. NumPy takes three times as long, since it converts each first."""
+    from xassess.statistics.member_kernels import subtract
+
+    shape = np.broadcast_shapes(values.shape, means.shape)
+    values, means = np.broadcast_to(as_native(values), shape), as_native(means)
+    order = np.argsort([-abs(stride) or -np.inf for stride in values.strides], kind="stable")
+    values, means = (
+        values.transpose(order),
+        means[(None,) * (len(shape) - means.ndim)].transpose(order),
+    )
+    # The means are the same along some adjoining axes, such as that of the members.
+    varies = [n > 1 or size == 1 for n, size in zip(means.shape, values.shape, strict=True)]
+    first = 0 if all(varies) else varies.index(False)
+    last = first + [*(n > 1 for n in means.shape[first:]), True].index(True)
+    sizes = values.shape[:first], values.shape[first:last], values.shape[last:]
+    means = np.broadcast_to(means, (*sizes[0], *(1,) * (last - first), *sizes[2]))
+    out = np.empty(tuple(map(prod, sizes)))
+    flat = [flat_memory(np.ascontiguousarray(array))[0] for array in (values, means)]
+    subtract(flat[0], flat[1], out)
+    return out.reshape(values.shape).transpose(np.argsort(order))
+
+
+def squared_lengths(*components: Array) -> Array:
+    """Of the observed vector, the predicted one and the error, from obs and pred of each part."""
+    from xassess.statistics import member_kernels as kernels
+
+    dtype = np.result_type(np.float32, *components)
+    arrays = np.broadcast_arrays(*components)
+    flat = tuple(flat_memory(np.ascontiguousarray(array, dtype))[0] for array in arrays)
+    return kernels.squared_lengths(flat).reshape(3, *arrays[0].shape)
 
 
 def crps(fair: bool, obs: Array, members: Array) -> Array:

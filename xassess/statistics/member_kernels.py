@@ -1,4 +1,4 @@
-"""Kernels on ensembles, as `members_of` gives them, in which missing members are NaN.
+"""Kernels on single cases: mostly ensembles, as `members_of` gives them, with NaN for gaps.
 
 Ensembles are short, so each kernel copies some cases side by side and vectorises across them.
 """
@@ -227,3 +227,40 @@ def interval_scores(low: float, high: float, obs: Array, lower: Array, upper: Ar
         misses = ((least - o) * under if o < least else 0) + ((o - most) * over if o > most else 0)
         out[j] = most - least + misses
     return out
+
+
+@kernel
+def squared_lengths(components: tuple[Array, ...]) -> Array:
+    """Of obs, of pred and of the error, from obs and pred of one component after another."""
+    lengths = np.empty((3, len(components[0])))
+    # Some cases at a time, so that their sums stay in the cache from one component to the next.
+    for start in range(0, lengths.shape[1], _MAX_CASES):
+        cut = slice(start, start + _MAX_CASES)
+        of_obs, of_pred, of_error = lengths[0, cut], lengths[1, cut], lengths[2, cut]
+        for j in range(len(of_obs)):
+            of_obs[j], of_pred[j], of_error[j] = 0, 0, 0
+        for k in range(0, len(components), 2):
+            obs, pred = components[k][cut], components[k + 1][cut]
+            for j in range(len(obs)):
+                o, p = np.float64(obs[j]), np.float64(pred[j])
+                of_obs[j] += o * o
+                of_pred[j] += p * p
+                of_error[j] += (p - o) * (p - o)
+    return lengths
+
+
+@kernel
+def subtract(values: Array, means: Array, out: Array) -> None:
+    """Both are flat: the values of the shape of `out`, and the means without its middle axis."""
+    n_outer, n_repeats, length = out.shape
+    for i in range(n_outer):
+        mean = means[i * length : (i + 1) * length]
+        if length == 1:
+            row, into = values[i * n_repeats : (i + 1) * n_repeats], out[i].reshape(n_repeats)
+            for k in range(n_repeats):
+                into[k] = np.float64(row[k]) - np.float64(mean[0])
+            continue
+        for k in range(n_repeats):
+            start = (i * n_repeats + k) * length
+            for j in range(length):
+                out[i, k, j] = np.float64(values[np.uint64(start + j)]) - np.float64(mean[j])

@@ -78,6 +78,18 @@ class ComomentSums(SquareSums):
     def covariance(self) -> Array:
         return self.mean("product") - self._shifted_obs * self._shifted_pred
 
+    @property
+    def mean_square_obs(self) -> Array:
+        return self.var_obs + self.mean_obs**2
+
+    @property
+    def mean_square_pred(self) -> Array:
+        return self.var_pred + self.mean_pred**2
+
+    @property
+    def mean_product(self) -> Array:
+        return self.covariance + self.mean_obs * self.mean_pred
+
     @cached
     def cov_error_obs(self) -> Array:
         return self.covariance - self.var_obs
@@ -103,8 +115,47 @@ class MomentSums(ErrorSums, ComomentSums):
         return self._variance("squared_difference", self._shifted_pred - self._shifted_obs)
 
 
+class LengthSums(ErrorSums):
+    """Of vectors, in which products are dot products and sizes are lengths."""
+
+    @property
+    def mean_square_obs(self) -> Array:
+        return self.mean("squared_obs")
+
+    @property
+    def mean_square_pred(self) -> Array:
+        return self.mean("squared_pred")
+
+    @property
+    def mean_product(self) -> Array:
+        return (self.mean_square_obs + self.mean_square_pred - self.mse) / 2
+
+
 @dataclass(frozen=True)
-class Squares(PairSums):
+class Lengths(PairSums):
+    """What takes the place of the sums below for vectors."""
+
+    fields = ("squared_error", "absolute_error", "squared_obs", "squared_pred")
+    view = LengthSums
+
+    @property
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, PRED, Operand("pred", "squared_error")
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        weight = pair.weight
+        return weight * pair.x, weight * np.sqrt(pair.x), weight * pair.obs, weight * pair.pred
+
+
+@dataclass(frozen=True)
+class NumberSums(PairSums):
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        return Lengths(side=self.side) if data.is_vector else self
+
+
+@dataclass(frozen=True)
+class Squares(NumberSums):
     """The sum of the squared errors alone, which takes no longer than reading them."""
 
     fields = ("squared_error",)
@@ -116,7 +167,7 @@ class Squares(PairSums):
 
 
 @dataclass(frozen=True)
-class Errors(PairSums):
+class Errors(NumberSums):
     """`Squares`, and the sums of the error and of its size."""
 
     fields = ("squared_error", "error", "absolute_error")
@@ -130,7 +181,7 @@ class Errors(PairSums):
 
 
 @dataclass(frozen=True)
-class Comoments(PairSums):
+class Comoments(NumberSums):
     """`Squares`, and both sides' moments around a pair from the series itself.
 
     That shift keeps float64 sums accurate far from zero, and a constant series' variance at
@@ -244,6 +295,7 @@ class Agreement(PairSums):
 
     fields = ("squared_reach", "slope_of_reach", "absolute_deviation", "sign", "deviation")
     view = AgreementSums
+    adds = False
 
     @property
     def reads(self) -> tuple[Operand, ...]:

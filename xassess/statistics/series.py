@@ -41,6 +41,7 @@ class Series(State):
     influence: Callable[..., Evaluate] | None = None
     in_place = False
     needs_series = True
+    adds = False
 
     @property
     def reads(self) -> tuple[Operand, ...]:

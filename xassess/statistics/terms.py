@@ -1,7 +1,7 @@
 """States that are means or extremes of one term per pair."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -62,7 +62,9 @@ def as_floats(array: Array) -> Array:
 class Term(Given):
     """The sum of `func` of the operands named in `of`, which NumPy evaluates tile by tile."""
 
-    func: Callable[..., Array]
+    #: Stored sums are known by this, since they cannot hold the function.
+    name: str
+    func: Callable[..., Array] = field(compare=False)
     of: tuple[Operand, ...] = (OBS, PRED)
     in_place = False
 
@@ -163,6 +165,11 @@ class SquaredWeights(PairSums):
     @staticmethod
     def terms(pair: Values) -> tuple[float, ...]:
         return (pair.weight * pair.weight,)
+
+    def weighted(self, summary: Array, factor: Array | float) -> Array:
+        scaled = super().weighted(summary, factor)
+        scaled[2] *= factor
+        return scaled
 
 
 class ExtremeValues(Sums):

@@ -39,6 +39,8 @@ Form = Literal[
     "log_loss",
     "variance",
     "expected_square_error",
+    "fair_square_error",
+    "seeps",
     "coverage",
     "interval_score",
     # Of the event. A `share` may also be a plain yes or no, and a `score` anything that ranks.
@@ -49,19 +51,26 @@ Form = Literal[
     "quantile_level",
     # From where to where the observation ranks among the members.
     "ranks",
+    # Of vectors, whose number is their squared length: that of the error.
+    "squared_error",
     # What a job has beside its sides.
     "weight",
     "run",
+    # Summaries that were made earlier, with their fields along a first axis.
+    "sums",
 ]
 
 
 class Operand(NamedTuple):
-    side: Literal["obs", Predictor, None]
+    #: A baseline has observations of its own where each model is held against its own analysis.
+    side: Literal["obs", "baseline_obs", Predictor, None]
     form: Form = "number"
     #: Whether a score takes out the sampling noise of an ensemble.
     fair: bool = False
     #: The share that an interval should hold; None for that of the outer quantiles.
     level: float | None = None
+    #: Tells apart several operands of one form.
+    name: str = ""
 
 
 OBS, PRED = Operand("obs"), Operand("pred")
