@@ -39,6 +39,12 @@ def rms(x):
 NUMBERS = [
     *((getattr(c, name)(), formula) for name, formula in FORMULAS.items()),
     (c.count(), "count"),
+    (c.uncentered_r(), lambda o, p, w: w @ (o * p) / np.sqrt(w @ o**2 * (w @ p**2))),
+    (c.activity(), repeated(lambda o, p: rms(p))),
+    (c.mean_obs(), repeated(lambda o, p: o.mean())),
+    (c.mean_pred(), repeated(lambda o, p: p.mean())),
+    (c.std_obs(), repeated(lambda o, p: o.std())),
+    (c.std_pred(), repeated(lambda o, p: p.std())),
     (c.nse(), hydro(HydroErr.nse)),
     (c.index_of_agreement(), hydro(HydroErr.d)),
     (c.willmott_dr(), hydro(HydroErr.dr)),
@@ -131,5 +137,7 @@ ONE_EVENT = [
     (c.bias_ratio(), lambda o, p, w: w @ p / (w @ o)),
     (c.ets(), of_counts(ets)),
     (c.sedi(), of_counts(sedi)),
+    (c.base_rate(), lambda o, p, w: mean(o, w)),
+    (c.forecast_rate(), lambda o, p, w: mean(p, w)),
     (c.odds_ratio(), of_counts(lambda a, b, c, d: (a / c) / (b / d))),
 ]

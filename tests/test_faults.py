@@ -182,7 +182,7 @@ def test_work_within_a_task_and_second_passes_on_a_cluster(monkeypatch):
             ds, Ridge(), target="obs", features=["pred"], folds=xa.KFold(3)
         ).pred
 
-    monkeypatch.setattr(running, "_HELD_BYTES", 0)
+    monkeypatch.setattr(running, "HELD_BYTES", 0)
     ds = cube((80, 4, 6), gaps=0)
     options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 #: Values in a block that the library makes larger than the user's chunks.
 BLOCK_SIZE = 2**22
+#: Chunked arrays larger than this must not wait in memory for tasks that come much later.
+HELD_BYTES = 2**27
 
 
 def rechunked(array: "da.Array", chunks: Sequence[float | str | tuple[int, ...]]) -> "da.Array":

@@ -44,7 +44,7 @@ def _names(plan: Plan) -> list[str]:
     if plan.held_scores:
         return [name for name in plan.held_scores if name != "count"]
     if plan.is_vector:
-        return ["rmse", *(["spread", "spread_skill_ratio"] if plan.consumed else ["mae"])]
+        return ["rmse", "spread", "spread_skill_ratio"] if plan.consumed else ["rmse"]
     if plan.kind == "numbers":
         if plan.pair.obs.period is not None:
             return ["bias", "mae", "rmse"]

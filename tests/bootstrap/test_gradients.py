@@ -27,6 +27,7 @@ KINDS = [
 ]
 WITH_OPTIONS = {
     "nrmse": [{"by": by} for by in ("mean", "sd", "range")],
+    "seeps": [{"dry": 2, "dry_share": 0.3, "heavy": 4}],
     "fss": [{"window": 3}],
     "kge": [{}, {"version": 2012}],
     "hss": [{}, {"weighting": "quadratic"}],

@@ -115,3 +115,18 @@ def test_the_seasonal_forecast_example(shared, monkeypatch):
     estimate, lower, upper, _ = names["skill"]
     assert lower < estimate < upper
     assert names["ranks"].sum() == pytest.approx(names["obs"].count().item())
+
+
+def test_the_scorecard_example(monkeypatch):
+    names = run_example("forecast_scorecard.py", monkeypatch)
+    rmse = names["scores"].wind_rmse.sel(region="tropics", level=500)
+    # Two components, each with errors of 0.1 for each day of lead.
+    np.testing.assert_allclose(rmse.sel(model="old"), 0.1 * 2**0.5 * np.arange(1, 11), rtol=0.05)
+    assert Path("scorecard.png").stat().st_size > 10_000
+
+
+def test_the_example_of_running_sums(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    names = run_example("running_sums.py", monkeypatch)
+    whole = xa.assess(names["models"], obs=names["analysis"], init="time").regions(names["REGIONS"])
+    xr.testing.assert_allclose(names["total"].rmse(), whole.rmse())

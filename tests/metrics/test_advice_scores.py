@@ -700,12 +700,11 @@ def test_a_large_scorecard_is_chosen_from_or_pooled(figures):
     assert written(pooled) == approx([np.mean(errors.values**2)], rel=0.01)
 
 
-def test_variables_with_different_dims_get_a_scorecard_each(figures):
+def test_variables_with_different_dims_share_a_scorecard(figures):
     pred = xr.Dataset({"t": PRED, "u": MEMBERS[..., :2]})
     a = xa.assess(pred, obs=xr.Dataset({"t": OBS, "u": OBS}))
     baseline = xr.Dataset({"t": ROUGH, "u": ROUGH})
-    with refused("Draw each"):
-        a.plot.scorecard("mse", baseline=baseline)
+    assert len(a.plot.scorecard("mse", baseline=baseline).texts) == 3
     for name in pred:
         expected = ((pred[name] - OBS) ** 2 - (ROUGH - OBS) ** 2).mean(OBS.dims)
         ax = a.plot[name].scorecard("mse", baseline=baseline)

@@ -65,7 +65,7 @@ def test_any_combination_of_modifiers(data):
     ],
 )
 def test_a_second_pass_over_large_data_reads_them_again(monkeypatch, rework):
-    monkeypatch.setattr(running, "_HELD_BYTES", 0)
+    monkeypatch.setattr(running, "HELD_BYTES", 0)
     reads, ds = [], cube()
     lazy = ds.chunk(time=8).persist()
     lazy["pred"].data = lazy.pred.data.map_blocks(

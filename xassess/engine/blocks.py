@@ -195,6 +195,10 @@ class Input:
         reading = Reading(self.dims, self.axes, needed, dims, numbers.reshape(wanted.shape[1:]))
         return reading, [indices[:, at[0]].tolist() for at in by_chunk]
 
+    def first_position(self, block: Mapping[Hashable, int]) -> int:
+        along = self.positions[-1]
+        return along.values[tuple(self.edges[d][block[d]] if d in block else 0 for d in along.dims)]
+
     def for_block(self, block: Mapping[Hashable, int]) -> tuple[Reading, list[Key]]:
         """How to read it for the block of these indices, and the keys of its chunks."""
         place = tuple(block.get(dim) for along in self.positions[:1] for dim in along.dims)

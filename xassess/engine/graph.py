@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from itertools import count, product
 from math import prod
-from operator import getitem
+from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -15,14 +15,21 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
+from xassess.chunks import HELD_BYTES
 from xassess.engine import tiles
 from xassess.engine.blocks import Chunks, Input, Reading, even_chunks, onto_blocks
 from xassess.engine.job import Job, Partial, finish, merge, present_codes, touched_slots
+from xassess.engine.rereading import read_again
 from xassess.fields import Array, SourceArray
 
 _FAN_IN = 6
 # No merge grows a partial past this, and no finishing task receives more.
 _PARTIAL_BYTES = 2**25
+# The most that the summaries of all leads may take, to be merged in one tree.
+_BUNDLE_BYTES = 2**27
+
+#: The index of a block along the kept dims.
+Index = tuple[int, ...]
 
 
 class _Node(NamedTuple):
@@ -75,6 +82,14 @@ class _BlockJob:
     def merge(self, *parts: Partial) -> Partial:
         return merge(self.job.states, *parts)
 
+    def bundle(self, indices: Sequence[Index | None], *inputs: Any) -> dict[Index, Partial]:
+        """Merge by kept block. Each input is the partial of one, or for None a bundle of them."""
+        by_block: dict[Index, list[Partial]] = {}
+        for index, given in zip(indices, inputs, strict=True):
+            for at, part in (given if index is None else {index: given}).items():
+                by_block.setdefault(at, []).append(part)
+        return {at: self.merge(*parts) for at, parts in by_block.items()}
+
     def finish(self, *parts: Partial) -> list[Array]:
         return finish(self.job, *parts)
 
@@ -93,9 +108,10 @@ class _Builder:
         self.serial = count()
         self.edges = {dim: np.cumsum((0, *sizes)).tolist() for dim, sizes in chunks.items()}
         self.inputs = [Input(array, self.edges) for array in arrays]
+        self.copies: dict[str, Input] = {}
         self.present = cache(self._present)
 
-    def add(self, step: str, func: Callable[..., Partial | list[Array]], *inputs: Key) -> Key:
+    def add(self, step: str, func: Callable[..., object], *inputs: Key) -> Key:
         key = (f"{step}-{self.token}", next(self.serial))
         self.tasks[key] = Task(key, func, *map(TaskRef, inputs))
         return key
@@ -150,23 +166,92 @@ class _Builder:
         slots = [node.slots for node in batch]
         return _Node(key, reduce(np.union1d, slots) if self.job.codes else slots[0])
 
+    def in_order_of_time(
+        self, by_block: dict[Index, list[tuple[int, _Node]]]
+    ) -> dict[Index, list[_Node]]:
+        """Merge the blocks of all leads in one tree, in which those of one date lie together.
+
+        Dask finishes one tree before the next. With a tree for each lead, all the observations
+        would wait in memory from the first lead to the last.
+        """
+        dated = [
+            (date, index, node.key) for index, nodes in by_block.items() for date, node in nodes
+        ]
+        level: list[tuple[Index | None, Key]] = [
+            (i, key) for _, i, key in sorted(dated, key=itemgetter(0))
+        ]
+        while len(level) > 1 or level[0][0] is not None:
+            batches = [level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN)]
+            level = []
+            for indices, keys in (zip(*batch, strict=True) for batch in batches):
+                level.append((None, self.add("bundle", partial(self.steps.bundle, indices), *keys)))
+        return {
+            index: [
+                _Node(
+                    self.add("unbundle", itemgetter(index), level[0][1]),
+                    np.unique(np.concatenate([node.slots for _, node in nodes])),
+                )
+            ]
+            for index, nodes in by_block.items()
+        }
+
+    def with_own_reads(self, index: Index) -> None:
+        """From now on, read large repeated arrays anew for this lead, so that none waits."""
+        for i, array in enumerate(self.arrays):
+            if array.is_gathered and array.data.nbytes > HELD_BYTES:
+                token = tokenize(array.data.name, index)
+                if token not in self.copies:
+                    self.copies[token] = Input(
+                        SourceArray(read_again(array.data, token), array.axes), self.edges
+                    )
+                self.inputs[i] = self.copies[token]
+
+    def partials(
+        self, stretches: list[dict[Hashable, int]], most_slots: float
+    ) -> dict[Index, list[_Node]] | None:
+        """What each kept block is finished from. None where each is scored by a task of its own."""
+        job, blocks = self.job, list(self.blocks(self.job.kept))
+        repeated = [each for each in self.inputs if each.axes]
+        largest = max(repeated, key=lambda each: each.array.data.nbytes, default=None)
+        shared: list[Hashable] = []
+        if largest is not None and sum(each.array.data.nbytes for each in repeated) > HELD_BYTES:
+            # Blocks along these dims, such as the leads, read the same observations.
+            dims = {dim for each in repeated for dim in each.positions[0].dims}
+            shared = [dim for dim in job.kept if dim in dims and len(self.chunks[dim]) > 1]
+        n_blocks = prod(len(self.chunks[dim]) for dim in shared)
+        is_small = job.n_slots * n_blocks * _PARTIAL_BYTES <= most_slots * _BUNDLE_BYTES
+        found: dict[Index, list[_Node]] = {}
+        if largest is not None and shared and is_small:
+            trees: dict[Index, dict[Index, list[tuple[int, _Node]]]] = {}
+            for block in blocks:
+                tree = trees.setdefault(tuple(i for d, i in block.items() if d not in shared), {})
+                parts = [block | stretch for stretch in stretches]
+                tree[tuple(block.values())] = [
+                    (largest.first_position(p), self.summarise(p)) for p in parts
+                ]
+            for tree in trees.values():
+                found |= self.in_order_of_time(tree)
+            return found
+        if len(stretches) == 1:
+            return None
+        for block in blocks:
+            if len(shared) == 1 and largest is not None and largest.positions[0].ndim > 1:
+                self.with_own_reads((block[shared[0]],))
+            nodes = [self.summarise(block | stretch) for stretch in stretches]
+            found[tuple(block.values())] = self.merged(nodes, most_slots)
+        return found
+
     def finished(self) -> tuple[Chunks, dict[tuple[int, ...], _Last]]:
         """The results' chunks on the kept dims, and for each the step that gives them."""
         job, chunks = self.job, {dim: self.chunks[dim] for dim in self.job.kept}
         stretches = list(self.blocks(job.reduced))
-        if len(stretches) == 1:
+        extents = {dim: max(sizes) for dim, sizes in chunks.items()}
+        most_slots = _PARTIAL_BYTES / (job.slot_bytes * prod(extents.values()))
+        if (partials := self.partials(stretches, most_slots)) is None:
             return chunks, {
                 tuple(block.values()): self.scored(block | stretches[0])
                 for block in self.blocks(job.kept)
             }
-        extents = {dim: max(sizes) for dim, sizes in chunks.items()}
-        most_slots = _PARTIAL_BYTES / (job.slot_bytes * prod(extents.values()))
-        partials = {
-            tuple(block.values()): self.merged(
-                [self.summarise(block | stretch) for stretch in stretches], most_slots
-            )
-            for block in self.blocks(job.kept)
-        }
         held = max(job.n_slots, *(sum(len(n.slots) for n in nodes) for nodes in partials.values()))
         tiles.shrink(extents, dict.fromkeys(job.kept, 1), held / max(most_slots, 1))
         parts = {dim: [even_chunks(n, extents[dim]) for n in chunks[dim]] for dim in job.kept}
@@ -194,6 +279,7 @@ def score_lazily(job: Job) -> list[da.Array]:
         keys = {at: builder.add("finish", last.func, *last.inputs) for at, last in lasts.items()}
     shared = f"assess-{builder.token}"
     inputs = [array.data for array in builder.arrays]
+    inputs += [copy.array.data for copy in builder.copies.values()]
     graph = HighLevelGraph.from_collections(shared, builder.tasks, dependencies=inputs)
     results = []
     for i, output in enumerate(outputs):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from xassess.chunks import HELD_BYTES
 from xassess.engine import tiles
 from xassess.engine.job import ArrayOrLazy, Job, in_parts
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.threads import n_threads
 
 _GROUP = "__group__"
-_HELD_BYTES = 2**27
 
 
 def run(job: Job) -> list[Any]:
@@ -32,7 +32,7 @@ def run_first(job: Job) -> list[Any]:
     Large chunked data are read again for that one, since all would wait in memory otherwise.
     """
     job = in_parts(job)
-    if any(leaf.is_lazy and leaf.data.nbytes > _HELD_BYTES for leaf in job.leaves):
+    if any(leaf.is_lazy and leaf.data.nbytes > HELD_BYTES for leaf in job.leaves):
         from dask.base import tokenize
 
         from xassess.engine.rereading import read_again

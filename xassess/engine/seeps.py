@@ -45,9 +45,9 @@ def _observed_climate(dry: float, obs: Array, same: Array) -> Evaluate:
         """The dry share, and the value that a third of the wet ones exceed."""
         is_wet = (weights > 0) & (obs > dry)
         wet, n_wet = np.sort(blank(obs, is_wet), axis=1), is_wet.sum(axis=1)
-        place, cells = 2 / 3 * np.maximum(n_wet - 1, 0), np.arange(len(obs))
-        low, high = (wet[cells, rounded(place).astype(int)] for rounded in (np.floor, np.ceil))
-        return np.array([1 - n_wet / (weights > 0).sum(axis=1), low + place % 1 * (high - low)])
+        (place, thirds), cells = np.divmod(2 * np.maximum(n_wet - 1, 0), 3), np.arange(len(obs))
+        low, high = wet[cells, place], wet[cells, place + (thirds > 0)]
+        return np.array([1 - n_wet / (weights > 0).sum(axis=1), low + thirds / 3 * (high - low)])
 
     return evaluate
 

@@ -96,7 +96,7 @@ class SideStatistics(Family[Result]):
 
         From 0 upwards, with no best value. It needs `.anomalies`, or data that are anomalies
         already. A forecast that lowers its RMSE by blurring loses activity with the lead.
-        Source: Ben Bouallègue and others 2024.
+        Source: WeatherBench-X.
 
         Examples
         --------

@@ -188,6 +188,8 @@ class Figures:
         ----------
         metrics
             By default those of `summary`; with `relative`, only the sizes of errors among them.
+        dim
+            By default all dims of the observations but their levels.
         relative
             Whether to shade by the percent change in the score's distance from its best value, so
             that all variables share one scale. Negative is better.

@@ -247,7 +247,7 @@ class _Sizes(NamedTuple):
             row -= 0.09
         width, height = max(column * len(columns), 1.4), row * data.sizes[ROW]
         if n_panels > 1:
-            panel = width + 0.1, height + 0.3
+            panel = width + 0.1, max(height, 2.2 if is_relative and n_panels < 5 else 0) + 0.3
         else:
             are_upright = not is_written and columns.dtype.kind in "OU"
             below = 0.07 * min(max(map(len, map(str, columns))), 24) if are_upright else 0
@@ -330,6 +330,17 @@ def _default_metrics(plans: Plans, name: Hashable, is_relative: bool) -> list[Me
     return telling if is_relative and telling else metrics
 
 
+def _all_but_levels(plans: Plans) -> list[Hashable] | None:
+    pairs = [plan.pair for plan in plans.by_variable.values()]
+    dims = [
+        dim
+        for pair in pairs
+        for dim in pair.observed_dims
+        if dim not in pair.frame.variables or not level_kind(dim, pair.frame.variables[dim])
+    ]
+    return list(dict.fromkeys(dims)) or None
+
+
 def scorecard(
     plans: Plans,
     metrics: Sequence[Metric] | None,
@@ -344,7 +355,7 @@ def scorecard(
     against = plans.changed(lambda plan: comparison.against(plan, every, baseline))
     results = against.results(
         lambda name, plan: labelled(comparisons(plan, wanted[name], plans.bootstrap, is_relative)),
-        dim,
+        _all_but_levels(plans) if dim is None else dim,
     )
     results = _selected(results, sel or {})
     if (n := sum(result.verdict.size for result in results.values())) > _MAX_CELLS:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.chunks import evenly_chunked
 from xassess.errors import InputError
 from xassess.plans import InNode
 from xassess.statistics.base import GridAxis, PairSums, State
@@ -82,6 +83,7 @@ def as_dataset(by_variable: Mapping[Hashable, Summed], as_datasets: bool) -> xr.
         sums = {}
         for i, (state, summary) in enumerate(summed.summaries.items()):
             key = f"sums_{number}_{i}"
+            summary = summary if isinstance(summary, np.ndarray) else evenly_chunked(summary)
             variables[key] = (f"{key}_field", *dims), summary, {"variable": str(name)}
             arguments = {f.name: getattr(state, f.name) for f in fields(state) if f.compare}
             sums[key] = {
