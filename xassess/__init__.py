@@ -7,7 +7,14 @@ from xassess.accessor import AssessAccessor
 from xassess.assessment import Assessment, assess
 from xassess.baselines import climatology, persistence
 from xassess.coords.areas import area_weights
-from xassess.crossval import CellRegression, applicability, cross_validate, prediction_intervals
+from xassess.crossval import (
+    CellRegression,
+    Fitted,
+    applicability,
+    cross_validate,
+    fit,
+    prediction_intervals,
+)
 from xassess.errors import InputError
 from xassess.folds import (
     KNNDM,
@@ -42,6 +49,7 @@ __all__ = [
     "CellRegression",
     "Clusters",
     "Crossed",
+    "Fitted",
     "Folds",
     "Forward",
     "Groups",
@@ -61,6 +69,7 @@ __all__ = [
     "catalogue",
     "climatology",
     "cross_validate",
+    "fit",
     "persistence",
     "prediction_intervals",
     "sample",

@@ -9,9 +9,10 @@ from xassess.assessment import Assessment
 from xassess.coords.inputs import Predictions, UserData
 from xassess.crossval import cross_validate, prediction_intervals
 from xassess.crossval.learners import Grids, Scorer
+from xassess.crossval.validate import Predictors
 from xassess.errors import InputError
 from xassess.folds import Folds, Splitter
-from xassess.folds.source import Dims, Tabular
+from xassess.folds.source import Column, Dims, Tabular
 from xassess.folds.splitter import no_splitter
 from xassess.pairing.options import PairingOptions
 from xassess.plans import Plans
@@ -58,12 +59,14 @@ class AssessAccessor(Assessment[Any]):
         model: Any,
         *,
         target: Hashable,
-        features: Sequence[Hashable] | None = None,
+        features: Predictors | None = None,
         folds: Folds | Splitter | Mapping[Any, Folds | Splitter],
         tune: Grids | None = None,
         inner: Splitter | None = None,
         scoring: str | Scorer | None = None,
+        weights: Column | None = None,
         in_sample: bool = False,
+        seed: int = 0,
         progress: bool = True,
     ) -> xr.Dataset:
         """Held-out predictions as `obs`, `pred` and `fold`; see `xassess.cross_validate`."""
@@ -76,7 +79,9 @@ class AssessAccessor(Assessment[Any]):
             tune=tune,
             inner=inner,
             scoring=scoring,
+            weights=weights,
             in_sample=in_sample,
+            seed=seed,
             progress=progress,
         )
 
@@ -85,9 +90,11 @@ class AssessAccessor(Assessment[Any]):
         model: Any,
         *,
         target: Hashable,
-        features: Sequence[Hashable],
+        features: Predictors,
         new: Tabular,
         level: float | Sequence[float] = 0.9,
+        folds: Folds | Splitter | None = None,
+        tune: Grids | None = None,
         n_resamples: int = 100,
         dim: Dims = None,
         seed: int = 0,
@@ -101,6 +108,8 @@ class AssessAccessor(Assessment[Any]):
             features=features,
             new=new,
             level=level,
+            folds=folds,
+            tune=tune,
             n_resamples=n_resamples,
             dim=dim,
             seed=seed,

@@ -154,6 +154,9 @@ def assess(
         "convert" puts the prediction in the observations' units; "ignore" takes both as they are.
     interp
         "nearest" or "linear" reads a gridded prediction at the places of the observations.
+        "mean" and "mode" bring the finer of two grids onto the coarser, by cell centre and area.
+    within
+        With "nearest", how far to look for a cell that has data, such as "20 km".
     common_dates
         Whether to score every lead of a forecast on the same valid times: those that all have.
     min_count

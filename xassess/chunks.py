@@ -30,3 +30,9 @@ def evenly_chunked(array: "da.Array") -> Any:
     if all(len({*sizes[:-1], max(sizes)}) == 1 for sizes in array.chunks):
         return array
     return rechunked(array, array.chunksize)
+
+
+def even_chunks(size: int, extent: int) -> tuple[int, ...]:
+    n_full, rest = divmod(size, extent)
+    full = (extent,) * n_full
+    return (*full, rest) if rest else full

@@ -15,6 +15,7 @@ from xassess.coords.inputs import Predictions, UserData
 from xassess.engine.plan import NoMeaning, Plan, as_names
 from xassess.engine.results import score
 from xassess.engine.vectors import along_dim, of_components
+from xassess.engine.weights import carried_weights
 from xassess.errors import InputError, examples
 from xassess.metrics.metric import Dims, Metric
 from xassess.pairing.models import pair_models
@@ -125,9 +126,8 @@ class Plans:
         static = static if len(static) < len(sides) else frozenset()
 
         def plan(name: Hashable) -> Plan:
-            return Plan(
-                pair_models(sides[name], settings.without_time() if name in static else settings)
-            )
+            pair = pair_models(sides[name], settings.without_time() if name in static else settings)
+            return Plan(pair, carried_weights(pair))
 
         return cls({}, as_datasets, None, left_out, static)._with_each(sides, plan)
 

@@ -306,6 +306,11 @@ class Scoring(AllScores[Result]):
 
         return self._like(replace(self._plans.changed(with_strata), bootstrap=settings))
 
+    def _n_features(self) -> int:
+        source = next(iter(self._plans.paired.values())).pair.given.obs.source
+        stated = source.attrs.get("n_features") if source is not None and "fold" in source else None
+        return 1 if stated is None else int(stated)
+
     def _score(self, metric: Metric, dim: Dims) -> Any:
         if metric.parts:
             return self._table(lambda plan: list(metric.parts), dim)
@@ -320,7 +325,10 @@ class Scoring(AllScores[Result]):
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
     ) -> xr.Dataset:
         """Several metrics from one read of the data, as one variable each."""
-        found = find_metrics(metrics)
+        each = [metrics] if isinstance(metrics, str | Metric) else list(metrics)
+        if "f_test" in each:
+            each[each.index("f_test")] = catalogue.f_test(n_predictors=self._n_features())
+        found = find_metrics(each)
         return self._table(lambda plan: found, dim)
 
     def summary(self, dim: Dims = None) -> xr.Dataset:

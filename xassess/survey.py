@@ -189,6 +189,7 @@ def stratified_weights(
     """
     labels = as_labelled(labels)
     labels = labels if isinstance(labels, xr.DataArray) else xr.DataArray(labels)
+    units = {key: text for key, text in getattr(areas, "attrs", {}).items() if key == "units"}
     areas = areas.to_series() if isinstance(areas, xr.DataArray) else areas
     area_of = {as_label(name): float(area) for name, area in areas.items()}
     values = decoded(labels.variable).values.ravel()
@@ -206,4 +207,4 @@ def stratified_weights(
     weights = np.array([area_of[name] for name in names]) / np.bincount(codes[codes >= 0])
     weights = np.append(weights, np.nan)[codes].reshape(labels.shape)
     coords = labels.coords.assign({STRATUM: (labels.dims, values.reshape(labels.shape))})
-    return xr.DataArray(weights, coords, labels.dims, "stratified_weights")
+    return xr.DataArray(weights, coords, labels.dims, "stratified_weights", units)

@@ -33,6 +33,6 @@ nav:
   - tour.md
   - Your data: [pairing.md, time.md, place.md, values.md]
   - Scores: [scoring.md, metrics.md, forecasts.md, ensembles.md, intervals.md, comparing.md]
-  - Validation: [choosing-validation.md, folds.md, cross-validation.md]
+  - Validation: [choosing-validation.md, folds.md, cross-validation.md, maps.md]
   - Working with it: [figures.md, dask.md, migrating.md]
   - Reference: [api.md, performance.md, architecture.md]

@@ -311,8 +311,9 @@ def test_another_scoring():
 def test_another_inner_splitter():
     table = TABLE.assign(date=pd.date_range("2020", periods=3)[TABLE.farm])
     stored = xa.Folds.from_dataset(FARMS.split(table).to_dataset())
+    found = validate(table, tune={"alpha": ALPHAS}, folds=stored).pred
+    assert_allclose(found, tuned_by_sklearn())
     for options, phrase in [
-        ({"folds": stored}, "stored folds do not keep theirs"),
         ({"inner": xa.TimeBlocks(2, "YS")}, "another splitter as inner="),
         ({"inner": xa.TimeBlocks(2, buffer="5D")}, "smaller buffer or gap"),
     ]:

@@ -29,3 +29,10 @@ def test_cook_farm_skill_falls_at_new_stations_and_times(run):
 def test_landslides_give_the_published_auc(run):
     found = run("landslides.py", "lsl.csv", "--repeats=20")["table"]["mean AUC per fold"]
     assert found.tolist() == pytest.approx([0.8097, 0.7726], abs=0.015)
+
+
+def test_the_meuse_map_has_no_negative_limit(shared, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["meuse_zinc.py", str(shared("meuse.csv").parent)])
+    found = runpy.run_path(EXAMPLES / "meuse_zinc.py")["found"]
+    assert found.pred.count() == 3103 and found.lower.min() >= 0

@@ -144,3 +144,11 @@ def test_common_dates_of_a_forecast_on_valid_time():
     pred = (OBS.t2m + xr.DataArray([1.0, 2, 3], {LEAD: PRED[LEAD]})).rename(time="valid_time")
     pred = pred.where((pred.valid_time > DATES[5]) | (pred[LEAD] < pred[LEAD][2]))
     assert (xa.assess(pred, obs=OBS.t2m, common_dates=True).count() == 38 * 48).all()
+
+
+def test_common_dates_do_not_wait_for_an_empty_lead():
+    dates = pd.date_range("2020", periods=40)
+    obs = xr.DataArray(np.zeros(40), {"time": dates})
+    axes = {"init": dates[:30], "step": pd.to_timedelta([0, 1, 2], "D")}
+    forecast = xr.DataArray(np.ones((30, 3)) * [np.nan, 1, 1], axes)
+    assert xa.assess(forecast, obs=obs, common_dates=True).count().values.tolist() == [0, 29, 29]

@@ -114,3 +114,20 @@ def test_boxes_of_stations_and_of_rounded_labels():
 def test_refusals(regions, advice):
     with pytest.raises(xa.InputError, match=advice):
         A.regions(regions)
+
+
+def test_a_polygon_holds_the_same_cells_in_float32():
+    coords = {"lat": np.arange(350, 360) / 10, "lon": np.arange(3500, 3510) / 10}
+    grid = xr.DataArray(np.ones((10, 10)), {k: v.astype("f4") for k, v in coords.items()})
+    box = {"box": shapely.box(-9.9, 35.1, -9.6, 35.4)}
+    assert xa.assess(grid, obs=grid).regions(box).count() == 9
+
+
+def test_clouds_of_overlapping_regions_are_those_of_each_alone():
+    coords = {"lat": np.arange(-75.0, 90, 30), "lon": np.arange(0.0, 360, 45)}
+    obs = xr.DataArray(np.random.default_rng(0).normal(size=(6, 8)), coords)
+    regions = {"globe": {}, "north": {"lat": slice(20, 90)}}
+    drawn = np.ravel(xa.assess(2 * obs, obs=obs).regions(regions).plot.scatter().axs)
+    found = [np.sort(c.get_offsets()[:, 0]) for ax in drawn for c in ax.collections]
+    for points, expected in zip(found, [obs, obs.sel(lat=slice(20, 90))], strict=True):
+        np.testing.assert_allclose(points, np.sort(expected, axis=None))

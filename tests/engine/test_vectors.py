@@ -103,3 +103,12 @@ def test_an_ensemble_of_vectors():
 def test_refusals(call, advice):
     with pytest.raises(xa.InputError, match=advice):
         call(xa.assess(MODELS["new"], obs=OBS, init="time"))
+
+
+def test_a_member_that_lacks_a_component_is_left_out():
+    dims = ("case", "member")
+    pred = xr.Dataset({"u": (dims, [[np.nan, 1, 3]]), "v": (dims, [[90.0, 1, 3]])})
+    obs = xr.Dataset({"u": ("case", [0.0]), "v": ("case", [0.0])})
+    for given in (pred, {"a": pred, "b": pred}):
+        found = xa.assess(given, obs=obs).ensemble().vector(wind=("u", "v")).rmse()
+        np.testing.assert_allclose(found.wind, np.sqrt(8))

@@ -122,7 +122,7 @@ def test_own_metrics(ds):
 def test_no_metric_is_left_out():
     tested = {metric.name for metric, _ in NUMBERS + OVERALL + ONE_EVENT}
     elsewhere = {*vars(AssociationTests), *vars(EnsembleScores), *vars(ProbabilityScores)}
-    assert set(NAMES) - tested - elsewhere == {"auc", "confusion", "seeps"}
+    assert set(NAMES) - tested - elsewhere == {"area", "auc", "confusion", "seeps"}
 
 
 def test_all_numbers_together_equal_each_alone(ds):

@@ -35,11 +35,20 @@ def test_seeps_is_that_of_scores_with_ties_and_gaps():
 def test_seeps_by_month_from_the_observations_or_given():
     share = (RAIN <= 0.2).groupby("time.month").mean()
     heavy = RAIN.where(RAIN > 0.2).groupby("time.month").quantile(2 / 3).drop_vars("quantile")
-    a = xa.assess({"new": FORECAST, "dry": 0 * RAIN}, obs=RAIN)
+    # Rounding would decide for values that lie exactly on a threshold.
+    heavy, forecast = heavy + 1e-9, FORECAST + 1e-3
+    a = xa.assess({"new": forecast, "dry": 0 * RAIN}, obs=RAIN)
     given = xa.catalogue.seeps(dry_share=share, heavy=heavy)
     xr.testing.assert_allclose(a.seeps(), a.metrics([given]).seeps)
     assert a.seeps().sel(model="dry") == pytest.approx(1, abs=0.02)
     assert a.compare(given, "dry").verdict == 1
+
+
+def test_seeps_drops_no_short_month_unseen():
+    a = xa.assess(FORECAST[:45], obs=RAIN)
+    with pytest.raises(xa.InputError, match=r"one has 14.*by=None"):
+        a.seeps()
+    assert a.seeps(by=None) > 0
 
 
 def test_seeps_needs_to_know_the_units():

@@ -167,7 +167,7 @@ def test_a_scorecard_of_two_variables():
     ax = a.plot.scorecard("mse", baseline=xr.Dataset({"t": ROUGH, "u": PRED}))
     gain = float(((ROUGH - OBS) ** 2 - (PRED - OBS) ** 2).mean())
     assert [text.get_text() for text in ax.texts] == [f"▲ −{gain:.1f}", f"▼ +{gain:.1f}"]
-    assert [tick.get_text()[:5] for tick in ax.get_xticklabels()] == ["t MSE", "u MSE"]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["t", "u"]
     with pytest.raises(xa.InputError, match=r"plot\['t'\]"):
         a.plot.taylor()
     assert a.plot["u"].series("mse").lines[0].get_ydata().mean() == pytest.approx(

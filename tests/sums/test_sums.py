@@ -236,3 +236,20 @@ def test_the_kinds_of_sums_keep_their_names_arguments_and_fields():
         for kind in json.loads(sums.to_dataset().xassess_sums)["variables"][0]["sums"].values()
     }
     assert found == json.loads(Path(__file__).with_name("format_1.json").read_text())
+
+
+@pytest.mark.parametrize(("dim", "cut"), [("lat", 4), ("lon", 5)])
+def test_a_tile_one_cell_wide_needs_bounds(dim, cut):
+    axes = {"lat": np.arange(-80.0, 90, 40), "lon": np.arange(0.0, 360, 60)}
+    rng = np.random.default_rng(0)
+    ds = xr.Dataset({name: xr.DataArray(rng.normal(size=(5, 6)), axes) for name in ("obs", "pred")})
+
+    def in_tiles(ds):
+        return sum(ds.isel({dim: at}).assess.sums("rmse") for at in (slice(cut), slice(cut, None)))
+
+    with pytest.raises(xa.InputError, match="give the grid cell bounds"):
+        in_tiles(ds)
+    for name, half in (("lat", 20), ("lon", 30)):
+        ds.coords[f"{name}_bnds"] = (name, "side"), axes[name][:, None] + [-half, half]
+        ds[name].attrs["bounds"] = f"{name}_bnds"
+    assert in_tiles(ds).rmse() == pytest.approx(float(ds.assess.rmse()))

@@ -124,7 +124,8 @@ class Bootstrapped:
             for m in metrics
         ):
             raise InputError(
-                "Tests and chosen cuts have no interval: ask for them without .bootstrap."
+                "Tests, Moran's I and chosen cuts have no interval: ask for them without "
+                ".bootstrap."
             )
         self.plan, self.settings = plan, settings
         self.repeats, self.student_t = repeats, student_t
@@ -146,6 +147,8 @@ class Bootstrapped:
         takes_t = max(way.runs.n for way in self.ways) < MIN_FOR_BLOCKS or is_symmetric(metric)
         if of_limits and settings.is_studentized and takes_t:
             method = STUDENT_T
+        if of_limits and settings.is_studentized and metric.totals_weights and self.ways[0].strata:
+            method = "normal"
         return {
             "bootstrap_method": method,
             "bootstrap_blocks": ", and apart from those ".join(w.description for w in self.ways),

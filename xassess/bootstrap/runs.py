@@ -15,7 +15,7 @@ from xassess.engine.groups import joint_codes
 from xassess.engine.job import Codes
 from xassess.engine.plan import Plan
 from xassess.fields import Array, Field, MappedArray, SourceArray
-from xassess.geo.sampling import in_space
+from xassess.geo.stencils import in_space
 from xassess.pairing.pair import Pair
 
 _ROW_NAMES = re.compile(

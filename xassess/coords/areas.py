@@ -183,9 +183,9 @@ def _band_areas(latitudes: Array, bounds: Array | None = None) -> Array:
 
 
 def _widths(labels: Array, bounds: Array | None = None, *, is_longitude: bool = False) -> Array:
-    if len(labels) == 1:
-        return np.ones(1)
     if bounds is None:
+        if len(labels) == 1:
+            return np.ones(1)
         line = Line.of(labels, is_longitude)
         return line.in_axis_order(np.add(*line.half_widths()))
     widths = np.abs(np.diff(bounds.astype(np.float64))[:, 0])
@@ -484,6 +484,23 @@ def mean_cell_area(obj: Labelled) -> tuple[float, int]:
         rows, columns = (_between_points(along).mean(axis=0) for along in (scales[2], scales[1]))
         width *= float(rows @ np.exp(scales[0]) @ columns)
     return height * width, x.size * y.size
+
+
+def unsized_axes(obj: Labelled) -> str:
+    """In words, the grid's axes that have one cell and no bounds, so that its size is unknown."""
+    places, words = find_layout(obj), []
+    if cell_measure_names(obj) or (places is not None and len(places.dims) == 1):
+        return ""
+    y = obj[find_axis(obj, "latitude")] if places is None else places.y
+    if 1 in y.shape and bounds_name(y) not in variables_of(obj):
+        words.append(f"a single row at {float(y.variable.mean().values):g}")
+    if (
+        places is not None
+        and places.x.shape == (1,)
+        and bounds_name(places.x) not in variables_of(obj)
+    ):
+        words.append("a single column")
+    return " and ".join(words)
 
 
 def required_areas(obj: Labelled) -> CellAreas:

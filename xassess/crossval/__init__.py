@@ -2,7 +2,14 @@
 
 from xassess.crossval.applicability import applicability
 from xassess.crossval.cells import CellRegression
-from xassess.crossval.intervals import prediction_intervals
+from xassess.crossval.fitted import Fitted, fit, prediction_intervals
 from xassess.crossval.validate import cross_validate
 
-__all__ = ["CellRegression", "applicability", "cross_validate", "prediction_intervals"]
+__all__ = [
+    "CellRegression",
+    "Fitted",
+    "applicability",
+    "cross_validate",
+    "fit",
+    "prediction_intervals",
+]

@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.crossval.features import Features, Floats, Sizes, as_dataset, feature_names, result_on
+from xassess.crossval.features import (
+    Features,
+    Floats,
+    Sizes,
+    as_dataset,
+    as_new_data,
+    feature_names,
+    result_on,
+)
 from xassess.errors import InputError, examples
 from xassess.fields import Array, is_present
 from xassess.folds.distances import to_training
 from xassess.folds.folds import Folds, rows_of
-from xassess.folds.partition import Numbers
+from xassess.folds.partition import RowSplits
 from xassess.folds.samples import flatten, numbers_within
 from xassess.folds.source import Source, Tabular, column
 from xassess.folds.splitter import Splitter, make_folds, no_splitter
@@ -30,6 +38,58 @@ class _Space:
     centre: Floats
     scale: Floats
     training: Points
+
+
+@dataclass(frozen=True, eq=False)
+class Applicable:
+    """The training rows in their space, and how far from them the held-out ones were."""
+
+    names: list[Hashable]
+    space: _Space
+    threshold: float
+
+    @classmethod
+    def of(
+        cls,
+        table: pd.DataFrame,
+        trained: Features,
+        importance: Mapping[Hashable, float],
+        splits: RowSplits | None,
+    ) -> "Applicable":
+        """`splits` are over the table's rows. Without them, each row is left out in turn."""
+        table = table[[*importance]]
+        complete = table.replace([np.inf, -np.inf], np.nan).notna().all(axis=1).to_numpy()
+        if complete.sum() < 2:
+            raise InputError(
+                "Fewer than 2 training rows have all features. Drop the emptiest feature."
+            )
+        space = _space(table[complete], trained, importance)
+        if splits is None:
+            held_out = space.training.neighbours(space.training, 2)[0][:, 1]
+        else:
+            held_out = to_training(space.training, splits.take(np.flatnonzero(complete)))
+        if not len(held_out := held_out[~np.isnan(held_out)]):
+            raise InputError(
+                "The folds test no training row that has all features. Build new folds."
+            )
+        lower, upper = np.quantile(held_out, [0.25, 0.75])
+        return cls([*importance], space, min(upper + 1.5 * (upper - lower), held_out.max()))
+
+    def dissimilarity(self, table: pd.DataFrame) -> Floats:
+        space = self.space
+        columns = (_columns(table[self.names], space.classes) - space.centre) * space.scale
+        finite = np.isfinite(columns).all(axis=1)
+        index = np.where(np.isnan(columns).any(axis=1), np.nan, np.inf)
+        index[finite] = space.training.nearest(Points(columns[finite], geographic=False))[0]
+        return index
+
+    def variables(self, index: xr.Variable) -> dict[str, xr.Variable]:
+        described = {"long_name": "dissimilarity index", "units": "1"}
+        inside = {"long_name": "area of applicability", "threshold": self.threshold}
+        return {
+            "dissimilarity": xr.Variable(index.dims, index.data, described),
+            "inside": xr.Variable(index.dims, index.data <= self.threshold, inside),
+        }
 
 
 def applicability(
@@ -63,7 +123,7 @@ def applicability(
     training rows, and missing where a feature is. `threshold` is the upper whisker of the training
     rows' own values when held out. `inside` is true where the first is at most the second.
     """
-    train, new = as_dataset(train, "train"), as_dataset(new, "new")
+    train, new = as_dataset(train, "train"), as_new_data(new)
     importance = _importance(feature_names(features), weights)
     trained, asked = (
         Features.of(train, [*importance]),
@@ -75,30 +135,11 @@ def applicability(
     trained.require_within(sizes)
     rows = np.arange(np.prod(list(sizes.values()), dtype=int))
     rows = rows if response is None else rows[is_present(flatten(response, sizes))]
-    table = trained.table(sizes, rows)
-    complete = table.replace([np.inf, -np.inf], np.nan).notna().all(axis=1).to_numpy()
-    rows, table = rows[complete], table[complete]
-    if len(rows) < 2:
-        raise InputError("Fewer than 2 training rows have all features. Drop the emptiest feature.")
-    space = _space(table, trained, importance)
-    if folds is None:
-        held_out = space.training.neighbours(space.training, 2)[0][:, 1]
-    else:
-        held_out = _held_out(space.training, folds, Source(train, response), sizes, rows)
-    lower, upper = np.quantile(held_out, [0.25, 0.75])
-    threshold = min(upper + 1.5 * (upper - lower), held_out.max())
-    index = asked.map(_dissimilarity, space, 1)[0]
-    variables = {
-        "dissimilarity": xr.Variable(
-            index.dims, index.data, {"long_name": "dissimilarity index", "units": "1"}
-        ),
-        "inside": xr.Variable(
-            index.dims, index.data <= threshold, {"long_name": "area of applicability"}
-        ),
-        "threshold": xr.Variable(
-            (), threshold, {"long_name": "largest dissimilarity inside", "units": "1"}
-        ),
-    }
+    splits = None if folds is None else _splits(folds, Source(train, response), sizes).take(rows)
+    found = Applicable.of(trained.table(sizes, rows), trained, importance, splits)
+    variables = found.variables(asked.map(Applicable.dissimilarity, found, 1)[0])
+    described = {"long_name": "largest dissimilarity inside", "units": "1"}
+    variables["threshold"] = xr.Variable((), found.threshold, described)
     return result_on(new, asked.sizes, variables)
 
 
@@ -129,9 +170,12 @@ def _space(table: pd.DataFrame, trained: Features, importance: Mapping[Hashable,
     classes = {
         name: pd.Index(np.asarray(table[name].unique()))
         for name, variable in trained.variables.items()
-        if variable.dtype.kind in "OU"
-        or name in trained.categories
-        or "flag_values" in variable.attrs
+        if name in importance
+        and (
+            variable.dtype.kind in "OU"
+            or name in trained.categories
+            or "flag_values" in variable.attrs
+        )
     }
     if many := [name for name, labels in classes.items() if len(labels) > _MAX_CATEGORIES]:
         raise InputError(
@@ -186,9 +230,7 @@ def _is_text(values: Array | pd.Index) -> bool:
     return pd.api.types.infer_dtype(values, skipna=True) == "string"
 
 
-def _held_out(
-    points: Points, folds: Folds | Splitter, source: Source, sizes: Sizes, rows: Numbers
-) -> Floats:
+def _splits(folds: Folds | Splitter, source: Source, sizes: Sizes) -> RowSplits:
     if isinstance(folds, Splitter):
         folds = make_folds(folds, source)
     if not isinstance(folds, Folds):
@@ -199,15 +241,4 @@ def _held_out(
             f"The folds split {examples(split)}, but the features lie along {examples(sizes)}. "
             "Name the response with target=."
         )
-    distances = to_training(points, samples.take(numbers_within(split, sizes)[rows]))
-    if np.isnan(distances).all():
-        raise InputError("The folds test no training row that has all features. Build new folds.")
-    return distances[~np.isnan(distances)]
-
-
-def _dissimilarity(space: _Space, table: pd.DataFrame) -> Floats:
-    columns = (_columns(table, space.classes) - space.centre) * space.scale
-    finite = np.isfinite(columns).all(axis=1)
-    index = np.where(np.isnan(columns).any(axis=1), np.nan, np.inf)
-    index[finite] = space.training.nearest(Points(columns[finite], geographic=False))[0]
-    return index
+    return samples.take(numbers_within(split, sizes))

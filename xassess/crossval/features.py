@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from xassess.chunks import evenly_chunked
+from xassess.chunks import even_chunks, evenly_chunked
+from xassess.coords.axes import Labelled
 from xassess.coords.dates import clock_values
 from xassess.coords.inputs import as_labelled, describing_coordinates, holds_geometries
 from xassess.coords.labels import factorize, in_native_order, without_padding
@@ -21,6 +22,7 @@ from xassess.fields import Array, is_present
 from xassess.folds.partition import Numbers
 from xassess.folds.samples import numbers_within
 from xassess.folds.source import Tabular, column
+from xassess.geo.rasters import by_band
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -44,6 +46,12 @@ def as_dataset(given: Tabular, argument: str) -> xr.Dataset:
             f"a {type(data).__name__}. Bands become variables with .to_dataset('band')."
         )
     return data
+
+
+def as_new_data(new: Tabular) -> xr.Dataset:
+    """What is to be predicted, with a variable for each band of a raster."""
+    data = as_labelled(new)
+    return as_dataset(by_band(data) if isinstance(data, Labelled) else new, "new")
 
 
 def feature_names(features: Iterable[Hashable] | None) -> list[Hashable]:
@@ -125,7 +133,8 @@ class Features:
         import dask.array as da
 
         index = tuple(range(1, len(dims)))
-        args = [arg for array in arrays for arg in (_as_dask(array), index)]
+        small = _in_small_chunks(list(map(_as_dask, arrays)), width)
+        args = [arg for array in small for arg in (array, index)]
         # One key for the state, so that a cluster is sent it once.
         shared = dask.delayed(state, traverse=False)
         meta = np.empty((0,) * len(dims))
@@ -180,6 +189,15 @@ def _as_dask(array: "Array | da.Array") -> "da.Array":
     import dask.array as da
 
     return array if isinstance(array, da.Array) else da.from_array(array, chunks=-1)
+
+
+def _in_small_chunks(arrays: "list[da.Array]", width: int) -> "list[da.Array]":
+    """Results may take many times the memory of their features, so large chunks are cut."""
+    cells = prod(np.max([array.chunksize for array in arrays], axis=0).tolist())
+    first = max((array.chunks[0] for array in arrays), key=sum)
+    most = max(max(first) * 2 * _VALUES_AT_ONCE // (cells * width), 1)
+    cut = tuple(n for length in first for n in even_chunks(length, most))
+    return [a.rechunk({0: cut}) if a.shape[0] > 1 else a for a in arrays]
 
 
 def _table(
@@ -238,6 +256,10 @@ class Target:
             )
         marked = kind in "bOU" or self._order is not None or "flag_values" in given.attrs
         self.is_classes = marked if as_classes is None else as_classes
+
+    def leave_out(self, is_kept: xr.Variable) -> None:
+        """Count the other elements as missing. Call it before anything has read the rows."""
+        self.variable = self.variable.where(is_kept)
 
     def load(self) -> None:
         self.variable = self.variable.compute()

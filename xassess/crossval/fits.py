@@ -6,28 +6,25 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-import xarray as xr
 
-from xassess.crossval.features import Target
 from xassess.crossval.learners import (
+    Estimator,
     Inputs,
     Learner,
     Parameters,
+    Part,
     Prediction,
     Scorer,
     pooled_score,
     reporting,
 )
-from xassess.errors import InputError, examples
-from xassess.folds.folds import Folds, rows_of
+from xassess.crossval.strategy import ALL, NO_INNER_FOLD, InnerFolds, Strategy
+from xassess.errors import InputError
 from xassess.folds.partition import Numbers, RowSplits
-from xassess.folds.source import Source
-from xassess.folds.splitter import Splitter, make_folds
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -40,8 +37,6 @@ _MAX_TASKS = 1_000
 _QUIET_SECONDS = 3
 _MAX_LOSSES = 3
 MAX_FITS = 2_000_000
-# In place of a split's number: train and test on all rows.
-ALL = -1
 
 
 class Runner:
@@ -160,41 +155,6 @@ def _client() -> "Client | None":
         return None
 
 
-@dataclass(frozen=True, eq=False)
-class Strategy:
-    """Folds, as they fall on a target."""
-
-    sizes: dict[Hashable, int]
-    # Over the samples of the split dims, in the order of the data.
-    samples: RowSplits
-    target: Target
-
-    @classmethod
-    def of(cls, folds: Folds, ds: xr.Dataset, target: Target) -> "Strategy":
-        sizes, samples = rows_of(folds, ds)
-        if not sizes.keys() <= target.sizes.keys():
-            raise InputError(
-                f"The folds split {examples(sizes)}, but the target lies along "
-                f"{examples(target.sizes)}. Split only dims that it has."
-            )
-        return cls(sizes, samples, target)
-
-    @cached_property
-    def rows(self) -> RowSplits:
-        return self.samples.take(self.target.positions(self.sizes))
-
-    def at(self, split: int) -> tuple[Numbers, Numbers]:
-        every = np.arange(len(self.target.elements)) if split == ALL else None
-        return self.rows.at(split) if every is None else (every, every)
-
-    def name_of(self, split: int) -> str:
-        if split == ALL:
-            return "all rows"
-        partition = self.samples.partition
-        repeat, fold = divmod(split, partition.n_folds)
-        return f"fold {fold}" + (f" of repeat {repeat}" if len(partition.labels) > 1 else "")
-
-
 class Fit(NamedTuple):
     model: Hashable
     strategy: Hashable
@@ -204,6 +164,8 @@ class Fit(NamedTuple):
 class Outcome(NamedTuple):
     rows: Numbers
     prediction: Prediction
+    #: The fitted estimator, where it is kept.
+    model: Any
     parameters: Parameters
     inner_score: float
 
@@ -216,6 +178,10 @@ class Work:
     learners: Mapping[Hashable, Learner]
     strategies: Mapping[Hashable, Strategy]
     scorer: Scorer | None
+    #: By strategy, if an estimator has folds of its own. Tasks make those as they are asked for.
+    inner: Mapping[Hashable, InnerFolds]
+    #: Whether the fit to all rows gives its estimator, in place of predictions.
+    keeps_model: bool
 
     def describe(self, fit: Fit) -> str:
         model = "The model" if fit.model is None else f"Model {fit.model!r}"
@@ -225,10 +191,9 @@ class Work:
 
 def run_fits(
     work: Work,
-    ds: xr.Dataset,
     fits: list[Fit],
     candidates: Mapping[Hashable, list[Parameters]],
-    recipes: Mapping[Hashable, Splitter],
+    dividers: Mapping[Hashable, InnerFolds],
     progress: bool,
 ) -> dict[Fit, Outcome]:
     """Tune inside each training part, then fit on the whole part and predict its test rows."""
@@ -237,7 +202,7 @@ def run_fits(
     _require_few(len(fits), "Use fewer folds= or repeats=.")
     for fit in tuned:
         if fit[1:] not in inner:
-            inner[fit[1:]] = nested = _inner(work, ds, fit, recipes[fit.strategy])
+            inner[fit[1:]] = nested = _inner(work, fit, dividers[fit.strategy])
             # Estimate the total from the first inner folds, to refuse a huge search early.
             searches = sum(len(candidates[f.model]) for f in tuned) if len(inner) == 1 else 0
             _require_few(
@@ -261,10 +226,7 @@ def run_fits(
             )
         best[fit] = candidates[fit.model][np.nanargmax(found)], np.nanmax(found)
     results = runner.map(_predict, [(fit, best[fit][0]) for fit in fits], "fitting")
-    return {
-        fit: Outcome(rows, made, *best[fit])
-        for fit, (rows, made) in zip(fits, results, strict=True)
-    }
+    return {fit: Outcome(*made, *best[fit]) for fit, made in zip(fits, results, strict=True)}
 
 
 def _require_few(n_fits: int, advice: str) -> None:
@@ -272,17 +234,11 @@ def _require_few(n_fits: int, advice: str) -> None:
         raise InputError(f"This needs {n_fits:,} fits, and may need {MAX_FITS:,}. {advice}")
 
 
-def _inner(work: Work, ds: xr.Dataset, fit: Fit, recipe: Splitter) -> Strategy:
-    """Folds of one training part. The other rows count as missing, so blocks keep their edges."""
-    outer, target = work.strategies[fit.strategy], work.inputs.target
-    source = Source(ds, target.only(outer.at(fit.split)[0]), tuple(outer.sizes), nested=True)
+def _inner(work: Work, fit: Fit, divider: InnerFolds) -> Strategy:
     try:
-        return Strategy.of(make_folds(recipe, source), ds, target)
+        return divider.of(divider.outer.at(fit.split)[0])
     except InputError as error:
-        raise InputError(
-            f"{work.describe(fit)} cannot be tuned with {recipe!r}. {error} Or give another "
-            "splitter as inner=."
-        ) from error
+        raise InputError(f"{work.describe(fit)}: {error}") from error
 
 
 def _try(work: Work, trial: tuple[Fit, dict[Hashable, int], RowSplits, Parameters]) -> float:
@@ -297,17 +253,15 @@ def _try(work: Work, trial: tuple[Fit, dict[Hashable, int], RowSplits, Parameter
             tested.append(np.unique(rows[test]))
             what = f"{work.describe(fit)}, inner fold {number} with {parameters},"
             with reporting(what, learner, inputs):
-                parts.append(learner.predict(inputs, parameters, rows[train], tested[-1], dims))
+                part = Part(rows[train], tested[-1], dims, work.inner.get(fit.strategy))
+                parts.append(learner.predict(inputs, parameters, part))
     if not parts:
-        raise InputError(
-            f"{work.describe(fit)} has no inner fold with training data. Give inner= a splitter "
-            "with a smaller buffer or gap."
-        )
+        raise InputError(f"{work.describe(fit)} {NO_INNER_FOLD}")
     with reporting(f"{work.describe(fit)} was tuned, but scoring=", learner, inputs):
-        return pooled_score(work.scorer, inputs.target, np.concatenate(tested), parts)
+        return pooled_score(work.scorer, inputs, np.concatenate(tested), parts)
 
 
-def _predict(work: Work, job: tuple[Fit, Parameters]) -> tuple[Numbers, Prediction]:
+def _predict(work: Work, job: tuple[Fit, Parameters]) -> tuple[Numbers, Prediction, Any]:
     fit, parameters = job
     strategy, learner = work.strategies[fit.strategy], work.learners[fit.model]
     train, test = strategy.at(fit.split)
@@ -316,5 +270,8 @@ def _predict(work: Work, job: tuple[Fit, Parameters]) -> tuple[Numbers, Predicti
             f"{work.describe(fit)} has no training row with a target. Pass the splitter itself as "
             "folds=, so that the folds are built on the target."
         )
+    part = Part(train, test, tuple(strategy.sizes), work.inner.get(fit.strategy))
     with reporting(work.describe(fit), learner, work.inputs):
-        return test, learner.predict(work.inputs, parameters, train, test, tuple(strategy.sizes))
+        if fit.split == ALL and work.keeps_model and isinstance(learner, Estimator):
+            return test[:0], Prediction(np.empty(0)), learner.fit(work.inputs, parameters, part)
+        return test, learner.predict(work.inputs, parameters, part), None

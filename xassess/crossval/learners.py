@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,9 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from xassess.crossval.features import Floats, Target
+from xassess.crossval.nesting import give_inner_folds, parts_of, parts_with_folds
+from xassess.crossval.strategy import InnerFolds
+from xassess.crossval.weights import RowWeights, keywords_for_weights, request_weights
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Array
 from xassess.folds.folds import subset
@@ -43,6 +47,18 @@ class Inputs:
     table: pd.DataFrame | None = None
     # For functions.
     dataset: xr.Dataset | None = None
+    weights: RowWeights = field(default_factory=RowWeights)
+
+
+class Part(NamedTuple):
+    """The rows of one fit."""
+
+    train: Numbers
+    test: Numbers
+    #: The dims that are split.
+    dims: tuple[Hashable, ...]
+    #: None if no estimator asks for them.
+    inner: InnerFolds | None
 
 
 class Prediction(NamedTuple):
@@ -53,23 +69,24 @@ class Prediction(NamedTuple):
 
 class Learner(ABC):
     @abstractmethod
-    def predict(
-        self,
-        inputs: Inputs,
-        parameters: Parameters,
-        train: Numbers,
-        test: Numbers,
-        dims: tuple[Hashable, ...],
-    ) -> Prediction:
-        """Fit afresh on the `train` rows and predict `test`. `dims` are those that are split."""
+    def predict(self, inputs: Inputs, parameters: Parameters, part: Part) -> Prediction:
+        """Fit afresh on the training rows, and predict the test rows."""
 
     def advice(self, inputs: Inputs) -> str:
         """The likely fix, after a failure."""
         return ""
 
 
+def _will_predict(model: Any) -> bool:
+    from sklearn.base import is_classifier, is_regressor
+
+    return hasattr(model, "__sklearn_tags__") and (is_classifier(model) or is_regressor(model))
+
+
 def is_estimator(model: Any) -> bool:
-    has_methods = all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+    has_methods = hasattr(model, "fit") and hasattr(model, "get_params")
+    # A stack can tell that it predicts only once it is fitted.
+    has_methods = has_methods and (hasattr(model, "predict") or _will_predict(model))
     if has_methods and not hasattr(model, "__sklearn_tags__"):
         raise InputError(
             f"{type(model).__name__} does not say whether it predicts classes. Derive it "
@@ -87,34 +104,54 @@ def _settings() -> dict[str, Any]:
 @dataclass(frozen=True, eq=False)
 class Estimator(Learner):
     model: "BaseEstimator"
+    seed: int = 0
     # scikit-learn keeps its settings per thread, so tasks would not see the user's.
     settings: dict[str, Any] = field(default_factory=_settings)
 
     def configured(self, parameters: Parameters) -> "BaseEstimator":
         from sklearn.base import clone
 
-        return clone(self.model).set_params(**clone(dict(parameters), safe=False))
+        from xassess.crossval.any_labels import taking_any_labels
+
+        model = clone(self.model).set_params(**clone(dict(parameters), safe=False))
+        seeds = {
+            f"{prefix}random_state": self.seed
+            for prefix, part in parts_of(model).items()
+            if part.get_params(deep=False).get("random_state", self.seed) is None
+        }
+        return taking_any_labels(model.set_params(**seeds))
+
+    def has_folds(self, candidates: Iterable[Parameters]) -> bool:
+        """Whether it searches, selects or stacks on folds of its own, with any of these values."""
+        return any(parts_with_folds(self.configured(values)) for values in [{}, *candidates])
 
     def context(self) -> AbstractContextManager[None]:
         from sklearn import config_context
 
         return config_context(**self.settings)
 
-    def fit(self, inputs: Inputs, parameters: Parameters, train: Numbers) -> "BaseEstimator":
-        model = self.configured(parameters)
+    def fit(self, inputs: Inputs, parameters: Parameters, part: Part) -> "BaseEstimator":
+        from sklearn import config_context
+
+        model, rows, weights = self.configured(parameters), part.train, inputs.weights.of_fits
+        folds = [] if part.inner is None else give_inner_folds(model, part.inner, rows)
+        X, y = rows_at(inputs, rows), inputs.target.values[rows]
         with self.context():
-            model.fit(rows_at(inputs, train), inputs.target.values[train])
+            keywords = None if weights is None else keywords_for_weights(model)
+            if weights is None:
+                model.fit(X, y)
+            elif keywords and not self.settings["enable_metadata_routing"]:
+                model.fit(X, y, **dict.fromkeys(keywords, weights[rows]))
+            else:
+                with config_context(enable_metadata_routing=True):
+                    request_weights(model)
+                    model.fit(X, y, sample_weight=weights[rows])
+        for each in folds:
+            each.forget_data()
         return model
 
-    def predict(
-        self,
-        inputs: Inputs,
-        parameters: Parameters,
-        train: Numbers,
-        test: Numbers,
-        dims: tuple[Hashable, ...],
-    ) -> Prediction:
-        model, target = self.fit(inputs, parameters, train), inputs.target
+    def predict(self, inputs: Inputs, parameters: Parameters, part: Part) -> Prediction:
+        model, target, test = self.fit(inputs, parameters, part), inputs.target, part.test
         with self.context():
             encoded = target.encode(model.predict(rows_at(inputs, test))).reshape(len(test))
             if not target.is_classes or not hasattr(model, "predict_proba"):
@@ -145,17 +182,10 @@ def rows_at(inputs: Inputs, rows: Numbers) -> pd.DataFrame:
 class Function(Learner):
     func: Callable[..., ArrayLike]
 
-    def predict(
-        self,
-        inputs: Inputs,
-        parameters: Parameters,
-        train: Numbers,
-        test: Numbers,
-        dims: tuple[Hashable, ...],
-    ) -> Prediction:
+    def predict(self, inputs: Inputs, parameters: Parameters, part: Part) -> Prediction:
         assert inputs.dataset is not None
-        ds, target = inputs.dataset, inputs.target
-        trained, tested = _copies(target, train), _copies(target, test)
+        ds, target, dims = inputs.dataset, inputs.target, part.dims
+        trained, tested = _copies(target, part.train), _copies(target, part.test)
         seen = ds[target.name].variable
         if not (_over(trained, dims) > 0).set_dims(target.sizes).equals(trained > 0):
             seen = seen.where(trained > 0)
@@ -270,18 +300,21 @@ def find_scorer(scoring: str | Scorer | None) -> Scorer | None:
 
 
 def pooled_score(
-    scorer: Scorer | None, target: Target, rows: Numbers, parts: list[Prediction]
+    scorer: Scorer | None, inputs: Inputs, rows: Numbers, parts: list[Prediction]
 ) -> float:
     """One score of all inner predictions; higher is better. By default -MSE, or accuracy."""
     encoded = np.concatenate([part.encoded for part in parts])
-    made = ~np.isnan(encoded)
+    target, weights = inputs.target, inputs.weights.of_scores
+    made = ~np.isnan(encoded) & (True if weights is None else weights[rows] > 0)
     if not made.any():
         return np.nan
     obs, pred = target.values[rows[made]], encoded[made]
     if target.is_classes:
         pred = target.labels[pred.astype(np.intp)]
+    weights = None if weights is None else weights[rows[made]]
     if scorer is None:
-        return float(np.mean(obs == pred) if target.is_classes else -np.mean((obs - pred) ** 2))
+        gains = obs == pred if target.is_classes else -((obs - pred) ** 2)
+        return float(np.average(gains, weights=weights))
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
     def predict(self: BaseEstimator, X: Array) -> Array:
@@ -298,7 +331,14 @@ def pooled_score(
         members["predict_proba"] = predict_proba
     kind = ClassifierMixin if target.is_classes else RegressorMixin
     pooled = type("PooledPredictions", (kind, BaseEstimator), members)
-    return float(scorer(pooled(), np.empty((len(obs), 0)), obs))
+    score = partial(scorer, pooled(), np.empty((len(obs), 0)), obs)
+    try:
+        return float(score() if weights is None else score(sample_weight=weights))
+    except TypeError as error:
+        # Some scores, such as the largest error, have no use for cell areas.
+        if "sample_weight" not in str(error) or inputs.weights.of_fits is not None:
+            raise
+        return float(score())
 
 
 def as_array(chosen: NDArray[np.object_], filled: NDArray[np.bool_]) -> Array:

@@ -1,18 +1,20 @@
 """`cross_validate`: from what the user gives to the Dataset of held-out predictions."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from xassess.coords.axes import role_of
+from xassess.coords.axes import Labelled, role_of
 from xassess.coords.decoding import decoded
-from xassess.crossval.cells import CellRegression, predict_cells
-from xassess.crossval.features import Features, Target, as_dataset, feature_names, result_on
-from xassess.crossval.fits import ALL, Fit, Outcome, Strategy, Work, run_fits
+from xassess.coords.inputs import data_names
+from xassess.crossval.cells import CellRegression
+from xassess.crossval.features import Features, Target, as_dataset, feature_names
+from xassess.crossval.fits import Fit, Work, run_fits
 from xassess.crossval.learners import (
     Estimator,
     Function,
@@ -21,181 +23,63 @@ from xassess.crossval.learners import (
     Learner,
     Parameters,
     Scorer,
-    as_array,
     candidates,
     find_scorer,
     is_estimator,
 )
+from xassess.crossval.matching_folds import matching_folds
+from xassess.crossval.results import Results, require_free_names
+from xassess.crossval.strategy import ALL, InnerFolds, Strategy
+from xassess.crossval.weights import given_weights, require_taking_weights, row_weights
+from xassess.engine.weights import FIT_WEIGHT
 from xassess.errors import InputError
-from xassess.fields import Array, is_present
 from xassess.folds.folds import Folds, columns_of
-from xassess.folds.source import Source, Tabular
-from xassess.folds.splitter import Splitter, inner_recipe, make_folds, no_splitter
+from xassess.folds.source import Column, Source, Tabular
+from xassess.folds.splitter import Splitter, check_count, inner_recipe, make_folds, no_splitter
+from xassess.geo.rasters import by_band
+from xassess.geo.sampling import sample
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 
-_OWN_NAMES = {"obs", "pred", "fold", "probability", "in_sample"}
 Split = Folds | Splitter
 Model: TypeAlias = "BaseEstimator | CellRegression | Callable[..., ArrayLike]"
+#: The names of variables, or a raster to read at the data's places.
+Predictors: TypeAlias = Sequence[Hashable] | xr.DataArray | xr.Dataset
 
-_OWN_NAMES |= {"model", "strategy", "repeat", "label", "outer_fold"}
 
+class Matching(NamedTuple):
+    """In place of folds: those that match the new data, or else the raster of the features."""
 
-def require_free_names(target: Target) -> None:
-    # A dim `obs` is common in CF's point data; `model` is in multi-model ensembles.
-    if taken := [dim for dim in target.sizes if dim in _OWN_NAMES]:
-        raise InputError(
-            f"The result has a {taken[0]!r} of its own. Rename the data's dim, as in "
-            f"ds.rename({taken[0]}='sample')."
-        )
+    new: xr.Dataset | None
+    n_folds: int
+    #: If it is settled already. Like a matched one, it gets fewer folds where the data are few.
+    splitter: Splitter | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Results:
-    """Variables are built with all of `model`, `strategy` and `repeat`, and lose the idle ones."""
+class Validation:
+    ds: xr.Dataset
+    folds: Mapping[Hashable, Folds]
+    weights: xr.Variable | None
+    work: Work
+    results: Results
 
-    target: Target
-    features: Features | None
-    models: Mapping[Hashable, Any]
-    strategies: Mapping[Hashable, Strategy]
-    outcomes: Mapping[Fit, Outcome]
-    grids: Mapping[Hashable, list[Parameters]]
-
-    def dataset(self, ds: xr.Dataset, keys: Iterable[Hashable], in_sample: bool) -> xr.Dataset:
-        """The result, with the columns `keys` of `ds` among its coordinates."""
-        target = self.target
-        variables = {
-            "obs": target.observed(),
-            "pred": target.predicted(self._stack(self._encoded, False)),
-            "fold": _joined([self._labels(s) for s in self.strategies.values()], "strategy"),
+    def dataset(self, in_sample: bool = False) -> xr.Dataset:
+        features, made = self.results.features, self.folds
+        keys = {
+            key for folds in made.values() for key in columns_of(folds) if key in self.ds.data_vars
         }
-        has_probability = any(o.prediction.probability is not None for o in self.outcomes.values())
-        if has_probability:
-            variables["probability"] = self._stack(self._probability, False)
-        if in_sample:
-            variables["in_sample"] = target.predicted(self._stack(self._encoded, True))
-            if has_probability:
-                variables["in_sample_probability"] = self._stack(self._probability, True)
-        labels: dict[str, Any] = {
-            "model": [] if None in self.models else list(self.models),
-            "strategy": [] if None in self.strategies else list(self.strategies),
-            "repeat": np.arange(self._repeats) if self._repeats > 1 else [],
-        }
-        if has_probability:
-            labels["label"] = target.labels
-        if self.grids:
-            variables |= self._chosen()
-            labels["outer_fold"] = np.arange(variables["inner_score"].sizes["outer_fold"])
-        idle = {dim: 0 for dim, values in labels.items() if not len(values)}
-        variables = {
-            name: variable.isel(idle, missing_dims="ignore") for name, variable in variables.items()
-        }
-        cv = result_on(
-            ds.set_coords(list(keys)),
-            target.sizes,
-            variables,
-            {target.name, *_OWN_NAMES},
-            target.variable.attrs,
-        )
-        return cv.assign_coords({dim: labels[dim] for dim in labels if dim not in idle})
-
-    @property
-    def _repeats(self) -> int:
-        return max(len(strategy.samples.partition.labels) for strategy in self.strategies.values())
-
-    def _stack(
-        self, part: Callable[[Hashable, Hashable, bool], xr.Variable], whole: bool
-    ) -> xr.Variable:
-        """Held-out values, or with `whole` those of the fit to all rows."""
-        # Cells depend on the dims that a strategy splits, and tuning on its folds.
-        has_cells = any(isinstance(model, CellRegression) for model in self.models.values())
-        shared = whole and not self.grids and not has_cells
-        names = list(self.strategies)[:1] if shared else list(self.strategies)
-        rows = [
-            _joined([part(model, name, whole) for name in names], "strategy")
-            for model in self.models
+        described = [
+            folds.description if name is None else f"{name}: {folds.description}"
+            for name, folds in made.items()
         ]
-        stacked = _joined(rows, "model")
-        if shared:
-            return stacked.isel(repeat=0, strategy=0)
-        return stacked.isel(repeat=0) if whole else stacked
-
-    def _outcomes_of(
-        self, model: Hashable, name: Hashable, whole: bool
-    ) -> list[tuple[int, Outcome]]:
-        """The outcomes of one model and strategy, each with its repeat."""
-        if whole:
-            name = name if model in self.grids else next(iter(self.strategies))
-            return [(0, self.outcomes[Fit(model, name, ALL)])]
-        rows = self.strategies[name].rows
-        n_folds = rows.partition.n_folds
-        return [(s // n_folds, self.outcomes[Fit(model, name, s)]) for s in rows.numbers]
-
-    def _encoded(self, model: Hashable, name: Hashable, whole: bool) -> xr.Variable:
-        strategy, repeats = self.strategies[name], 1 if whole else self._repeats
-        if isinstance(self.models[model], CellRegression):
-            assert self.features is not None
-            splits = None if whole else strategy.samples
-            found = predict_cells(self.target, self.features, strategy.sizes, splits)
-            missing = repeats - found.sizes["repeat"]
-            return found.pad(repeat=(0, missing)) if missing else found
-        values = np.full((repeats, len(self.target.elements)), np.nan)
-        for repeat, outcome in self._outcomes_of(model, name, whole):
-            values[repeat, outcome.rows] = outcome.prediction.encoded
-        return self.target.spread(values, ("repeat",))
-
-    def _probability(self, model: Hashable, name: Hashable, whole: bool) -> xr.Variable:
-        shape = 1 if whole else self._repeats, len(self.target.labels), len(self.target.elements)
-        values = np.full(shape, np.nan)
-        for repeat, outcome in self._outcomes_of(model, name, whole):
-            if outcome.prediction.probability is not None:
-                values[repeat][:, outcome.rows] = outcome.prediction.probability.T
-        return self.target.spread(values, ("repeat", "label")).transpose(..., "label")
-
-    def _labels(self, strategy: Strategy) -> xr.Variable:
-        folds = strategy.samples.labels
-        folds = np.pad(folds, [(0, self._repeats - len(folds)), (0, 0)], constant_values=-1)
-        labels = xr.Variable(
-            ("repeat", *strategy.sizes), folds.reshape(-1, *strategy.sizes.values())
-        )
-        obs = self.target.variable
-        has_value = obs.notnull() if obs.chunks else xr.Variable(obs.dims, is_present(obs.values))
-        return ((labels + 1) * has_value - 1).transpose("repeat", *obs.dims)
-
-    def _chosen(self) -> dict[str, xr.Variable]:
-        dims = ("model", "strategy", "repeat", "outer_fold")
-        models, names = list(self.models), list(self.strategies)
-        n_folds = {name: self.strategies[name].samples.partition.n_folds for name in names}
-        shape = len(models), len(names), self._repeats, max(n_folds.values())
-        scores = np.full(shape, np.nan)
-        chosen: dict[str, tuple[Array, Array]] = {}
-        for fit, outcome in self.outcomes.items():
-            if fit.split == ALL:
-                continue
-            at = (
-                models.index(fit.model),
-                names.index(fit.strategy),
-                *divmod(fit.split, n_folds[fit.strategy]),
-            )
-            scores[at] = outcome.inner_score
-            for parameter, value in outcome.parameters.items():
-                if parameter not in chosen:
-                    chosen[parameter] = np.empty(shape, object), np.zeros(shape, bool)
-                chosen[parameter][0][at], chosen[parameter][1][at] = value, True
-        found = {
-            f"chosen_{name}": xr.Variable(dims, as_array(values, filled))
-            for name, (values, filled) in chosen.items()
-        }
-        described = {"long_name": "inner score of the chosen parameters; higher is better"}
-        return found | {"inner_score": xr.Variable(dims, scores, described)}
-
-
-def _joined(parts: list[xr.Variable], dim: str) -> xr.Variable:
-    if len(parts) == 1:  # without a copy
-        return xr.Variable((dim, *parts[0].dims), parts[0].data[None])
-    return xr.Variable.concat(parts, dim)
+        cv = self.results.dataset(self.ds, keys, in_sample)
+        cv.attrs |= {"target": str(self.results.target.name), "folds": "\n".join(described)}
+        if features is not None:
+            cv.attrs["n_features"] = len(features.variables)
+        return cv if self.weights is None else cv.assign_coords({FIT_WEIGHT: self.weights})
 
 
 def cross_validate(
@@ -203,12 +87,14 @@ def cross_validate(
     model: "Model | Mapping[Any, Model]",
     *,
     target: Hashable,
-    features: Sequence[Hashable] | None = None,
+    features: Predictors | None = None,
     folds: Split | Mapping[Any, Split],
     tune: Grids | None = None,
     inner: Splitter | None = None,
     scoring: str | Scorer | None = None,
+    weights: Column | None = None,
     in_sample: bool = False,
+    seed: int = 0,
     progress: bool = True,
 ) -> xr.Dataset:
     """Predict each sample from a model that was not trained on it.
@@ -223,19 +109,25 @@ def cross_validate(
         A function's `test` holds no values of the target.
     target, features
         Names of variables. Features on fewer dims are broadcast, and rows without a target are left
-        out. A function needs no `features`, and then gets all variables.
+        out. A function needs no `features`, and then gets all variables. `features` may also be a
+        raster, whose bands or variables are read at the data's places.
     folds
         A splitter, `Folds`, or a dict of these, which adds a `strategy` dim.
     tune
         Lists of values by parameter, or such dicts by model. They are chosen anew inside each
         training part. A function gets them as keywords.
     inner
-        The splitter for tuning. By default one of the same kind as `folds`.
+        The splitter for tuning, and for each search, selector or stack in the model whose `cv` is
+        at its default. By default one of the same kind as `folds`.
     scoring
         A scikit-learn scorer or its name, applied to the pooled inner predictions. By default the
         mean squared error, or the accuracy.
+    weights
+        A name or a DataArray. They weight the fits, the tuning and the scores of the result.
     in_sample
         Also predict all rows from a fit to all rows, as the variable `in_sample`.
+    seed
+        For each `random_state` in the model that is None.
     progress
         Show a bar on runs of more than a few seconds.
 
@@ -244,49 +136,132 @@ def cross_validate(
     A Dataset of `obs`, `pred` and `fold` in the target's shape, to be scored with ``.assess``.
     Classifiers add `probability`; tuning adds `chosen_<parameter>` and `inner_score`.
     """
+    validation = validate(
+        data,
+        model,
+        target=target,
+        features=features,
+        folds=folds,
+        tune=tune,
+        inner=inner,
+        scoring=scoring,
+        weights=weights,
+        seed=seed,
+        progress=progress,
+        to_all_rows="predict" if in_sample else None,
+    )
+    return validation.dataset(in_sample)
+
+
+def validate(
+    data: Tabular,
+    model: "Model | Mapping[Any, Model]",
+    *,
+    target: Hashable,
+    features: Predictors | None,
+    folds: Split | Matching | Mapping[Any, Split],
+    tune: Grids | None,
+    inner: Splitter | None = None,
+    scoring: str | Scorer | None = None,
+    weights: Column | None = None,
+    seed: int,
+    progress: bool,
+    to_all_rows: Literal["predict", "keep"] | None,
+) -> Validation:
+    """Make every fit. `to_all_rows` says what becomes of one more, to all rows."""
+    check_count(seed, "seed", 0)
     ds, models = as_dataset(data, "The data"), _by_name(model, "model")
     learners = {
-        name: _learner(m) for name, m in models.items() if not isinstance(m, CellRegression)
+        name: _learner(m, seed) for name, m in models.items() if not isinstance(m, CellRegression)
     }
+    estimators = {name: each for name, each in learners.items() if isinstance(each, Estimator)}
     response = Target(ds, target, _as_classes(models.values()))
     require_free_names(response)
-    is_function = [isinstance(learner, Function) for learner in learners.values()]
-    only_functions = sum(is_function) == len(models)
+    raster = by_band(features) if isinstance(features, Labelled) else None
+    names = features if not isinstance(features, Labelled) else None
+    if raster is not None:
+        ds, names = _with_raster(ds, raster, response)
+    has_functions = len(estimators) < len(learners)
+    only_functions = not estimators and len(learners) == len(models)
     predictors = None
-    if features is not None or not only_functions:
-        predictors = features_for(ds, features, response)
+    if names is not None or not only_functions:
+        predictors = features_for(ds, names, response)
         if not only_functions:
             predictors.require_within(response.sizes)
     grids, scorer = candidates(tune, list(models), learners), find_scorer(scoring)
-    if not grids and (inner is not None or scoring is not None):
+    has_folds = any(each.has_folds(grids.get(name, ())) for name, each in estimators.items())
+    if not grids and (scoring is not None or (inner is not None and not has_folds)):
         raise InputError("inner= and scoring= are for tuning. Give tune= too, or leave them out.")
     if learners:
         response.load()
-    made = {name: _folds(given, ds, response) for name, given in _by_name(folds, "folds").items()}
-    strategies = {name: Strategy.of(fold_set, ds, response) for name, fold_set in made.items()}
-    recipes = {name: _recipe(fold_set, inner) for name, fold_set in made.items()} if grids else {}
+    given = None if weights is None else _weights(ds, weights, response, models)
+    if isinstance(folds, Matching):
+        folds = _matching(folds, ds, response, raster, seed)
+    made = {name: _folds(each, ds, response) for name, each in _by_name(folds, "folds").items()}
+    strategies = {name: Strategy.of(each, ds, response) for name, each in made.items()}
+    dividers = {name: InnerFolds(ds, strategies[name], _recipe(made[name], inner)) for name in made}
 
+    inputs = Inputs(response)
+    if estimators and predictors is not None:
+        inputs = replace(inputs, table=predictors.table(response.sizes, response.elements))
+    if has_functions:
+        dataset = _for_functions(ds, response, predictors)
+        dataset = dataset if given is None else dataset.assign_coords({FIT_WEIGHT: given})
+        inputs = replace(inputs, dataset=dataset)
+    if learners:
+        inputs = replace(inputs, weights=row_weights(ds, given, response, is_tuned=bool(grids)))
+    work = Work(
+        inputs,
+        learners,
+        strategies,
+        scorer,
+        inner=dividers if has_folds else {},
+        keeps_model=to_all_rows == "keep",
+    )
     outcomes = {}
     if learners:
-        table = None
-        if not all(is_function):
-            assert predictors is not None
-            table = predictors.table(response.sizes, response.elements)
-        dataset = _for_functions(ds, response, predictors) if any(is_function) else None
-        fits = _fits(learners, strategies, grids, in_sample)
-        work = Work(Inputs(response, table, dataset), learners, strategies, scorer)
-        outcomes = run_fits(work, ds, fits, grids, recipes, progress)
+        fits = _fits(learners, strategies, grids, in_sample=to_all_rows is not None)
+        outcomes = run_fits(work, fits, grids, dividers, progress)
     results = Results(response, predictors, models, strategies, outcomes, grids)
-    described = [
-        fold_set.description if name is None else f"{name}: {fold_set.description}"
-        for name, fold_set in made.items()
-    ]
-    keys = {
-        name for fold_set in made.values() for name in columns_of(fold_set) if name in ds.data_vars
-    }
-    return results.dataset(ds, keys, in_sample).assign_attrs(
-        target=str(target), folds="\n".join(described)
-    )
+    return Validation(ds, made, given, work, results)
+
+
+def _with_raster(
+    ds: xr.Dataset, raster: xr.Dataset, target: Target
+) -> tuple[xr.Dataset, list[Hashable]]:
+    """The data with the raster's values, and their names. Rows that get none are left out."""
+    read = sample(raster, ds).compute()
+    values = {name: read.variables[name] for name in data_names(read) if read[name].ndim}
+    has_any = reduce(or_, (each.notnull() for each in values.values()), xr.Variable((), False))
+    if not has_any.any():
+        raise InputError(
+            "The raster has no value at any of the points. Check that they lie on it, and that "
+            "both state their CRS."
+        )
+    if not has_any.all() and set(has_any.dims) <= set(target.sizes):
+        target.leave_out(has_any)
+    return ds.drop_vars(values, errors="ignore").assign(values), list(values)
+
+
+def _weights(
+    ds: xr.Dataset, weights: Column, target: Target, models: Mapping[Hashable, Any]
+) -> xr.Variable:
+    for model in models.values():
+        if isinstance(model, CellRegression):
+            raise InputError(
+                "CellRegression takes no weights=. Weight its scores, with cv.assess.weighted(...)."
+            )
+        if is_estimator(model):
+            require_taking_weights(model)
+    return given_weights(ds, weights, target)
+
+
+def _matching(
+    wanted: Matching, ds: xr.Dataset, target: Target, raster: xr.Dataset | None, seed: int
+) -> Folds:
+    new = raster if wanted.new is None else wanted.new
+    splitter = wanted.splitter or matching_folds(ds, target.variable, new, wanted.n_folds, seed)
+    return make_folds(splitter, Source(ds, target.variable, nested=True))
 
 
 def features_for(ds: xr.Dataset, features: Sequence[Hashable] | None, target: Target) -> Features:
@@ -308,11 +283,11 @@ def _by_name(given: Any, argument: str) -> dict[Hashable, Any]:
     return dict(given)
 
 
-def _learner(model: Model) -> Learner:
+def _learner(model: Model, seed: int) -> Learner:
     if isinstance(model, type):
         raise InputError(f"model is a class. Make one of it: {model.__name__}().")
     if is_estimator(model):
-        return Estimator(model)
+        return Estimator(model, seed)
     if callable(model):
         return Function(model)
     raise InputError(
@@ -343,16 +318,10 @@ def _folds(given: Split, ds: xr.Dataset, target: Target) -> Folds:
     return given
 
 
-def _recipe(folds: Folds, inner: Splitter | None) -> Splitter:
-    recipe = inner_recipe(folds) if inner is None else inner
-    if recipe is None:
-        raise InputError(
-            "Tuning needs a splitter such as xa.KFold(5) as inner=, to divide each training part: "
-            "stored folds do not keep theirs."
-        )
-    if not isinstance(recipe, Splitter):
-        raise no_splitter(recipe, "inner= takes a splitter such as xa.KFold(5)")
-    return recipe
+def _recipe(folds: Folds, inner: Splitter | None) -> Splitter | None:
+    if inner is not None and not isinstance(inner, Splitter):
+        raise no_splitter(inner, "inner= takes a splitter such as xa.KFold(5)")
+    return inner_recipe(folds) if inner is None else inner
 
 
 def _for_functions(ds: xr.Dataset, target: Target, features: Features | None) -> xr.Dataset:

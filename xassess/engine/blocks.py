@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 from dask.typing import Key
 
-from xassess.chunks import BLOCK_SIZE, rechunked
+from xassess.chunks import BLOCK_SIZE, even_chunks, rechunked
 from xassess.engine.job import Job
 from xassess.engine.tiles import shrink
 from xassess.fields import Array, SourceArray
@@ -24,12 +24,6 @@ Chunks = dict[Hashable, tuple[int, ...]]
 _MIN_STEPS = 32
 # Fields with this many values are quicker copied one by one than through an index.
 _LARGE_FIELD = 2**12
-
-
-def even_chunks(size: int, extent: int) -> tuple[int, ...]:
-    n_full, rest = divmod(size, extent)
-    full = (extent,) * n_full
-    return (*full, rest) if rest else full
 
 
 def _plain_chunks(array: SourceArray) -> Chunks:

@@ -13,7 +13,7 @@ from xassess.fields import Array, MappedArray, SourceArray, blank, is_present
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL, Pair
 from xassess.pairing.side import Side
-from xassess.statistics.moments import Squares
+from xassess.statistics.terms import Mean
 from xassess.statistics.tile import OBS, PRED
 
 _DATE = "__date__"
@@ -22,7 +22,6 @@ _DATE = "__date__"
 @dataclass(frozen=True)
 class _HasEveryLead:
     n_dates: int
-    n_leads: int
     cost = 0
 
     @property
@@ -30,7 +29,10 @@ class _HasEveryLead:
         return [Output((self.n_dates,), np.bool_)]
 
     def __call__(self, summaries: Sequence[Array]) -> list[Array]:
-        return [summaries[0][0] == self.n_leads]
+        """A lead that is empty throughout, as rain is at step 0, is not waited for."""
+        n_leads, _, marks = summaries[0]
+        fullest = n_leads.argmax(axis=0)[None]
+        return [marks == np.take_along_axis(marks, fullest, axis=0)]
 
 
 def _zero_if_all_present(*sides: Array) -> Array:
@@ -59,13 +61,15 @@ def on_common_dates(pair: Pair, sides: Sequence[Side]) -> Side:
         )
     paired = on_common_pairs(obs.field, *(pred.field for pred in preds))
     present = MappedArray(_zero_if_all_present, (paired, preds[0].field))
+    # Each lead has a mark, so that dates with the same total have the same leads.
+    marks = np.random.default_rng(0).integers(1, 2**36, sizes[lead]).astype(np.float64)
     job = Job(
         sizes=sizes | present.sizes,
         reduced=along,
-        operands={OBS: present, PRED: present},
+        operands={OBS: present, PRED: SourceArray(marks, (lead,))},
         codes=(Codes(SourceArray.of(numbers), len(dates)),),
-        states=(Squares(),),
-        finish=_HasEveryLead(len(dates), sizes[lead]),
+        states=(Mean(PRED),),
+        finish=_HasEveryLead(len(dates)),
     )
     is_common = SourceArray(run_first(job)[0], (_DATE, *job.kept)).take(_DATE, numbers)
     # All models share their pairs, and so their dates.

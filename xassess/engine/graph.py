@@ -15,9 +15,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from xassess.chunks import HELD_BYTES
+from xassess.chunks import HELD_BYTES, even_chunks
 from xassess.engine import tiles
-from xassess.engine.blocks import Chunks, Input, Reading, even_chunks, onto_blocks
+from xassess.engine.blocks import Chunks, Input, Reading, onto_blocks
 from xassess.engine.job import Job, Partial, finish, merge, present_codes, touched_slots
 from xassess.engine.rereading import read_again
 from xassess.fields import Array, SourceArray

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,17 @@ from xassess.engine.seeps import Seeps
 from xassess.engine.terciles import ClimateShares, cut_at_own_quantiles, is_climatology
 from xassess.engine.thresholds import Event
 from xassess.errors import InputError
-from xassess.fields import Array, Field, MappedArray, blank, is_present, stack, with_room_for_gaps
+from xassess.fields import (
+    Array,
+    Field,
+    MappedArray,
+    SourceArray,
+    blank,
+    is_present,
+    stack,
+    with_room_for_gaps,
+)
+from xassess.geo.stencils import in_space
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
@@ -207,9 +217,32 @@ class OperandFields:
         """Zeros, missing where a case lacks any of its predictions."""
         return self.where_predicted(MappedArray(_zero_if_present, (self._present(self.sides[1]),)))
 
+    @cached_property
+    def _components(self) -> list["OperandFields"]:
+        """Those of a vector. A member that lacks one component is left out of all."""
+        plans = self.plan.components
+        if self.plan.member is None:
+            return [plan.fields for plan in plans]
+
+        def whole(plan: "Plan", i: int) -> Side:
+            every = (other.sides[i].field for other in plans)
+            return replace(plan.sides[i], field=on_common_pairs(plan.sides[i].field, *every))
+
+        parts = []
+        for plan in plans:
+            preds = [whole(plan, i) for i in range(1, len(plan.sides))]
+            baseline = preds.pop() if plan.baseline else None
+            changed: dict[str, Any] = (
+                {"models": tuple(preds)} if plan.pair.models else {"pred": preds[0]}
+            )
+            parts.append(
+                replace(plan, pair=replace(plan.pair, **changed), baseline=baseline).fields
+            )
+        return parts
+
     def _of_vectors(self, operand: Operand) -> Field:
         """Squared lengths, and sums of other squares over the components."""
-        parts = [plan.fields for plan in self.plan.components]
+        parts = self._components
         if operand.form == "unmodified":
             return parts[0][operand]
         if operand.form not in ("number", "squared_error"):
@@ -230,7 +263,21 @@ class OperandFields:
         pair = replace(plan.pair, obs=plan.baseline_obs)
         return replace(plan, pair=pair, baseline_obs=None).fields
 
+    @cached_property
+    def _positions(self) -> dict[str, Field]:
+        places = self.plan.pair.obs.horizontal
+        if places is None or not set(places.dims) & set(self.plan.reduced):
+            raise InputError(
+                "This score needs the places of the data, as coordinates such as lon and lat or x "
+                "and y, and their dims among those that are reduced."
+            )
+        axes = [*np.moveaxis(in_space(*places.values(), places.on_sphere), -1, 0)]
+        fields = [SourceArray(axis, places.dims) for axis in axes]
+        return dict(zip("xyz", [*fields, SourceArray(np.zeros(()), ())], strict=False))
+
     def _field_of(self, operand: Operand) -> Field:
+        if operand.form == "position":
+            return self._positions[operand.name]
         if self.plan.components:
             return self._of_vectors(operand)
         if self.plan.baseline_obs is not None and operand.side in ("baseline", "baseline_obs"):

@@ -88,7 +88,11 @@ class Plan:
         are_codes = self.kind == "classes" and not (self.classes and self.classes.cuts_numbers)
         for side in self.sides if is_equality or are_codes else ():
             if side.blended_by is not None and LABEL not in side.sizes:
-                fix = "Use interp='nearest'." if side.blended_by == "interp" else "Leave out time=."
+                fix = (
+                    "Use interp='nearest' or 'mode'."
+                    if side.blended_by == "interp"
+                    else "Leave out time=."
+                )
                 raise InputError(
                     f"{side.label} is scored as classes, but {side.blended_by}= has averaged their "
                     f"codes. {fix}"
@@ -101,6 +105,10 @@ class Plan:
         if name in self.pair.aliases:
             return self.pair.aliases[name]
         return self.pair.times.dim_called(name)
+
+    @property
+    def has_given_weights(self) -> bool:
+        return self.given_weights is not None and self.given_weights.field is not None
 
     def has_dim(self, name: Hashable) -> bool:
         return self.dim_called(name) in self.sizes
@@ -328,6 +336,11 @@ class Plan:
             raise NoMeaning(
                 f"{metric.name} has no meaning for vectors. Use rmse, mae, uncentered_r or "
                 "activity without .event and .classes, or score the components without .vector."
+            )
+        if metric.totals_weights and not self.has_given_weights:
+            raise InputError(
+                f"{metric.name} needs the area that each sample stands for. Add "
+                ".weighted(xa.stratified_weights(strata, sizes))."
             )
         if (self.event or self.classes) and any(s.inputs[:1] == (OBS,) for s in metric.states):
             modifier = "classes" if self.event is None else "event"

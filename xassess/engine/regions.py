@@ -120,11 +120,13 @@ class _Cells:
 
         polygon = polygons.for_places(shape, self.places, crs, "A region")
         west, south, east, north = polygon.bounds
-        first = np.searchsorted(self.sorted_y, south)
+        first = np.searchsorted(self.sorted_y, south - _ROUNDING * abs(south))
         near = self.by_y[first : np.searchsorted(self.sorted_y, north, "right")]
         x, y = self.x.ravel()[near], self.y.ravel()[near]
         # A centre on an edge that two polygons share goes to the one north or east of it.
         nudge = 1e-9 * max(east - west, north - south)
+        if self.places.x.dtype == np.float32:
+            nudge += _ROUNDING * max(abs(x).max(initial=0), abs(y).max(initial=0))
         x, y = x + nudge, np.minimum(y + nudge, 90 - nudge if self.places.on_sphere else np.inf)
         if self.places.on_sphere:
             x = (x - west) % 360 + west

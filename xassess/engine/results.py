@@ -80,7 +80,9 @@ class Labeller:
         obs = self.plan.pair.obs
         subject = obs.attrs.get("long_name")
         attrs = {"long_name": f"{metric.long_name} of {subject}" if subject else metric.long_name}
-        if isinstance(metric.units, str):
+        if metric.totals_weights:
+            attrs |= {"units": units} if (units := self.plan.weights.units) else {}
+        elif isinstance(metric.units, str):
             attrs["units"] = metric.units
         elif metric.units == 0 or (metric.units and obs.units):
             attrs["units"] = power_of(obs.units or "1", metric.units)

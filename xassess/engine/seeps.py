@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xassess.coords.units import conversion
@@ -13,7 +14,7 @@ from xassess.engine.job import Formulas, Job
 from xassess.engine.running import per_value, run_first
 from xassess.engine.thresholds import SideDtype, in_precision_of
 from xassess.errors import InputError
-from xassess.fields import Array, Field, MappedArray, blank
+from xassess.fields import Array, Field, MappedArray, as_array, blank
 from xassess.metrics.metric import Metric
 from xassess.metrics.rain import SeepsClimate
 from xassess.pairing.operands import conform
@@ -52,8 +53,27 @@ def _observed_climate(dry: float, obs: Array, same: Array) -> Evaluate:
     return evaluate
 
 
+def _require_enough(pair: Pair, climate: Climate) -> None:
+    """Otherwise the cases of a short month would drop out of the score unseen."""
+    group = xr.Variable((), 0).set_dims({dim: pair.sizes[dim] for dim in climate.along})
+    for codes in climate.codes:
+        numbers = xr.Variable(tuple(codes.field.sizes), np.asarray(as_array(codes.field)))
+        group = group * codes.n + numbers.where(numbers >= 0)
+    by_series = group.stack(along=climate.along).values
+    each = by_series.reshape(-1, by_series.shape[-1])
+    fewest = min(pd.Series(series).value_counts().min() for series in each)
+    if fewest < _MIN_VALUES:
+        raise InputError(
+            f"seeps finds each place's climate from the paired observations, and needs "
+            f"{_MIN_VALUES} in each month or other group, but one has {fewest}. Give dry_share= "
+            "and heavy= from a longer record, or pool the groups, as with by='time.season' or "
+            "by=None."
+        )
+
+
 def _from_observations(pair: Pair, obs: Side, dry: float, by: Given | None) -> list[Field]:
     climate = Climate.of(pair, by)
+    _require_enough(pair, climate)
     limit = in_precision_of(obs.dtype, np.array(dry)).item()
     state = Series(partial(_observed_climate, limit), n_values=2)
     metrics = tuple(

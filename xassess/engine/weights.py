@@ -24,6 +24,8 @@ from xassess.statistics.tile import OBS, PRED, WEIGHT, Operand
 
 #: The coordinate by which the weights of a survey tell each sample's stratum.
 STRATUM = "sampled_stratum"
+#: The coordinate in which a cross-validation keeps the weights that its models were fitted with.
+FIT_WEIGHT = "fit_weight"
 # cos(90°) in float32 is -4e-8: a weight this far below 0, as a share of the largest, is 0.
 _ROUNDING = 1e-6
 
@@ -42,6 +44,7 @@ class Weights:
     strata: Grouping | None = None
     #: Whether cell areas are part of the field.
     has_areas: bool = False
+    units: str | None = None
 
 
 def _require_usable(label: str, least: float, most: float) -> None:
@@ -111,7 +114,15 @@ def find_weights(pair: Pair, given: Given | None, area: bool | None) -> Weights:
     field, strata = side.field, _strata_of(pair, as_side(pair, given, "weights"))
     if strata is not None and isinstance(given, xr.DataArray) and given.ndim == 1:
         field = _for_paired_samples(pair, given, field, strata)
-    return Weights(field, description, guards, area, is_mask, strata)
+    return Weights(field, description, guards, area, is_mask, strata, units=side.units)
+
+
+def carried_weights(pair: Pair) -> Weights | None:
+    """Those of a weighted cross-validation, which apply until `.weighted` gives others."""
+    if FIT_WEIGHT not in pair.frame.variables:
+        return None
+    name = pair.frame.variables[FIT_WEIGHT].attrs.get("long_name", FIT_WEIGHT)
+    return replace(find_weights(pair, FIT_WEIGHT, None), description=name)
 
 
 def _reduced(func: np.ufunc, block: Array, axis: tuple[int, ...], keepdims: bool) -> Array:

@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 
 from xassess.coords.areas import unwrapped
 from xassess.errors import InputError, did_you_mean
-from xassess.fields import Array
+from xassess.fields import Array, is_present
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
 from xassess.folds.places import Places
-from xassess.folds.samples import Samples
+from xassess.folds.samples import Samples, classes_of, flatten, numbers_within
+from xassess.folds.source import Column, Source, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
 _PLACED_ONE_BY_ONE = 500
 _DRAWS = 5
+_MAX_COUNTS = 10**8
 # Row and column must fit in one integer together.
 _MAX_CELLS_ACROSS = 2**31
 
@@ -41,6 +43,7 @@ class BlockSplitter(Splitter):
     n_folds: int | None = 5
     _: KW_ONLY
     assign: str = "random"
+    stratify: Column | None = None
     seed: int = 0
     repeats: int = 1
 
@@ -56,6 +59,10 @@ class BlockSplitter(Splitter):
                 f"assign={self.assign!r} is none of {self._ASSIGNMENTS}."
                 + did_you_mean(self.assign, self._ASSIGNMENTS)
             )
+        if self.stratify is not None and (self.n_folds is None or self.assign != "random"):
+            raise InputError(
+                "stratify= chooses each block's fold. It needs n_folds and assign='random'."
+            )
         if self.repeats > 1 and (self.n_folds is None or self.assign != "random"):
             raise InputError(
                 f"repeats={self.repeats} would give the same folds each time. Repeats need a "
@@ -63,7 +70,12 @@ class BlockSplitter(Splitter):
             )
 
     def _partition(
-        self, samples: Samples, usable: NDArray[np.bool_], blocks: Blocks, withhold: Withhold | None
+        self,
+        source: Source,
+        samples: Samples,
+        usable: NDArray[np.bool_],
+        blocks: Blocks,
+        withhold: Withhold | None,
     ) -> Division:
         filled = np.flatnonzero(blocks.weights)
         outcome = f"{len(filled):,} {blocks.kind}"
@@ -78,8 +90,14 @@ class BlockSplitter(Splitter):
         fold_of_block = np.full(len(blocks.weights), -1, np.int32)
         rng = np.random.default_rng(self.seed)
         rows = slice(None) if usable.all() else usable
+        counts = None
+        if self.stratify is not None:
+            counts = _counts_by_class(source, samples, usable, blocks, self.stratify)[filled]
         for fold_of_sample in labels:
-            fold_of_block[filled] = self._deal(blocks, filled, n_folds, rng)
+            if counts is None:
+                fold_of_block[filled] = self._deal(blocks, filled, n_folds, rng)
+            else:
+                fold_of_block[filled] = _stratified(counts, n_folds, rng)
             fold_of_sample[rows] = fold_of_block[blocks.of_sample]
         return samples, Partition.build(n_folds, labels, usable, withhold), outcome
 
@@ -99,6 +117,48 @@ class BlockSplitter(Splitter):
                 + blocks.advice
             )
         return folds
+
+
+def _counts_by_class(
+    source: Source, samples: Samples, usable: NDArray[np.bool_], blocks: Blocks, stratify: Column
+) -> Array:
+    """(block, class). The classes may vary along dims that are not split, such as time."""
+    classes = column(source.obj, stratify, "stratify")
+    sizes = {**samples.sizes, **classes.sizes}
+    block_of_sample = np.full(len(samples), -1)
+    block_of_sample[usable] = blocks.of_sample
+    block = np.where(samples.valid, block_of_sample, -1)[numbers_within(samples.sizes, sizes)]
+    counted = block >= 0
+    if source.target is not None and set(source.target.dims) <= set(sizes):
+        counted &= is_present(flatten(source.target, sizes))
+    codes = classes_of(flatten(classes, sizes)[counted], classes) + 1
+    shape = len(blocks.weights), int(codes.max(initial=0)) + 1
+    if shape[0] * shape[1] > _MAX_COUNTS:
+        raise InputError(
+            f"stratify= has {shape[1] - 1:,} classes for {shape[0]:,} blocks, and their product "
+            f"may reach {_MAX_COUNTS:.0e}. Name a variable with fewer classes."
+        )
+    counts = np.bincount(block[counted] * shape[1] + codes, minlength=shape[0] * shape[1])
+    return counts.reshape(shape)
+
+
+def _stratified(counts: Array, n_folds: int, rng: np.random.Generator) -> Numbers:
+    """Blocks with the rarest classes go first, each to the fold that has least of its classes."""
+    counts = counts[:, counts.any(axis=0)]
+    by_rarity = np.argsort(np.count_nonzero(counts, axis=0), kind="stable")
+    shares = counts[:, by_rarity] / counts[:, by_rarity].sum(axis=0)
+    rarest = np.argmax(shares > 0, axis=1)
+    order = np.lexsort((-shares.max(axis=1) * rng.uniform(0.5, 1.5, len(shares)), rarest))
+    loads, folds = np.zeros((n_folds, shares.shape[1])), np.empty(len(shares), np.intp)
+    n_blocks = np.zeros(n_folds)
+    for block in order.tolist():
+        # A fold that has nothing yet, or none of the block's rarest class, comes before balance.
+        cost = loads @ shares[block] + len(by_rarity) * (loads[:, rarest[block]] > 0) * 2
+        cost -= n_blocks == 0
+        folds[block] = fold = cost.argmin()
+        loads[fold] += shares[block]
+        n_blocks[fold] += 1
+    return folds
 
 
 def compact(codes: Numbers) -> tuple[Numbers, Numbers]:

@@ -13,6 +13,7 @@ from xassess.errors import InputError
 from xassess.folds.blocks import Blocks, BlockSplitter, compact
 from xassess.folds.partition import Partition
 from xassess.folds.places import Places, check_length
+from xassess.folds.random import KFold
 from xassess.folds.samples import Samples
 from xassess.folds.source import Column, Dims, Source, column, variable_behind
 from xassess.folds.spatial import leave_places_out
@@ -35,8 +36,8 @@ class Groups(BlockSplitter, _By):
         A name such as "site" or "time.year", a DataArray of labels, or a list of these.
     n_folds
         The number of folds. By default one group is left out at a time.
-    assign, seed, repeats
-        As in `TimeBlocks`.
+    assign, stratify, seed, repeats
+        As in `SpaceBlocks`.
 
     Samples without a label are neither tested nor trained on. Groups of a forecast's starts are
     never trained on if valid at a time that is tested.
@@ -68,7 +69,7 @@ class Groups(BlockSplitter, _By):
         weights = np.bincount(group, valid).astype(np.int64)
         blocks = Blocks(group, weights, "group(s)", "Use fewer folds, or a finer by=.")
         withhold = also_by_valid_time(source, samples, starts_among(source, samples))
-        return self._partition(samples, known, blocks, withhold)
+        return self._partition(source, samples, known, blocks, withhold)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,6 +116,10 @@ class LeaveOneOut(Splitter):
                 f"dim={self.dim!r}. Leave out dim=, or give a duration."
             )
         return leave_places_out(places, places.distance(self.buffer, "buffer"))
+
+    def _for_estimators(self) -> Splitter:
+        """A search that left out each row in turn would take as many fits as there are rows."""
+        return KFold(dim=self.dim) if self.buffer is None else self
 
     def _in_space(self, source: Source, dims: tuple[Hashable, ...] | None) -> bool:
         if isinstance(self.buffer, str):

@@ -1,8 +1,9 @@
 """Folds whose test samples lie as far from the training samples as the map does from all."""
 
 import heapq
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -13,6 +14,7 @@ from xassess.fields import Array
 from xassess.folds.areas import Area, targets_of
 from xassess.folds.blocks import balanced
 from xassess.folds.distances import first_of, mismatch
+from xassess.folds.feature_space import FeatureSpace, check_features
 from xassess.folds.partition import Numbers, Partition
 from xassess.folds.places import Places
 from xassess.folds.source import Source
@@ -58,6 +60,9 @@ class KNNDM(Splitter):
         The largest share of the samples that one fold may hold.
     x, y
         The coordinates, where names and CF attributes do not say.
+    features
+        The names of numeric predictors. Distances are then taken between their standardised
+        values instead of on the map, and `area` is a raster or a table that holds them.
     seed
         The seed of random folds, and of the 5,000 samples that stand for a larger set.
     """
@@ -68,24 +73,40 @@ class KNNDM(Splitter):
     max_share: float = 0.5
     x: Hashable | None = None
     y: Hashable | None = None
+    features: Sequence[Hashable] | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_count(self.n_folds, "n_folds", 2)
         check_count(self.seed, "seed", 0)
         _require_area(self)
+        check_features(self.features, x=self.x, y=self.y)
         if self.n_folds > _MAX_FOLDS:
             raise InputError(f"n_folds={self.n_folds} is more than {_MAX_FOLDS}. Use NNDM.")
         if not isinstance(self.max_share, Real) or not 0 < self.max_share <= 1:
             raise InputError(f"max_share={self.max_share!r} must be above 0 and at most 1.")
 
+    @cached_property
+    def _inner_targets(self) -> dict[Hashable, Points]:
+        """By coordinate system, so that tuning does not read a raster for each training part."""
+        return {}
+
     def _divide(self, source: Source) -> Division:
         from scipy.stats import ks_2samp
 
-        places = Places(source, self.x, self.y)
+        places = (
+            FeatureSpace(source, self.features) if self.features else Places(source, self.x, self.y)
+        )
         site = require_places(places, self.n_folds)[1]
         points, rng = places.points[places.valid], np.random.default_rng(self.seed)
-        target = points.nearest(targets_of(self.area, places))[0]
+        if isinstance(places, Places):
+            known = self._inner_targets if source.nested else {}
+            if (system := (places.names, places.units, places.horizontal.crs)) not in known:
+                known[system] = targets_of(self.area, places)
+            mapped = known[system]
+        else:
+            mapped = places.targets(self.area)
+        target = points.nearest(mapped)[0]
         chosen = some_of(len(points), _MAX_IN_TREE, rng)
         near = points.neighbours(points[chosen], _NEIGHBOURS)
         if ks_2samp(near[0][:, 1], target, alternative="greater", method="asymp").pvalue >= 0.05:

@@ -87,6 +87,11 @@ class Partition:
     def __len__(self) -> int:
         return self.n_folds * len(self.labels)
 
+    def first_repeats(self, n: int) -> Partition:
+        is_kept = self.withheld[:, 0] < n * self.n_folds * len(self.usable)
+        draws = None if self.draws is None else self.draws[:n]
+        return Partition(self.n_folds, self.labels[:n], self.usable, self.withheld[is_kept], draws)
+
     def test(self, split: int) -> NDArray[np.bool_]:
         repeat, fold = divmod(split, self.n_folds)
         return self.labels[repeat] == fold

@@ -1,5 +1,6 @@
 """Where samples lie, and what a length means in their coordinates."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +20,45 @@ from xassess.folds.source import Source
 from xassess.geo.distance import METRES_PER_DEGREE, Points
 
 
-class Places:
+class Located(ABC):
+    """Samples of which the `known` ones are `points`, between which there are distances."""
+
+    samples: Samples
+    known: NDArray[np.bool_]
+    points: Points
+    #: What locates them, for messages.
+    names: str
+
+    @cached_property
+    def sample_of_point(self) -> Numbers:
+        return np.flatnonzero(self.known)
+
+    @cached_property
+    def valid(self) -> NDArray[np.bool_]:
+        """Which of the points have a value."""
+        return self.samples.valid[self.known]
+
+    @property
+    @abstractmethod
+    def distance_attrs(self) -> dict[str, str]:
+        """The units of distances between `points`, if known."""
+
+    @abstractmethod
+    def sites(self) -> tuple[Numbers, Numbers]:
+        """The first valid point at each distinct place, and the place of each valid point."""
+
+    def _in_order(self, first: Numbers, site: Numbers) -> tuple[Numbers, Numbers]:
+        """`sites` from what `np.unique` gives, with the places numbered as they first occur."""
+        return np.flatnonzero(self.valid)[np.sort(first)], np.argsort(np.argsort(first))[site]
+
+    def per_sample(self, folds: Numbers) -> NDArray[np.int32]:
+        """The folds of the points, with -1 for the samples that have no position."""
+        labels = np.full(len(self.samples), -1, np.int32)
+        labels[self.known] = folds
+        return labels
+
+
+class Places(Located):
     """The samples of a source, with float64 `x` and `y` for the `known` ones that have both.
 
     On the sphere x and y are in degrees. `samples` may be given, if the source is their frame.
@@ -36,7 +75,7 @@ class Places:
             )
         self.names = f"{axes.x.name!r} and {axes.y.name!r}"
         keys = axes.x.name, axes.y.name
-        self.samples: Samples = (
+        self.samples = (
             replace(samples, keys=keys) if samples else Samples.of(source, axes.dims, keys)
         )
         # The samples' frame has read chunked coordinates already.
@@ -61,36 +100,18 @@ class Places:
             )
 
     @cached_property
-    def points(self) -> Points:
+    def points(self) -> Points:  # type: ignore[override]
         """The known samples."""
         return Points.at(self.x, self.y, geographic=self.geographic)
 
-    @cached_property
-    def sample_of_point(self) -> Numbers:
-        return np.flatnonzero(self.known)
-
-    @cached_property
-    def valid(self) -> NDArray[np.bool_]:
-        """Which of the points have a value."""
-        return self.samples.valid[self.known]
-
     def sites(self) -> tuple[Numbers, Numbers]:
-        """The first valid point at each distinct place, and the place of each valid point."""
         x, y = self.x[self.valid], self.y[self.valid]
         if self.geographic:
             x = np.where(np.abs(y) >= 90, 0, np.round(x % 360, 9) % 360)
-        _, first, site = np.unique(x + 1j * y, return_index=True, return_inverse=True)
-        return np.flatnonzero(self.valid)[np.sort(first)], np.argsort(np.argsort(first))[site]
-
-    def per_sample(self, folds: Numbers) -> NDArray[np.int32]:
-        """The folds of the points, with -1 for the samples that have no position."""
-        labels = np.full(len(self.samples), -1, np.int32)
-        labels[self.known] = folds
-        return labels
+        return self._in_order(*np.unique(x + 1j * y, return_index=True, return_inverse=True)[1:])
 
     @property
     def distance_attrs(self) -> dict[str, str]:
-        """The units of distances between `points`, if known."""
         units = "m" if self.geographic else self.units
         return {"units": units} if units else {}
 

@@ -5,19 +5,15 @@ from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from xassess.coords.labels import factorize
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, Partition, untested
-from xassess.folds.samples import Samples
+from xassess.folds.samples import Samples, classes_of
 from xassess.folds.source import Column, Dims, Source, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
 
 _MIN_TO_TEST = 30
-_MAX_CLASSES = 20
-_BINS = 10
 _INNER_RESAMPLES = 10
 
 
@@ -34,6 +30,11 @@ class _Random(Splitter):
         """The samples, and the numbers of the valid ones."""
         samples = Samples.along(source, source.dims_to_split(self.dim))
         return samples, np.flatnonzero(samples.valid)
+
+    def _testing_all(self) -> Splitter:
+        if isinstance(self, KFold):
+            return self
+        return KFold(stratify=getattr(self, "stratify", None), dim=self.dim, seed=self.seed)
 
 
 @dataclass(frozen=True, repr=False)
@@ -201,14 +202,7 @@ def _strata(source: Source, samples: Samples, stratify: Column | None) -> Number
     if stratify is None:
         return None
     values = samples.column(source, stratify, "stratify")[samples.valid]
-    is_categorical = isinstance(column(source.obj, stratify, "stratify").dtype, pd.CategoricalDtype)
-    codes, classes = factorize(values, None if is_categorical else "stratify=")
-    # Strata are numbered as they first appear, which a seed's draw depends on.
-    codes = np.where(codes < 0, -1, pd.factorize(codes)[0])
-    if values.dtype.kind in "iuf" and len(classes) > max(_MAX_CLASSES, len(values) // 20):
-        edges = np.nanquantile(values, np.arange(1, _BINS) / _BINS)
-        return np.where(codes < 0, -1, np.searchsorted(edges, values))
-    return codes
+    return classes_of(values, column(source.obj, stratify, "stratify"))
 
 
 def _shuffled(n: int, strata: Numbers | None, rng: np.random.Generator) -> Numbers:

@@ -35,6 +35,7 @@ _OWN_DIMS = ("fold", "repeat")
 _MAX_READ_AT_ONCE = 2**23
 WHERE_AND_WHEN = ("x", "y", "longitude", "latitude", *TIMES)
 _VALUES = "<values>"
+_MAX_CLASSES, _BINS = 20, 10
 
 
 def columns_along(obj: Labelled, dim: Hashable) -> dict[str, xr.Variable]:
@@ -226,6 +227,18 @@ def flatten(variable: xr.Variable, sizes: Mapping[Hashable, int]) -> Array:
     """The values broadcast to `sizes`, in C order, without fill values and packing."""
     plain = xr.Variable(variable.dims, clock_values(variable), variable.attrs, variable.encoding)
     return decoded(plain).set_dims(dict(sizes)).values.ravel()
+
+
+def classes_of(values: Array, stratify: xr.Variable) -> NDArray[np.intp]:
+    """The stratum of some of its values, or -1. Numbers of many values are cut into deciles."""
+    is_categorical = isinstance(stratify.dtype, pd.CategoricalDtype)
+    codes, classes = factorize(values, None if is_categorical else "stratify=")
+    # Strata are numbered as they first appear, which a seed's draw depends on.
+    codes = np.where(codes < 0, -1, pd.factorize(codes)[0])
+    if values.dtype.kind in "iuf" and len(classes) > max(_MAX_CLASSES, len(values) // 20):
+        edges = np.nanquantile(values, np.arange(1, _BINS) / _BINS)
+        return np.where(codes < 0, -1, np.searchsorted(edges, values))
+    return codes
 
 
 def numbers_within(part: Mapping[Hashable, int], whole: Mapping[Hashable, int]) -> NDArray[np.intp]:

@@ -1,6 +1,6 @@
 """Splitters in space, and the range of autocorrelation that sizes their blocks."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from xassess.coords.inputs import data_names
 from xassess.errors import InputError, examples
 from xassess.folds.blocks import BlockGrid, Blocks, BlockSplitter
+from xassess.folds.feature_space import FeatureSpace, check_features
 from xassess.folds.partition import Numbers, Partition, Withhold, untested
-from xassess.folds.places import Places, check_length
+from xassess.folds.places import Located, Places, check_length
 from xassess.folds.samples import flatten
 from xassess.folds.source import Column, Source, Tabular, column
 from xassess.folds.splitter import Division, Splitter, check_count, require_enough
@@ -127,6 +128,9 @@ class SpaceBlocks(BlockSplitter):
     assign
         "random" balances the folds in valid samples; "systematic" deals the blocks in turn, row
         by row; "checkerboard" gives each diagonal to one fold.
+    stratify
+        A name or a DataArray of classes. Blocks are dealt so that each fold holds each class in
+        about equal shares, and holds even a rare one if enough blocks do.
     seed, repeats
         The seed of the random assignment, and how many are drawn.
 
@@ -161,7 +165,7 @@ class SpaceBlocks(BlockSplitter):
         else:
             blocks = self._by_extent(places, board)
         withhold = _within(places, self.buffer) if self.buffer else None
-        return self._partition(places.samples, places.known, blocks, withhold)
+        return self._partition(source, places.samples, places.known, blocks, withhold)
 
     def _by_extent(self, places: Places, board: BlockGrid) -> Blocks:
         n_folds = self.n_folds or 5
@@ -194,6 +198,8 @@ class Clusters(Splitter):
 
     `n_folds` is at most 1,000. `buffer`, `x` and `y` are as in `SpaceBlocks`. Each of the `repeats`
     starts from other centres, drawn from `seed`. The folds are compact, and unequal in size.
+    With `features`, the names of numeric predictors, the clusters are those of the standardised
+    features instead, so that each fold tests conditions which the others lack.
     """
 
     n_folds: int = 5
@@ -201,6 +207,7 @@ class Clusters(Splitter):
     _: KW_ONLY
     x: Hashable | None = None
     y: Hashable | None = None
+    features: Sequence[Hashable] | None = None
     seed: int = 0
     repeats: int = 1
 
@@ -209,6 +216,7 @@ class Clusters(Splitter):
         check_count(self.seed, "seed", 0)
         check_count(self.repeats, "repeats", 1)
         check_length(self.buffer, "buffer", may_be_zero=True)
+        check_features(self.features, buffer=self.buffer, x=self.x, y=self.y)
         if self.n_folds > _MAX_CLUSTERS:
             raise InputError(
                 f"n_folds={self.n_folds} is more than {_MAX_CLUSTERS:,}. For so many folds, use "
@@ -216,13 +224,17 @@ class Clusters(Splitter):
             )
 
     def _divide(self, source: Source) -> Division:
-        places = Places(source, self.x, self.y)
+        places = (
+            FeatureSpace(source, self.features) if self.features else Places(source, self.x, self.y)
+        )
         sites = places.points[require_places(places, self.n_folds)[0]]
         labels, rng = untested(self.repeats, len(places.samples)), np.random.default_rng(self.seed)
         for fold_of_sample in labels:
             centres = _centres(sites[some_of(len(sites), _MAX_CLUSTERED, rng)], self.n_folds, rng)
             fold_of_sample[:] = places.per_sample(centres.nearest(places.points)[1])
-        withhold = _within(places, self.buffer) if self.buffer else None
+        withhold = (
+            _within(places, self.buffer) if self.buffer and isinstance(places, Places) else None
+        )
         partition = Partition.build(self.n_folds, labels, places.known, withhold)
         return places.samples, partition, f"{len(sites):,} places in {places.names}"
 
@@ -244,7 +256,7 @@ def _centres(sites: Points, k: int, rng: np.random.Generator) -> Points:
     raise InputError(f"k-means keeps leaving one of n_folds={k} clusters empty. Use fewer folds.")
 
 
-def require_places(places: Places, n_folds: int) -> tuple[Numbers, Numbers]:
+def require_places(places: Located, n_folds: int) -> tuple[Numbers, Numbers]:
     """`places.sites()`, if there are enough of them."""
     first, site = places.sites()
     require_enough(

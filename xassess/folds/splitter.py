@@ -51,6 +51,14 @@ class Splitter(ABC):
         once: dict[str, Any] = {"repeats": 1} if hasattr(self, "repeats") else {}
         return replace(self, **once)
 
+    def _for_estimators(self) -> "Splitter":
+        """This inner recipe as an estimator's own `cv` gets it."""
+        return self
+
+    def _testing_all(self) -> "Splitter":
+        """The nearest recipe that tests each sample exactly once, as a stack of models needs."""
+        return self
+
     def __repr__(self) -> str:
         given = [
             f"{field.name}={shown}"
@@ -144,6 +152,9 @@ class Crossed(Splitter):
 
     def _inner(self) -> Splitter:
         return Crossed(self.a._inner(), self.b._inner())
+
+    def _testing_all(self) -> Splitter:
+        return Crossed(self.a._testing_all(), self.b._testing_all())
 
     def _divide(self, source: Source) -> Division:
         (of_a, a, said_a), (of_b, b, said_b) = divide(self.a, source), divide(self.b, source)

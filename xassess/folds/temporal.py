@@ -136,6 +136,8 @@ class TimeBlocks(BlockSplitter):
         The dim or variable that gives the time, where names and CF attributes do not say.
     assign
         "random" balances the folds in valid samples; "systematic" deals the blocks in turn.
+    stratify
+        As in `SpaceBlocks`. It needs `block`.
     seed, repeats
         The seed of the random assignment, and how many are drawn.
 
@@ -176,7 +178,7 @@ class TimeBlocks(BlockSplitter):
         blocks = Blocks(block_of_step[line.step], weights, kind, advice)
         withhold = line.neighbours(self.buffer, "buffer") if self.buffer else None
         withhold = also_by_valid_time(source, samples, name, self.buffer, withhold)
-        return self._partition(samples, line.known, blocks, withhold)
+        return self._partition(source, samples, line.known, blocks, withhold)
 
 
 @dataclass(frozen=True, repr=False)
@@ -213,6 +215,10 @@ class Forward(Splitter):
         _check_span(self.gap, "gap", 0)
         _check_span(self.window, "window", 1)
         _check_span(self.block, "block", 1)
+
+    def _testing_all(self) -> Splitter:
+        """The past alone cannot predict the first stretch, so blocks take its place."""
+        return TimeBlocks(max(self.n_folds, 2), buffer=self.gap, dim=self.dim)
 
     def _divide(self, source: Source) -> Division:
         samples, line, per_step = _steps(source, self.dim)

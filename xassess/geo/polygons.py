@@ -62,7 +62,7 @@ def read(area: Shape, owner: str) -> tuple[Geometry, str | None]:
     polygon = shapely.union_all(shapely.make_valid(shapely.get_parts(area)))
     if not polygon.area > 0:
         raise InputError(
-            f"{owner} encloses nothing. Pass a polygon; points go in a table with x and y columns."
+            f"{owner} encloses nothing. Pass a polygon, or points as a table with x and y columns."
         )
     return polygon, None if crs is None else str(crs)
 

@@ -1,18 +1,17 @@
 """Reading a grid at points, or at the cells of another grid."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import timedelta
 from functools import partial
 from itertools import product
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from xassess.coords import calendars
-from xassess.coords.areas import Line, unit_vectors
 from xassess.coords.axes import Labelled, find_time, level_kind, role_of, variables_of
 from xassess.coords.dates import with_dates
 from xassess.coords.decoding import decoded
@@ -28,125 +27,22 @@ from xassess.coords.places import (
     grid_mapping_names,
 )
 from xassess.errors import InputError, examples, some
-from xassess.fields import Array
+from xassess.fields import Array, is_present
+from xassess.geo import aggregating
+from xassess.geo.rasters import Raster, in_pieces, is_large_file
+from xassess.geo.stencils import Stencil, cells_within, find_stencil
 
 if TYPE_CHECKING:
     import dask.array as da
 
 
-_NEWTON_STEPS = 8
-# In cells: how far rounding may put a point outside the last centre.
-_SLACK = 1e-4
 # A chunk's index, and the positions of some cells within that chunk.
 ChunkRead = tuple[tuple[int, ...], tuple[Array, ...]]
-Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
-METHODS = ("nearest", "linear")
+METHODS = ("nearest", "linear", *aggregating.METHODS)
 # Points in one task, unless the raster's chunks hold more cells than this.
 _POINTS_PER_TASK = 2**16
 # Small chunks share a task, or scheduling would take longer than reading.
 _VALUES_PER_TASK = 2**23
-
-
-class Stencil(NamedTuple):
-    """Arrays of (point, corner). A point off the grid has NaN weights."""
-
-    rows: Array
-    columns: Array
-    weights: Array
-
-
-def _outer(rows: tuple[Array, Array], columns: tuple[Array, Array]) -> Stencil:
-    n = rows[0].shape[1]
-    weights = np.repeat(rows[1], n, 1) * np.tile(columns[1], n)
-    return Stencil(np.repeat(rows[0], n, 1), np.tile(columns[0], n), weights)
-
-
-def in_space(x: Array, y: Array, geographic: bool) -> Array:
-    """Places as vectors whose straight distances order like the real ones."""
-    return unit_vectors(x, y) if geographic else np.stack([x, y], -1).astype(np.float64)
-
-
-def nearest_places(places: Array, points: Array) -> tuple[Array, Array]:
-    """For each point the distance to the nearest place, and its number. Both may hold NaN."""
-    from scipy.spatial import KDTree
-
-    known, placed = np.flatnonzero(np.isfinite(places).all(1)), np.isfinite(points).all(1)
-    distance, number = np.full(len(points), np.inf), np.zeros(len(points), np.int64)
-    if len(known):
-        tree = KDTree(places[known], balanced_tree=False, compact_nodes=False)
-        distance[placed], found = tree.query(points[placed], workers=-1)
-        number[placed] = known[found]
-    return distance, number
-
-
-def cell_spacing(centres: Array) -> Array:
-    """The distance from each centre of a grid to the nearest that adjoins it."""
-    spacing = np.full(centres.shape[:2], np.nan)
-    for axis in (0, 1):
-        steps = np.linalg.norm(np.diff(centres, axis=axis, prepend=np.nan, append=np.nan), axis=-1)
-        steps[steps == 0] = np.nan
-        spacing = np.fmin(spacing, np.fmin(np.delete(steps, 0, axis), np.delete(steps, -1, axis)))
-    return spacing
-
-
-def _fractional_positions(centres: Array, points: Array, i: Array, j: Array) -> Array:
-    """Invert the bilinear map from positions to places by Newton's method, starting at (i, j)."""
-    last = np.array(centres.shape[:2]) - 2
-    at = np.stack([i, j], 1).astype(np.float64)
-    for _ in range(_NEWTON_STEPS):
-        corner = np.clip(np.floor(np.nan_to_num(at)), 0, last).astype(np.int64)
-        (i, j), (s, t) = corner.T, (at - corner).T[..., None]
-        origin = centres[i, j]
-        down, right = centres[i + 1, j] - origin, centres[i, j + 1] - origin
-        twist = centres[i + 1, j + 1] - origin - down - right
-        miss = points - (origin + s * down + t * right + s * t * twist)
-        u, v = down + t * twist, right + s * twist
-        uu, uv, vv, um, vm = (
-            (a * b).sum(1) for a, b in [(u, u), (u, v), (v, v), (u, miss), (v, miss)]
-        )
-        step = np.stack([vv * um - uv * vm, uu * vm - uv * um], 1) / (uu * vv - uv * uv)[:, None]
-        at += np.clip(step, -1, 1)
-        if not (np.abs(step) > 1e-9).any():
-            break
-    # On the sphere a point on the far side also projects into a cell.
-    return np.where(((miss * miss).sum(1) <= 4 * (uu + vv))[:, None], at, np.nan)
-
-
-def _curvilinear(centres: Array, points: Array, method: str) -> Stencil:
-    n_rows, n_columns = centres.shape[:2]
-    distance, number = nearest_places(centres.reshape(n_rows * n_columns, -1), points)
-    i, j = np.divmod(number, n_columns)
-    seam, step = (np.linalg.norm(centres[:, 0] - centres[:, k], axis=1) for k in (-1, 1))
-    if n_columns > 3 and (seam < 1.5 * step).mean() > 0.5:  # the grid goes round the globe
-        centres, first = centres[:, np.r_[-1, :n_columns, 0]], 1
-    else:
-        first = 0
-    with np.errstate(all="ignore"):
-        at = _fractional_positions(centres, points, i, j + first)
-    margin = _SLACK + 0.5 if method == "nearest" else _SLACK
-    size = np.array(centres.shape[:2])
-    inside = ((at >= -margin) & (at <= size - 1 + margin)).all(1)
-    if method == "nearest":
-        # Beside a cell without coordinates there is no map to invert.
-        inside |= distance <= cell_spacing(centres)[i, j + first] / 2
-        return Stencil(i[:, None], j[:, None], np.where(inside, 1.0, np.nan)[:, None])
-    at = np.where(np.abs(at - np.rint(at)) < _SLACK, np.rint(at), at)
-    corner = np.clip(np.floor(np.nan_to_num(at)), 0, size - 2).astype(np.int64)
-    share = np.where(inside[:, None], at - corner, np.nan)
-    sides = [(corner[:, [k]] + [0, 1], np.stack([1 - share[:, k], share[:, k]], 1)) for k in (0, 1)]
-    return _outer(sides[0], ((sides[1][0] - first) % n_columns, sides[1][1]))
-
-
-def find_stencil(grid: Horizontal, x: Array, y: Array, method: str) -> Stencil:
-    """The stencil of the points (x, y). Rows and columns run along `grid.dims`."""
-    if grid.x.ndim == 1 and grid.y.ndim == 1:
-        rows = Line.of(grid.standard(grid.y).values)
-        columns = Line.of(grid.standard(grid.x).values, grid.on_sphere)
-        if method == "nearest":
-            return _outer(rows.nearest(y, grid.on_sphere), columns.nearest(x))
-        return _outer(rows.linear(y), columns.linear(x))
-    centres = in_space(*grid.values(), grid.on_sphere)
-    return _curvilinear(centres, in_space(x, y, grid.on_sphere), method)
 
 
 def _cells(places: Sequence[tuple[Array, ...]], *blocks: Array) -> list[Array]:
@@ -173,6 +69,20 @@ def _blend(order: Array, weights: Array, dtype: np.dtype, *batches: list[Array])
     return np.moveaxis(total, 0, -1)
 
 
+def _first_with_data(order: Array, weights: Array, dtype: np.dtype, *batches: list[Array]) -> Array:
+    """As `_blend`, for corners that are candidates in the order of their distance."""
+    cells = np.concatenate([cells for batch in batches for cells in batch])
+    found = cells[order[:, 0]].astype(dtype)
+    for candidates in order.T[1:]:
+        is_gap = ~is_present(found)
+        if not len(waiting := np.flatnonzero(is_gap.reshape(len(found), -1).any(axis=1))):
+            break
+        found[waiting] = np.where(is_gap[waiting], cells[candidates[waiting]], found[waiting])
+    if (outside := np.isnan(weights[:, 0])).any():
+        found[outside] = np.nan
+    return np.moveaxis(found, 0, -1)
+
+
 def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[ChunkRead], Array]:
     """For each chunk that holds any of the cells, its index and their places in it.
 
@@ -191,21 +101,26 @@ def _by_chunk(positions: Sequence[Array], edges: list[Array]) -> tuple[list[Chun
 
 
 def _read_lazily(
-    data: Any, positions: Sequence[Array], weights: Array, dtype: np.dtype, batch: int
+    data: Any,
+    positions: Sequence[Array],
+    weights: Array,
+    dtype: np.dtype,
+    batch: int,
+    combine: Callable[..., Array],
 ) -> "da.Array":
     import dask.array as da
     from dask.base import tokenize
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import Task, TaskRef
 
-    token, n = tokenize(data, *positions, weights, dtype, batch), len(positions)
+    token, n = tokenize(data, *positions, weights, dtype, batch, combine), len(positions)
     name, sizes = f"sample-{token}", []
     tasks: dict[Any, Task] = {}
     edges = [np.cumsum((0, *sizes)) for sizes in data.chunks[-n:]]
     chunks_per_task = max(_VALUES_PER_TASK // prod(data.chunksize), 1)
     for b, start in enumerate(range(0, len(weights), batch)):
         reads, order = _by_chunk([along[start : start + batch] for along in positions], edges)
-        blend = partial(_blend, order, weights[start : start + batch], dtype)
+        blend = partial(combine, order, weights[start : start + batch], dtype)
         sizes.append(len(order))
         for outer in product(*map(range, data.numblocks[:-n])):
             keys: list[Any] = []
@@ -263,15 +178,22 @@ class Sampler:
     """
 
     def __init__(
-        self, raster: Labelled, at: Labelled, method: str, steps: xr.Variable | None = None
+        self,
+        raster: Labelled,
+        at: Labelled,
+        method: str,
+        steps: xr.Variable | None = None,
+        within: str | float | None = None,
     ) -> None:
-        if method not in METHODS:
-            raise InputError(f"Interpolation is 'nearest' or 'linear', not {method!r}.")
+        self.combine = _blend if within is None else _first_with_data
         self.method = method
         self.grid, self.points = _comparable_places(raster, at)
         x, y = self.grid.express(self.points)
         self.shape = x.shape
-        stencil = find_stencil(self.grid, x.ravel(), y.ravel(), method)
+        if within is None:
+            stencil = find_stencil(self.grid, x.ravel(), y.ravel(), method)
+        else:
+            stencil = cells_within(self.grid, x.ravel(), y.ravel(), within)
         self.n_outside = int(np.isnan(stencil.weights).any(1).sum())
         #: The raster's dims that give way to those of the points.
         self.dims = self.grid.dims
@@ -290,10 +212,14 @@ class Sampler:
         weights = self.stencil.weights
         if isinstance(data, np.ndarray):
             cells = _cells([tuple(along.ravel() for along in positions)], data)
-            return _blend(np.arange(weights.size).reshape(weights.shape), weights, dtype, cells)
+            return self.combine(
+                np.arange(weights.size).reshape(weights.shape), weights, dtype, cells
+            )
         row = self.shape[-1] if len(self.shape) > 1 else 1
         batch = max(_POINTS_PER_TASK, data.chunksize[-2] * data.chunksize[-1])
-        return _read_lazily(data, positions, weights, dtype, max(batch // row, 1) * row)
+        return _read_lazily(
+            data, positions, weights, dtype, max(batch // row, 1) * row, self.combine
+        )
 
     def __call__(self, variable: xr.Variable, period: float | None = None) -> xr.Variable:
         """The values at the points. With a `period`, they are directions."""
@@ -318,12 +244,9 @@ class Sampler:
         data = variable.transpose(*others, *dims).data
         values = mean_direction(read, data, period if is_linear else None)
         values = values.reshape(values.shape[:-1] + self.shape)
-        attrs = {
-            k: v
-            for k, v in variable.attrs.items()
-            if k not in ("grid_mapping", "cell_measures", "crs")
-        }
-        return xr.Variable((*others, *self.points.dims), values, attrs)
+        return xr.Variable(
+            (*others, *self.points.dims), values, aggregating.placeless(variable.attrs)
+        )
 
 
 def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Horizontal]:
@@ -350,8 +273,33 @@ def _comparable_places(raster: Labelled, at: Labelled) -> tuple[Horizontal, Hori
     )
 
 
+def reader(
+    raster: Labelled,
+    at: Labelled,
+    method: str,
+    steps: xr.Variable | None = None,
+    within: str | float | None = None,
+) -> Sampler | aggregating.Aggregator:
+    """What reads the raster's variables at these places, by that method."""
+    if method not in METHODS:
+        raise InputError(f"The method is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    if within is not None and method != "nearest":
+        raise InputError("within= looks for the nearest cell that has data, so it needs 'nearest'.")
+    if method in aggregating.METHODS:
+        return aggregating.Aggregator(raster, *_comparable_places(raster, at), method)
+    return Sampler(raster, at, method, steps, within)
+
+
+def is_coarser(raster: Labelled, other: Labelled) -> bool:
+    """Whether both are grids, and the cells of the first are the larger."""
+    grid, places = _comparable_places(raster, other)
+    if not places.is_grid or not places.can_express(grid):
+        return False
+    return aggregating.cells_in_one(places, grid) > 1.05 * aggregating.cells_in_one(grid, places)
+
+
 def coords_after_sampling(
-    raster: Labelled, at: Labelled, sampler: Sampler
+    raster: Labelled, at: Labelled, sampler: Sampler | aggregating.Aggregator
 ) -> dict[Hashable, xr.Variable]:
     """The raster's coordinates on its other dims, and those of the points."""
     points, mappings = sampler.points, grid_mapping_names(raster)
@@ -396,10 +344,13 @@ def sample(
     method: str = "nearest",
     *,
     tolerance: str | timedelta | None = None,
+    within: str | float | None = None,
 ) -> Raster:
     """The values of a rectilinear or curvilinear grid at points, or at another grid's cells.
 
     `at` may be a table or a GeoDataFrame, in any stated CRS. `method` is "nearest" or "linear".
+    With "nearest" and a distance `within`, such as "20 km", a point on a cell without data takes
+    the nearest that has some. "mean" and "mode" bring a fine grid onto a coarser one, by area.
     Points that each have their own time are read at that time, or with a `tolerance` such as
     "3h" at the nearest one. Points off the grid are missing, and the attribute `points_outside`
     counts them. Chunked data stay lazy, and only the chunks needed are read.
@@ -415,7 +366,13 @@ def sample(
         raise InputError("sample takes a grid, and points as a table, a Dataset or a DataArray.")
     if find_time(raster) is not None and find_time(points) is not None:
         raster, points = with_dates(raster, strict=False), with_dates(points, strict=False)
-    sampler = Sampler(raster, points, method, _own_steps(raster, points, tolerance))
+    if is_large_file(raster) and in_pieces(raster) is not raster:
+        return sample(
+            in_pieces(raster), points, method, tolerance=tolerance, within=within
+        ).compute()
+    sampler = reader(raster, points, method, _own_steps(raster, points, tolerance), within)
+    if method in aggregating.METHODS and sampler.n_outside == prod(sampler.shape):
+        raise InputError("The two grids do not overlap. Check their coordinates and their CRS.")
     coords = coords_after_sampling(raster, points, sampler)
     counted: dict[str, Any] = {"points_outside": sampler.n_outside}
     attrs = {key: value for key, value in raster.attrs.items() if key != "crs"}

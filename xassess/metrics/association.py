@@ -1,19 +1,23 @@
-"""Tests of whether prediction and observations are associated. They say nothing of accuracy."""
+"""Whether the prediction is associated with the observations, and errors with their neighbours."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import POSITIVE, SHARE, Dims, Family, Metric, Result
 from xassess.statistics.moments import COMOMENTS, ComomentSums
+from xassess.statistics.series import Evaluate, Series, SeriesValues
 from xassess.statistics.terms import SquaredWeights, WeightSums
+from xassess.statistics.tile import OBS, PRED, Operand
 
 #: From the correlation, the effective number of pairs, and a p-value not to go below.
 OfCorrelation = Callable[[Array, Array, Array], Array]
+_MAX_NEIGHBOURS = 200
 
 
 def _f_statistic(k: int, r: Array, n: Array, least_p: Array) -> Array:
@@ -76,16 +80,51 @@ def _test(name: str, long_name: str, independent: bool, **funcs: OfCorrelation) 
 PAIRS = _part("effective_n", "", _effective_n, independent=True)
 
 
+def _morans_i(n_neighbours: int, obs: Array, pred: Array, *axes: Array) -> Evaluate:
+    from scipy.spatial import KDTree
+
+    def evaluate(weights: Array) -> Array:
+        found, last = np.full(len(obs), np.nan), None
+        for cell in range(len(obs)):
+            positions = np.column_stack([axis[cell] for axis in axes])
+            used = (weights[cell] > 0) & np.isfinite(positions).all(axis=1)
+            if last is None or not np.array_equal(last, positions[used]):  # most cells share them
+                last = positions[used]
+                place = (
+                    pd.DataFrame(last).groupby(list(range(len(axes))), sort=False).ngroup().values
+                )
+                places = last[np.unique(place, return_index=True)[1]]
+                if len(places) > n_neighbours:
+                    near = KDTree(places).query(places, np.arange(2, n_neighbours + 2), workers=-1)[
+                        1
+                    ]
+            if len(places) > n_neighbours:
+                errors = np.subtract(pred[cell][used], obs[cell][used], dtype=np.float64)
+                weight = weights[cell][used]
+                z = np.bincount(place, weight * errors) / np.bincount(place, weight)
+                z -= z.mean()
+                found[cell] = z @ z[near].mean(axis=1) / (z @ z)
+        return found
+
+    return evaluate
+
+
 class AssociationTests(Family[Result]):
     """Tests of association"""
 
-    def f_test(self, dim: Dims = None, *, n_predictors: int = 1, independent: bool = False) -> Any:
+    def _n_features(self) -> int:
+        return 1
+
+    def f_test(
+        self, dim: Dims = None, *, n_predictors: int | None = None, independent: bool = False
+    ) -> Any:
         """F = (r²/k) / ((1 − r²)/(n − k − 1)), for k predictors: `statistic` and `p_value`.
 
         F runs from 0 upwards and follows F(k, n − k − 1) without association. Along time or
-        space, n is reduced for dependence as in `correlation_test`. Source: Draper and Smith 1998.
+        space, n is reduced for dependence as in `correlation_test`. By default k is 1, or of a
+        cross-validation its number of features. Source: Draper and Smith 1998.
         """
-        k = n_predictors
+        k = self._n_features() if n_predictors is None else n_predictors
         if not isinstance(k, int | np.integer) or k < 1:
             raise InputError(f"n_predictors= is a whole number from 1, not {k!r}.")
         metric = _test(
@@ -111,5 +150,39 @@ class AssociationTests(Family[Result]):
             statistic=_t_statistic,
             p_value=partial(_p_value, 1),
             effective_n=_effective_n,
+        )
+        return self._score(metric, dim)
+
+    def morans_i(self, dim: Dims = None, *, neighbours: int = 8) -> Result:
+        """Σ z · (the mean z of its nearest neighbours) / Σz², where z is e − mean e.
+
+        From about −1 to 1; near 0, the best, errors are unrelated in space. Above that, nearby
+        errors are alike, so the model misses a spatial pattern. Errors at one place are averaged
+        first, and all places then count equally. It has no interval. Source: Moran 1950.
+
+        Examples
+        --------
+        >>> line = pd.DataFrame({"x": np.arange(50.0), "y": 0.0, "obs": 0.0})
+        >>> round(float(assess(line.assign(pred=line.x)).morans_i(neighbours=2)), 2)
+        0.99
+        """
+        if not isinstance(neighbours, int | np.integer) or not 1 <= neighbours <= _MAX_NEIGHBOURS:
+            raise InputError(
+                f"neighbours= is a whole number from 1 to {_MAX_NEIGHBOURS}, not {neighbours!r}."
+            )
+
+        def formula(sums: SeriesValues) -> Array:
+            return sums.value
+
+        positions = (Operand(None, "position", name=axis) for axis in "xyz")
+        metric = Metric(
+            "morans_i",
+            "Moran's I of the errors",
+            formula=formula,
+            states=(Series(partial(_morans_i, int(neighbours)), (OBS, PRED, *positions)),),
+            units=0,
+            best=0,
+            scale=None,
+            of_errors=True,
         )
         return self._score(metric, dim)

@@ -90,15 +90,37 @@ def _sedi(a: Array, b: Array, c: Array, d: Array) -> Array:
     return (alarm - hit - quiet + miss) / (alarm + hit + quiet + miss)
 
 
+def _shares_of_table(table: Table) -> Array:
+    return table.cells / table.weight
+
+
+_SHARES_OF_TABLE = Metric(
+    "confusion",
+    "confusion table in shares",
+    formula=_shares_of_table,
+    states=WHOLE_TABLE,
+    units=0,
+    best=None,
+    bounds=SHARE,
+    dims=("predicted", "observed"),
+    variant="normalized",
+)
+
+
 class CategoricalScores(Family[Result]):
     """Events and classes"""
 
-    def confusion(self, dim: Dims = None) -> Result:
+    def confusion(self, dim: Dims = None, *, normalize: bool = False) -> Result:
         """The number of pairs of each `predicted` and `observed` class.
 
-        With weights, it is scaled so that it still sums to `count`. Source: Wilks 2019, chapter 9.
+        With weights, it is scaled so that it still sums to `count`. `normalize=True` gives each
+        cell's share of the whole instead; with a survey's weights, that is its share of the map.
+        Source: Wilks 2019, chapter 9.
         Also called: contingency table, error matrix.
         """
+        one_of(normalize, (False, True), "normalize")
+        if normalize:
+            return self._score(_SHARES_OF_TABLE, dim)
 
         def formula(table: Table) -> Array:
             return np.where(table.count.real > 0, table.cells * (table.count / table.weight), 0)
@@ -114,6 +136,38 @@ class CategoricalScores(Family[Result]):
             bounds=POSITIVE,
             dims=dims,
             counts="cells",
+        )
+        return self._score(metric, dim)
+
+    def area(self, dim: Dims = None) -> Result:
+        """The area that each class truly covers, in the units of the strata's sizes.
+
+        From 0 upwards, with no best value. It is the summed weight of the samples in which the
+        class was observed, so it needs ``.weighted(xa.stratified_weights(...))``. After
+        ``.bootstrap(strata=...)`` it has the standard error of a stratified sample, and limits
+        that lie 1.96 of those to either side, for 95%. Source: Olofsson and others 2014.
+
+        Examples
+        --------
+        >>> mapped, observed = [0, 0, 1, 1], [0, 1, 1, 1]
+        >>> weights = stratified_weights(mapped, {0: 30, 1: 70})
+        >>> assess(mapped, obs=observed).classes().weighted(weights).area().values.tolist()
+        [15.0, 85.0]
+        """
+
+        def formula(table: Table) -> Array:
+            return np.where(table.count.real > 0, table.counts.a + table.counts.c, np.nan)
+
+        metric = Metric(
+            "area",
+            "area",
+            formula=formula,
+            states=TABLE,
+            units=None,
+            best=None,
+            bounds=POSITIVE,
+            dims=("label",),
+            totals_weights=True,
         )
         return self._score(metric, dim)
 

@@ -195,6 +195,8 @@ class Metric:
     #: A dim of the prediction that belongs to each case, for this metric alone.
     spans: str | None = None
     divides_by_mean: bool = False
+    #: Whether it is a total in the units of the weights, whose limits are the normal ones.
+    totals_weights: bool = False
     #: Whether it reads the errors alone, and so has a meaning for directions.
     of_errors: bool = False
     #: Whether it has a meaning for vectors.

@@ -17,8 +17,8 @@ _ANY_VALUE = (-np.inf, np.inf)
 def _best(metric: Metric, purpose: str) -> float:
     if metric.best is None:
         raise InputError(
-            f"{purpose} needs to know the best value of {metric.name}. Give your own "
-            "metric best=, and coverage its level=."
+            f"{purpose} needs to know the best value of {metric.name}, which has none. Leave it "
+            "out; a metric of your own takes best=, and coverage its level=."
         )
     return metric.best
 

@@ -15,7 +15,7 @@ _CHOICES = {
     "how": (None, "mean", "sum", "max", "min"),
     "accumulated": (None, "start", "step"),
     "units": (None, "convert", "ignore"),
-    "interp": (None, "nearest", "linear"),
+    "interp": (None, "nearest", "linear", "mean", "mode"),
 }
 _OF_TIME = ("time", "how", "min_coverage", "tolerance", "obs_shift", "pred_shift", "accumulated")
 
@@ -32,7 +32,8 @@ class PairingOptions(TypedDict, total=False):
     lead_units: str
     accumulated: Literal["start", "step"]
     units: Literal["convert", "ignore"]
-    interp: Literal["nearest", "linear"]
+    interp: Literal["nearest", "linear", "mean", "mode"]
+    within: str | float
     common_dates: bool
     min_count: int
 
@@ -51,6 +52,7 @@ class Options:
     accumulated: str | None = None
     units: str | None = None
     interp: str | None = None
+    within: str | float | None = None
     #: Set where another model needs the observations' table laid out by station and time.
     as_cubes: bool = False
     #: Set where several predictions, or a baseline, must be read on one clock.
@@ -65,6 +67,8 @@ class Options:
         known = PairingOptions.__optional_keys__
         for name in given.keys() - known:
             raise TypeError(f"assess has no argument {name!r}.{did_you_mean(name, known)}")
+        if given.get("within") is not None and given.get("interp") != "nearest":
+            raise InputError("within= looks for the nearest cell with data: add interp='nearest'.")
         return cls(**given)
 
     def __post_init__(self) -> None:

@@ -14,6 +14,8 @@ from xassess.coords.dates import Clock, years_as_dates, zone_mark
 from xassess.coords.times import VALID
 from xassess.coords.units import as_amount
 from xassess.errors import InputError, some
+from xassess.geo import aggregating
+from xassess.geo.sampling import is_coarser
 from xassess.pairing import forecasts, grib, names, periods, places, resampling, tables
 from xassess.pairing.align import Alignment, align, overlap
 from xassess.pairing.dates import DateRule, require_comparable_days, require_known_days
@@ -127,7 +129,12 @@ class _Pairer:
             self.pred = forecasts.as_series(self.pred)
         if is_track and self.options.time is not None:
             self.pred, self.resampled = places.grid_over_periods(self.pred, self.obs, self.options)
-        self.pred, dims, note = places.interpolated(self.pred, self.obs, self.options)
+        if self.options.interp in aggregating.METHODS and is_coarser(
+            self.pred.frame, self.obs.frame
+        ):
+            self.obs, dims, note = places.interpolated(self.obs, self.pred, self.options)
+        else:
+            self.pred, dims, note = places.interpolated(self.pred, self.obs, self.options)
         self.settled.update(dims)
         self.note(note)
 

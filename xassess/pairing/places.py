@@ -3,6 +3,7 @@
 from collections.abc import Container, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,8 @@ from xassess.coords.places import (
 from xassess.coords.tables import Rows
 from xassess.errors import InputError, some
 from xassess.fields import Array, SourceArray
-from xassess.geo.sampling import (
-    Sampler,
-    cell_spacing,
-    coords_after_sampling,
-    in_space,
-    nearest_places,
-    steps_of_points,
-)
+from xassess.geo.sampling import coords_after_sampling, reader, steps_of_points
+from xassess.geo.stencils import cell_spacing, in_space, nearest_places
 from xassess.pairing import periods, resampling
 from xassess.pairing.dates import require_comparable_days, require_known_months
 from xassess.pairing.guards import checked
@@ -287,8 +282,8 @@ def interpolated(pred: Side, obs: Side, options: Options) -> tuple[Side, tuple[H
     """The prediction at the places of the observations, the dims of those, and a note on it."""
     method = str(options.interp)
     steps = _steps_of_rows(pred, obs, options) if has_own_times(pred, obs) else None
-    sampler = Sampler(pred.frame, obs.frame, method, steps)
-    count = len(sampler.stencil.rows)
+    sampler = reader(pred.frame, obs.frame, method, steps, options.within)
+    count = prod(sampler.shape)
     if steps is not None and (steps < 0).all():
         raise InputError(
             f"{pred.label} and {obs.label} have no time in common: "
@@ -305,8 +300,10 @@ def interpolated(pred: Side, obs: Side, options: Options) -> tuple[Side, tuple[H
     values = sampler(pred.variable(), pred.period)
     frame = xr.Dataset(coords=coords_after_sampling(pred.frame, obs.frame, sampler))
     outside = f"{sampler.n_outside} of {count} places are off its grid"
-    note = f"pred read at the observations ({method}); {outside}"
-    blended_by = "interp" if method == "linear" else pred.blended_by
+    places = "prediction's cells" if pred.role == "obs" else "observations"
+    reach = "" if options.within is None else f" with data, within {options.within}"
+    note = f"{pred.role} read at the {places} ({method}{reach}); {outside}"
+    blended_by = "interp" if method in ("linear", "mean") else pred.blended_by
     return (
         replace(pred, field=SourceArray.of(values), frame=frame, blended_by=blended_by),
         sampler.points.dims,

@@ -26,6 +26,12 @@ from xassess.version import __version__
 
 Recipe = Callable[[], Picture]
 _MAX_PANELS = 12
+_INTERPOLATION = {
+    "nearest": "from the nearest cell",
+    "linear": "by linear interpolation",
+    "mean": "on the coarser of the two grids, as the mean of the finer cells by area",
+    "mode": "on the coarser of the two grids, as the class that covers most of each cell",
+}
 
 
 @dataclass(frozen=True)
@@ -200,7 +206,9 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
     if pair.obs.period is not None:
         text += ["Errors were taken the short way round the circle."]
     if options.interp is not None:
-        how = "from the nearest cell" if options.interp == "nearest" else "by linear interpolation"
+        how = _INTERPOLATION[options.interp]
+        if options.within is not None:
+            how += f" that has data, within {options.within}"
         text += [f"Predictions were read at the places of the observations {how}."]
     for name, shift in (("Observed", options.obs_shift), ("Predicted", options.pred_shift)):
         if shift is not None:

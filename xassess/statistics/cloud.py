@@ -123,3 +123,9 @@ class Cloud(State):
                 total[at] = _fields(sums, box, np.r_[first.points, second.points], cells)
             else:
                 total[at] = np.r_[sums, (first if first.n_placed else second).fields[4:]]
+
+    def pool(self, parts: Array) -> tuple[Array, Array]:
+        total = parts[:, 0].copy()
+        for i in range(1, parts.shape[1]):
+            self.merge(total, parts[:, i])
+        return total, parts[:4]

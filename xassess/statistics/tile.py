@@ -55,6 +55,8 @@ Form = Literal[
     "squared_error",
     # What a job has beside its sides.
     "weight",
+    # Along the axis that is named: x, y and z in space, or on a plane with z at 0.
+    "position",
     "run",
     # Summaries that were made earlier, with their fields along a first axis.
     "sums",

@@ -21,6 +21,10 @@ from xassess.sums.summed import FIELD, Summed
 
 _ADVICE = {
     "units": "Convert the data of one before making its sums.",
+    "cells": (
+        "One row or column does not tell how large its cells are. Cut tiles of at least two, or "
+        "give the grid cell bounds."
+    ),
     "classes": "List the same classes for every batch, with .classes(labels=[...]).",
 }
 

@@ -160,6 +160,13 @@ class SumsPlan(Plan):
                 return state.axes
         raise self._not_held()
 
+    @property
+    def has_given_weights(self) -> bool:
+        return super().has_given_weights or self.summed.meaning.weighting not in (
+            "none",
+            "cell area",
+        )
+
     def has_dim(self, name: Hashable) -> bool:
         return super().has_dim(name) or name in self.summed.details.summed_dims
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from xassess.bootstrap.results import OBSERVED_SUM
-from xassess.coords.areas import mean_cell_area
+from xassess.coords.areas import mean_cell_area, unsized_axes
 from xassess.coords.axes import bounds_names, labels_its_source
 from xassess.coords.calendars import holds_dates
 from xassess.engine.classes import plain_edges
@@ -48,6 +48,9 @@ class Meaning(NamedTuple):
     period: float | None
     #: What `time=` brought the values to.
     periods: str
+    own_analyses: bool = False
+    #: Rows or columns whose size cannot be told, and so not weighed against other cells.
+    cells: str = ""
 
 
 class Details(NamedTuple):
@@ -133,7 +136,7 @@ def _require_adding(plan: Plan, metrics: Sequence[Metric]) -> None:
         )
 
 
-def _meaning(plan: Plan, weighting: str) -> Meaning:
+def _meaning(plan: Plan, weighting: str, uses_areas: bool) -> Meaning:
     classes = plan.class_set if plan.kind == "classes" else None
     edges = plain_edges(classes.rule.edges) if classes else None
     return Meaning(
@@ -149,6 +152,8 @@ def _meaning(plan: Plan, weighting: str) -> Meaning:
         is_vector=plan.is_vector,
         period=plan.pair.obs.period,
         periods=", then ".join(map(str, plan.pair.resampled)),
+        own_analyses=plan.pair.given.analyses is not None,
+        cells=unsized_axes(plan.pair.frame) if uses_areas else "",
     )
 
 
@@ -220,7 +225,9 @@ def summed(plan: Plan, metrics: Sequence[Metric], keeps_date: bool) -> Summed:
     )
     box = box_of(pair, plan.sizes)
     return Summed(
-        meaning=_meaning(plan, weights.description),
+        meaning=_meaning(
+            plan, weights.description, uses_areas=weights.has_areas or bool(area_dims)
+        ),
         details=details,
         sizes={dim: n for dim, n in variables[0].sizes.items() if dim != FIELD},
         frame=frame,
