@@ -11,7 +11,7 @@ from xassess.metrics.catalogue import AllScores
 
 PAGE = Path(__file__).with_name("metrics.md")
 START = "<!-- The rest is written by make_metric_table.py. -->\n"
-REQUIRED = {"nrmse": {"by": "mean"}, "fss": {"window": 3}}
+REQUIRED = {"nrmse": {"by": "mean"}, "fss": {"window": 3}, "share_within": {"limit": 1}}
 
 
 def number(value):

@@ -4,7 +4,7 @@ Importing it registers the accessor ``.assess`` on Dataset and DataArray.
 """
 
 from xassess.accessor import AssessAccessor
-from xassess.assessment import Assessment, assess
+from xassess.assessment import Assessment, assess, triple_collocation
 from xassess.baselines import climatology, persistence
 from xassess.coords.areas import area_weights
 from xassess.crossval import (
@@ -76,5 +76,6 @@ __all__ = [
     "stratified_sample",
     "stratified_weights",
     "thiessen_weights",
+    "triple_collocation",
     "variogram",
 ]

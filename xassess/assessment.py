@@ -1,6 +1,7 @@
 """`Assessment`: scores, figures and a report of a pair, and `assess`, which makes one."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from html import escape
 from os import PathLike
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import xarray as xr
 
 from xassess.coords.inputs import Predictions, UserData
+from xassess.engine.pairs import pairs_of
 from xassess.errors import examples
 from xassess.metrics.metric import Dims, Metric, Result
 from xassess.pairing.options import PairingOptions
@@ -34,6 +36,24 @@ class Assessment(Scoring[Result]):
         from xassess.plots.figures import Figures
 
         return Figures(self._plans)
+
+    def pairs(self) -> xr.Dataset:
+        """The values that are scored, as a Dataset of `obs` and `pred`. It is lazy if they are.
+
+        They are matched and modified, and each is missing where the other is. Do anything with
+        them in xarray, and score the result with ``.assess``. Weights, groups and the modifiers
+        `ensemble`, `normal` and `vector` must then be given again.
+
+        Examples
+        --------
+        >>> obs = xr.DataArray([1.0, 3.0, np.nan, 3.0], dims="time")
+        >>> pairs = assess(xr.DataArray([3.0, 1.0, 9.0, 3.0], dims="time"), obs=obs).pairs()
+        >>> float(pairs.coarsen(time=2).mean().assess.rmse())
+        0.0
+        """
+        self._plans.require_values("pairs")
+        paired = replace(self._plans, vectors={}, component_dim=None, are_components=False)
+        return paired.table(pairs_of, ...)
 
     def sums(
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
@@ -83,10 +103,9 @@ class Assessment(Scoring[Result]):
         plans = self._plans
         plan = next(iter(plans.by_variable.values()))
         lines = [f"weights: {plan.given_weights.description}"] if plan.given_weights else []
-        if plan.anomalies:
-            lines.append(f"anomalies: {plan.anomalies}")
-        if plan.event:
-            lines.append(f"event: {plan.event}")
+        lines += [f"{name}: {text}" for name, text in plan.modifier_attrs.items()]
+        if plan.normal is not None:
+            lines.append("normal: with the given sd")
         if plan.member is not None:
             lines.append(f"ensemble: {plan.member} ({plan.n_members})")
         lines += [f"groups: {g.dim} ({g.codes.n})" for g in plan.groupings]
@@ -163,3 +182,29 @@ def assess(
         Scores from fewer pairs are NaN.
     """
     return Assessment(Plans.of(data, pred, obs, options))
+
+
+def triple_collocation(
+    x: UserData, y: UserData, z: UserData, dim: Dims = None, **options: Unpack[PairingOptions]
+) -> xr.Dataset:
+    """The errors of three data sets of one quantity, none of which is the truth.
+
+    The error variance of y is C_yy − C_xy C_yz / C_xz, from the covariances where all three have a
+    value. That holds if each is linear in the truth, and their errors are unrelated to it and to
+    each other. `options` pair them as in `assess`. Source: Stoffelen 1998; McColl and others 2014.
+
+    Returns
+    -------
+    Along `dataset`, the `error_variance` and `error_std` in each one's own units, and the
+    `correlation` with the truth; and the count `n`. A negative variance shows too few values or
+    related errors, and the other two are then missing.
+
+    Examples
+    --------
+    >>> truth, *errors = np.random.default_rng(0).normal(size=(4, 10_000))
+    >>> x, y, z = truth + np.array(errors) * [[0.1], [0.2], [0.3]]
+    >>> triple_collocation(x, y, z).error_std.values.round(1)
+    array([0.1, 0.2, 0.3])
+    """
+    options.setdefault("units", "ignore")
+    return assess(y, obs=x, **options).triple_collocation(z, dim)

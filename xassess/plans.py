@@ -17,7 +17,7 @@ from xassess.engine.results import score
 from xassess.engine.vectors import along_dim, of_components
 from xassess.engine.weights import carried_weights
 from xassess.errors import InputError, examples
-from xassess.metrics.metric import Dims, Metric
+from xassess.metrics.metric import Dims, Known, Metric
 from xassess.pairing.models import pair_models
 from xassess.pairing.options import Options, PairingOptions
 from xassess.pairing.pair import Sides
@@ -159,6 +159,10 @@ class Plans:
             for name, parts in self.vectors.items()
         }
         return vectors if self.are_components else plans | vectors
+
+    @property
+    def known(self) -> Known:
+        return next(iter(self.paired.values())).known
 
     def require_values(self, what: str) -> None:
         if any(plan.held_scores is not None for plan in self.paired.values()):

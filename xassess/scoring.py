@@ -14,19 +14,23 @@ from xassess.bootstrap.settings import Bootstrap
 from xassess.coords.calendars import Duration
 from xassess.coords.inputs import UserData
 from xassess.engine import groups
-from xassess.engine.anomalies import BY_MONTH, find_anomalies
+from xassess.engine.adjustments import find_debiasing, find_transform
+from xassess.engine.anomalies import BY_MONTH, Climate, find_anomalies
 from xassess.engine.classes import ClassRule, ClassSet, find_rule
 from xassess.engine.distributions import QUANTILE
+from xassess.engine.normal import find_normal
 from xassess.engine.plan import Plan
 from xassess.engine.regions import Regions, by_regions, lies_alike
 from xassess.engine.thresholds import find_event
 from xassess.engine.weights import find_weights
 from xassess.errors import InputError
+from xassess.fields import Array
 from xassess.folds import Folds
 from xassess.folds.folds import labels_for
 from xassess.metrics import cuts, relative
 from xassess.metrics.catalogue import AllScores, catalogue, fair_form, find_metric, find_metrics
-from xassess.metrics.metric import Dims, Metric, Result
+from xassess.metrics.collocation import COLLOCATION
+from xassess.metrics.metric import Dims, Known, Metric, Result
 from xassess.pairing.models import on_circle
 from xassess.pairing.pair import Pair
 from xassess.plans import Plans
@@ -53,11 +57,11 @@ def _names(plan: Plan) -> list[str]:
         return [
             "bias",
             "rmse",
-            *(["crps", "spread", "spread_skill_ratio"] if plan.consumed else ["r2"]),
+            *(["crps", "spread", "spread_skill_ratio"] if plan.is_distribution else ["r2"]),
         ]
     if plan.consumed and plan.kind == "classes":
         return ["rps" if plan.class_set.is_ordered else "brier", "accuracy", "pss"]
-    if plan.consumed:
+    if plan.is_distribution:
         return ["brier", "auc", "pss"]
     is_probability = pred.dtype.kind == "f" and not pred.holds_classes
     if plan.kind == "events" and plan.event is None and is_probability:
@@ -66,7 +70,7 @@ def _names(plan: Plan) -> list[str]:
 
 
 def recommended(plan: Plan) -> list[Metric]:
-    return [replace(catalogue.count(), name="n"), *find_metrics(_names(plan))]
+    return [replace(catalogue.count(), name="n"), *find_metrics(_names(plan), plan.known)]
 
 
 def _grouping(plan: Plan, by: GroupLabels) -> groups.Grouping:
@@ -211,6 +215,72 @@ class Scoring(AllScores[Result]):
         self._plans.require_values(".vector")
         return self._like(self._plans.with_vectors(dim, vectors))
 
+    def transform(self, how: str | Callable[[Array], Array], offset: UserData | str = 0) -> Self:
+        """Score the "log", "sqrt" or "inverse" of the values, or an elementwise function of them.
+
+        `offset`, a number or an array, is added first. It applies to both sides, to baselines and
+        to a given climatology, before any other modifier. Thresholds, limits and an `sd` are then
+        on the new scale. A value that it makes undefined, such as the log of 0, is an error.
+
+        Examples
+        --------
+        >>> a = assess([0.0, 9.0], obs=[0.0, 99.0])
+        >>> round(float(a.transform("log", offset=1).rmse()), 2)  # the RMSLE
+        1.63
+        """
+        return self._on_values(
+            "transform",
+            lambda plan: replace(plan, transform=find_transform(plan.pair, how, offset)),
+        )
+
+    def detrended(self, by: groups.By = None) -> Self:
+        """Take from each side its least-squares line along time, and keep its mean.
+
+        Each cell, lead, model and group of `by` has its own line, through at least three pairs.
+
+        Examples
+        --------
+        >>> years = {"time": [2001, 2002, 2003]}
+        >>> pred, obs = xr.DataArray([1.0, 2.0, 3.0], years), xr.DataArray([3.0, 2.0, 1.0], years)
+        >>> float(assess(pred, obs=obs).detrended().rmse())
+        0.0
+        """
+        return self._on_values(
+            "detrended", lambda plan: replace(plan, detrending=Climate.of(plan.pair, by))
+        )
+
+    def debiased(self, by: groups.By = BY_MONTH) -> Self:
+        """Take from the prediction its mean error in the other years.
+
+        That is found for each cell, lead, model and group of `by`. The scored year has no say in
+        its own correction, so the scores are those that a corrected forecast would get.
+
+        Examples
+        --------
+        >>> obs = xr.DataArray([1.0, 5.0, 3.0], {"time": [2001, 2002, 2003]})
+        >>> float(assess(obs + 2, obs=obs).debiased().rmse())
+        0.0
+        """
+        return self._on_values(
+            "debiased", lambda plan: replace(plan, debiasing=find_debiasing(plan.pair, by))
+        )
+
+    def normal(self, sd: UserData | str) -> Self:
+        """Take the prediction as the mean of a normal distribution with this standard deviation.
+
+        `sd` is a number, an array or a variable's name. It gives `crps`, `log_loss`,
+        `pit_histogram`, `spread`, `coverage` and `interval_score`, and with `.event` the scores
+        of probabilities. Scores of one value see the mean.
+
+        Examples
+        --------
+        >>> round(float(assess([0.0], obs=[0.0]).normal(1).crps()), 3)
+        0.234
+        """
+        return self._on_values(
+            "normal", lambda plan: replace(plan, normal=find_normal(plan.pair, sd))
+        )
+
     def anomalies(
         self,
         by: groups.By = BY_MONTH,
@@ -306,10 +376,9 @@ class Scoring(AllScores[Result]):
 
         return self._like(replace(self._plans.changed(with_strata), bootstrap=settings))
 
-    def _n_features(self) -> int:
-        source = next(iter(self._plans.paired.values())).pair.given.obs.source
-        stated = source.attrs.get("n_features") if source is not None and "fold" in source else None
-        return 1 if stated is None else int(stated)
+    @property
+    def _known(self) -> Known:
+        return self._plans.known
 
     def _score(self, metric: Metric, dim: Dims) -> Any:
         if metric.parts:
@@ -325,10 +394,7 @@ class Scoring(AllScores[Result]):
         self, metrics: Iterable[str | Metric] | str | Metric, dim: Dims = None
     ) -> xr.Dataset:
         """Several metrics from one read of the data, as one variable each."""
-        each = [metrics] if isinstance(metrics, str | Metric) else list(metrics)
-        if "f_test" in each:
-            each[each.index("f_test")] = catalogue.f_test(n_predictors=self._n_features())
-        found = find_metrics(each)
+        found = find_metrics(metrics, self._known)
         return self._table(lambda plan: found, dim)
 
     def summary(self, dim: Dims = None) -> xr.Dataset:
@@ -377,7 +443,7 @@ class Scoring(AllScores[Result]):
 
     def replicates(self, metric: str | Metric, dim: Dims = None) -> Result:
         """The metric of each of the bootstrap's resamples, along the dim `replicate`."""
-        plans, metrics = self._plans, [find_metric(metric)]
+        plans, metrics = self._plans, [find_metric(metric, self._known)]
         settings = plans.bootstrap or Bootstrap()
         return plans.one(
             lambda plan: score_replicates(plan.for_metrics(metrics), metrics, settings),
@@ -385,7 +451,7 @@ class Scoring(AllScores[Result]):
         )
 
     def _against(self, metric: str | Metric, baseline: Baseline) -> tuple[Plans, Metric]:
-        found = find_metric(metric)
+        found = find_metric(metric, self._known)
         if isinstance(metric, str):
             each = self._plans.by_variable.values()
             found = fair_form(found, is_ensemble=any(plan.member is not None for plan in each))
@@ -407,11 +473,11 @@ class Scoring(AllScores[Result]):
         """
         plans, found = self._against(metric, baseline)
         for plan in plans.by_variable.values():
-            if (
-                found.name == "crps"
-                and plan.member not in plan.sides[-1].sizes
-                and not single_valued
-            ):
+            base = plan.sides[-1]
+            has_spread = {plan.member, QUANTILE} & set(base.sizes) or (
+                plan.normal and plan.normal.is_for(base)
+            )
+            if found.name == "crps" and not has_spread and not single_valued:
                 raise InputError(
                     "A baseline of single values flatters the CRPS. Use an ensemble, such as "
                     f"xa.climatology(obs, member={plan.member or 'member'!r}), or pass "
@@ -434,6 +500,24 @@ class Scoring(AllScores[Result]):
         return plans.table(
             lambda plan: comparison.compare_each(plan.for_metrics([found]), [found], settings)[0],
             dim,
+        )
+
+    def triple_collocation(self, third: Baseline, dim: Dims = None) -> xr.Dataset:
+        """As `xassess.triple_collocation` of the observations, the prediction and `third`.
+
+        This form takes weights, groups, anomalies and intervals.
+
+        Examples
+        --------
+        >>> truth, *errors = np.random.default_rng(0).normal(size=(4, 10_000))
+        >>> x, y, z = truth + np.array(errors) * [[0.1], [0.2], [0.3]]
+        >>> assess(y, obs=x).triple_collocation(z).error_std.values.round(1)
+        array([0.1, 0.2, 0.3])
+        """
+        self._plans.require_values("triple_collocation")
+        with_third = self._changed(lambda plan: comparison.against(plan, [], third))
+        return with_third._table(
+            lambda plan: [*COLLOCATION, replace(catalogue.count(), name="n")], dim
         )
 
     def diebold_mariano(

@@ -62,6 +62,25 @@ def test_a_geotiff_however_it_is_opened_gives_the_same_geotiff(path, opener, tmp
         assert_allclose(found.read(1), np.where(BANDS[0] < 0, np.nan, expected), rtol=1e-5)
 
 
+def test_each_band_keeps_its_own_scale_and_place(path):
+    raster = OPENERS["raw"](path).assign_attrs(scales=(0.1, 0.001))
+    del raster.attrs["scale_factor"]
+    expected = {"height": TABLE.height[1], "wetness": TABLE.wetness[1] / 100}
+    points = POINTS.assign(ph=TABLE.height + TABLE.wetness / 100)
+    for given in (raster.sel(band=[2, 1]), raster.to_dataset("band")):
+        fitted = xa.fit(points, LinearRegression(), target="ph", features=given, folds=BLOCKS)
+        assert_allclose(fitted.estimator.coef_, 1, rtol=1e-3)
+    assert_allclose(xa.sample(raster, POINTS)[:, 1], [*expected.values()], rtol=1e-6)
+    assert_allclose(xa.sample(raster.sel(band=[2]), POINTS)[0, 1], expected["wetness"], rtol=1e-6)
+
+
+def test_files_of_one_band_can_be_joined(path, tmp_path):
+    raster = OPENERS["masked"](path).drop_attrs(deep=False).assign_coords(band=[1, 1])
+    fitted = xa.fit(POINTS, Ridge(), target="ph", features=raster, folds=BLOCKS)
+    assert fitted.estimator.feature_names_in_.tolist() == ["band_1", "band_2"]
+    fitted.predict(raster.transpose("x", "y", "band")).rio.to_raster(tmp_path / "ph.tif")
+
+
 def test_a_map_is_lazy_and_writes_to_netcdf(path, no_compute, tmp_path):
     raster = OPENERS["scaled"](path)
     fitted = xa.fit(POINTS, Ridge(), target="ph", features=raster, tune={"alpha": [1, 1e7]})

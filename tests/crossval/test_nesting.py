@@ -21,7 +21,7 @@ from sklearn.feature_selection import RFECV, SequentialFeatureSelector
 from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
@@ -85,6 +85,9 @@ def stack(model):
 
 NESTED = {
     "after a scaler": make_pipeline(StandardScaler(), search()),
+    "put in by a grid": GridSearchCV(
+        Pipeline([("m", Ridge())]), {"m": [search()]}, error_score="raise"
+    ),
     "in a stack": stack(search()),
     "around a stack": search(stack(NewFarmsOnly()), "first__shift"),
     "on logarithms": stack(
@@ -156,6 +159,7 @@ def test_a_fitted_search_is_stored_without_the_data():
     fitted = xa.fit(TABLE.assign(secret="a farmer's name"), GridSearchCV(TREE, DEPTHS), **TASK)
     stored = pickle.dumps(fitted.estimator)
     assert b"farmer" not in stored and pickle.loads(stored).n_splits_ == 6
+    assert fitted.estimator.fit(TABLE[["a", "b"]][:50], TABLE.z[:50]).n_splits_ == 5
 
 
 @pytest.mark.parametrize("wrap", [lambda m: m, make_pipeline, TransformedTargetRegressor])

@@ -1,6 +1,7 @@
 """Every metric against an independent reference, weighted, grouped and chunked."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,7 +123,9 @@ def test_own_metrics(ds):
 def test_no_metric_is_left_out():
     tested = {metric.name for metric, _ in NUMBERS + OVERALL + ONE_EVENT}
     elsewhere = {*vars(AssociationTests), *vars(EnsembleScores), *vars(ProbabilityScores)}
-    assert set(NAMES) - tested - elsewhere == {"area", "auc", "confusion", "seeps"}
+    further = Path(__file__).with_name("test_further_scores.py").read_text("utf-8")
+    untested = {name for name in set(NAMES) - tested - elsewhere if f".{name}(" not in further}
+    assert untested == {"area", "auc", "confusion", "seeps"}
 
 
 def test_all_numbers_together_equal_each_alone(ds):

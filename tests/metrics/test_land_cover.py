@@ -34,6 +34,18 @@ def test_the_published_shares():
     assert found.sum() == pytest.approx(1)
 
 
+def test_the_area_in_a_part_of_the_map_allows_for_that_part_s_size():
+    table = SAMPLE.assign(east=np.random.default_rng(0).random(len(SAMPLE)) < 0.5)
+    counted = ((table.ref == 2) & table.east).groupby(table["map"])
+    expected = np.sqrt((SIZES.values**2 * counted.var() / counted.size()).sum())
+    weights = xa.stratified_weights(table["map"], SIZES)
+    grouped = xa.assess(table, pred="map", obs="ref").groupby("east")
+    masked = xa.assess(table.assign(part=table["map"].where(table.east)), pred="part", obs="ref")
+    for a in (grouped, masked):
+        found = a.classes().weighted(weights).bootstrap(strata="map").area()
+        assert found.sel(label=2, stat="se").values.ravel()[-1] == pytest.approx(expected)
+
+
 def test_an_area_needs_weights():
     with pytest.raises(xa.InputError, match="stratified_weights"):
         PLAIN.area()

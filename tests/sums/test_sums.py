@@ -247,7 +247,7 @@ def test_a_tile_one_cell_wide_needs_bounds(dim, cut):
     def in_tiles(ds):
         return sum(ds.isel({dim: at}).assess.sums("rmse") for at in (slice(cut), slice(cut, None)))
 
-    with pytest.raises(xa.InputError, match="give the grid cell bounds"):
+    with pytest.raises(xa.InputError, match="grid cell bounds"):
         in_tiles(ds)
     for name, half in (("lat", 20), ("lon", 30)):
         ds.coords[f"{name}_bnds"] = (name, "side"), axes[name][:, None] + [-half, half]

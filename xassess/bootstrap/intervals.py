@@ -161,9 +161,7 @@ class Intervals(Resampling):
             is_symmetric=self.student_t or is_symmetric(metric),
         )
         estimate, influence = sums.estimate(metric), sums.influence(metric)
-        unseen = np.broadcast_to(
-            0 if metric.totals_weights else sums.unseen_variance(metric), estimate.shape
-        )
+        unseen = np.broadcast_to(sums.unseen_variance(metric), estimate.shape)
         rows = np.empty((len(Limits._fields), *estimate.shape))
         for label in np.ndindex(estimate.shape[:-1]):
             rows[(slice(None), *label)] = self._of_series(
@@ -252,11 +250,6 @@ class Intervals(Resampling):
         if self.method in ("percentile", "bca"):
             return self._from_replicates(metric, sums)
         limits = self._studentized(metric, sums, studentizer)
-        if metric.totals_weights and self.draws.strata:
-            from scipy.special import ndtri
-
-            arm = ndtri((1 + self.confidence) / 2) * limits.se
-            return limits._replace(lower=limits.estimate - arm, upper=limits.estimate + arm)
         if metric.cases is not None:
             limits = with_wilson(metric, limits, sums, self.confidence)
         if metric.is_per_class and metric.compares is None and self.draws.strata:

@@ -21,7 +21,9 @@ from xassess.bootstrap.settings import (
     Bootstrap,
     Draws,
 )
+from xassess.bootstrap.totals import with_normal_limits
 from xassess.bootstrap.units import Units, find_ways
+from xassess.engine.groups import Grouping
 from xassess.engine.job import Formulas
 from xassess.engine.plan import Plan
 from xassess.engine.results import Labeller
@@ -141,13 +143,20 @@ class Bootstrapped:
             **statements.of_few_units(min(way.runs.n for way in self.ways)),
         }
 
+    def strata_for(self, metric: Metric) -> Grouping | None:
+        """Those of a survey, if the metric is a total that has the textbook interval."""
+        plan = self.plan
+        if not metric.totals_weights or not self.settings.is_studentized:
+            return None
+        return plan.strata or (plan.given_weights.strata if plan.given_weights else None)
+
     def attrs(self, metric: Metric, of_limits: bool = True) -> dict[str, Any]:
         settings, n_runs = self.settings, min(way.runs.n for way in self.ways)
         method = "studentized" if settings.is_studentized else settings.method
         takes_t = max(way.runs.n for way in self.ways) < MIN_FOR_BLOCKS or is_symmetric(metric)
         if of_limits and settings.is_studentized and takes_t:
             method = STUDENT_T
-        if of_limits and settings.is_studentized and metric.totals_weights and self.ways[0].strata:
+        if of_limits and self.strata_for(metric) is not None:
             method = "normal"
         return {
             "bootstrap_method": method,
@@ -276,6 +285,8 @@ def score_with_intervals(plan: Plan, metrics: list[Metric], settings: Bootstrap)
             output_dtypes=[dtype],
             dask_gufunc_kwargs={"output_sizes": {"stat": len(STATS)}},
         )
+        if (strata := bootstrapped.strata_for(metric)) is not None:
+            stats = with_normal_limits(plan, metric, strata, settings.confidence)
         results.append(stats)
     return bootstrapped.dataset(results, "stat", list(STATS))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.places import grid_mapping
+from xassess.coords.places import find_layout, grid_mapping
 from xassess.crossval.applicability import Applicable
 from xassess.crossval.features import Features, Floats, as_new_data, result_on
 from xassess.crossval.fits import Fit
@@ -90,7 +90,10 @@ class _Predictor:
 
 
 def _as_bands(found: xr.Dataset) -> xr.Dataset:
-    """With the one nodata value and the CRS that a GeoTIFF of all variables needs."""
+    """With the order of dims, the one nodata value and the CRS that a GeoTIFF needs."""
+    grid = find_layout(found)
+    if grid is not None and grid.is_grid and grid.x.ndim == 1:
+        found = found.transpose(..., *grid.y.dims, *grid.x.dims)
     crs = grid_mapping(found)
     names = [name for name in found.coords if found.variables[name] is crs]
     for variable in found.data_vars.variables.values():
@@ -173,6 +176,12 @@ class Fitted:
         trained = self._features
         asked = Features.of(new, list(trained.variables), "features in new")
         asked.require_same_units(trained)
+        for name, variable in asked.variables.items():
+            kinds = {each.dtype.kind in "OU" for each in (variable, trained.variables[name])}
+            if len(kinds) > 1 and name not in trained.categories:
+                raise InputError(
+                    f"{name!r} is text in only one of the training data and new. Convert one."
+                )
         asked = replace(asked, categories=trained.categories)
         return asked.map(_Predictor.__call__, predictor, predictor.width)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -15,7 +15,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from xassess.crossval.features import Floats, Target
-from xassess.crossval.nesting import give_inner_folds, parts_of, parts_with_folds
+from xassess.crossval.nesting import all_parts, parts_with_folds, with_inner_folds
 from xassess.crossval.strategy import InnerFolds
 from xassess.crossval.weights import RowWeights, keywords_for_weights, request_weights
 from xassess.errors import InputError, did_you_mean, examples
@@ -114,12 +114,10 @@ class Estimator(Learner):
         from xassess.crossval.any_labels import taking_any_labels
 
         model = clone(self.model).set_params(**clone(dict(parameters), safe=False))
-        seeds = {
-            f"{prefix}random_state": self.seed
-            for prefix, part in parts_of(model).items()
-            if part.get_params(deep=False).get("random_state", self.seed) is None
-        }
-        return taking_any_labels(model.set_params(**seeds))
+        for part in all_parts(model):
+            if part.get_params(deep=False).get("random_state", self.seed) is None:
+                part.set_params(random_state=self.seed)
+        return taking_any_labels(model)
 
     def has_folds(self, candidates: Iterable[Parameters]) -> bool:
         """Whether it searches, selects or stacks on folds of its own, with any of these values."""
@@ -134,9 +132,9 @@ class Estimator(Learner):
         from sklearn import config_context
 
         model, rows, weights = self.configured(parameters), part.train, inputs.weights.of_fits
-        folds = [] if part.inner is None else give_inner_folds(model, part.inner, rows)
+        folds = nullcontext() if part.inner is None else with_inner_folds(model, part.inner, rows)
         X, y = rows_at(inputs, rows), inputs.target.values[rows]
-        with self.context():
+        with self.context(), folds:
             keywords = None if weights is None else keywords_for_weights(model)
             if weights is None:
                 model.fit(X, y)
@@ -146,8 +144,6 @@ class Estimator(Learner):
                 with config_context(enable_metadata_routing=True):
                     request_weights(model)
                     model.fit(X, y, sample_weight=weights[rows])
-        for each in folds:
-            each.forget_data()
         return model
 
     def predict(self, inputs: Inputs, parameters: Parameters, part: Part) -> Prediction:

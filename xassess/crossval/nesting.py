@@ -5,9 +5,11 @@ training part. So every part that is handed out is noted, and known again by its
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from inspect import signature
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +37,18 @@ def parts_of(model: "BaseEstimator") -> dict[str, Any]:
     }
 
 
+def all_parts(model: "BaseEstimator") -> list[Any]:
+    """`parts_of`, and those of the estimators that a search's grid puts in their place."""
+    found = list(parts_of(model).values())
+    for part in found[:]:
+        grids = getattr(part, "param_grid", None) or getattr(part, "param_distributions", ())
+        for grid in [grids] if isinstance(grids, Mapping) else grids:
+            listed = (values for values in grid.values() if isinstance(values, list | tuple))
+            for value in chain.from_iterable(listed):
+                found += all_parts(value) if hasattr(value, "get_params") else []
+    return found
+
+
 def _takes_inner_folds(part: Any) -> bool:
     import sklearn
     from sklearn.preprocessing import TargetEncoder
@@ -49,9 +63,9 @@ def _takes_inner_folds(part: Any) -> bool:
     return isinstance(cv, int | None) and cv == declared.default
 
 
-def parts_with_folds(model: "BaseEstimator") -> dict[str, Any]:
+def parts_with_folds(model: "BaseEstimator") -> list[Any]:
     """Those whose `cv` is at its default, or one of our splitters."""
-    return {prefix: part for prefix, part in parts_of(model).items() if _takes_inner_folds(part)}
+    return list(filter(_takes_inner_folds, all_parts(model)))
 
 
 def _must_test_each_row_once(part: Any) -> bool:
@@ -154,14 +168,14 @@ class EstimatorFolds:
         return len(self._splits(X, y))
 
 
-def give_inner_folds(
-    model: "BaseEstimator", inner: InnerFolds, rows: Numbers
-) -> list[EstimatorFolds]:
-    """Set the `cv` of each part that takes inner folds, for a fit to these rows."""
+@contextmanager
+def with_inner_folds(model: "BaseEstimator", inner: InnerFolds, rows: Numbers) -> Iterator[None]:
+    """Lend each part its inner folds, while the model is fitted to these rows."""
     known = _KnownParts(rows, inner.outer.target.values)
-    given = {
-        f"{prefix}cv": EstimatorFolds(inner, known, part)
-        for prefix, part in parts_with_folds(model).items()
-    }
-    model.set_params(**given)
-    return list(given.values())
+    lent = [(part, part.cv, EstimatorFolds(inner, known, part)) for part in parts_with_folds(model)]
+    for part, _, folds in lent:
+        part.set_params(cv=folds)
+    yield
+    for part, own, folds in lent:
+        part.set_params(cv=own)
+        folds.forget_data()

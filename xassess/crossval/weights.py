@@ -7,7 +7,7 @@ import xarray as xr
 
 from xassess.coords.areas import find_areas
 from xassess.crossval.features import Floats, Target
-from xassess.crossval.nesting import parts_of
+from xassess.crossval.nesting import all_parts, parts_of
 from xassess.errors import InputError, examples
 from xassess.folds.samples import flatten
 from xassess.folds.source import Column, column
@@ -63,7 +63,7 @@ def _takes_weights(part: Any) -> bool:
 
 
 def require_taking_weights(model: "BaseEstimator") -> None:
-    for part in parts_of(model).values():
+    for part in all_parts(model):
         is_innermost = hasattr(part, "predict") and len(parts_of(part)) == 1
         if is_innermost and not _takes_weights(part):
             raise InputError(
@@ -80,7 +80,7 @@ def keywords_for_weights(model: Any) -> list[str] | None:
         return ["sample_weight"]
     if not isinstance(model, Pipeline):
         is_plain = not hasattr(model, "get_params") or not any(
-            map(_takes_weights, parts_of(model).values())
+            map(_takes_weights, all_parts(model))
         )
         return [] if is_plain else None
     keywords = []
@@ -97,7 +97,7 @@ def request_weights(model: "BaseEstimator") -> None:
     from sklearn.feature_selection import RFECV
     from sklearn.metrics import get_scorer
 
-    for part in parts_of(model).values():
+    for part in all_parts(model):
         if isinstance(part, RFECV) and part.scoring is None:  # it would make a scorer of its own
             part.scoring = "accuracy" if is_classifier(part.estimator) else "r2"
         if _takes_weights(part) and hasattr(part, "set_fit_request"):

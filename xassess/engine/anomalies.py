@@ -15,7 +15,7 @@ from xassess.engine.groups import By, Given, Grouping, by_labels, each_of, joint
 from xassess.engine.job import Codes, Formulas, Job, Output
 from xassess.engine.running import per_value, run_first
 from xassess.errors import InputError
-from xassess.fields import Array, Field, MappedArray, SourceArray, stack
+from xassess.fields import Array, Field, MappedArray, SourceArray, as_array, stack
 from xassess.metrics.metric import Metric
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.operands import conform
@@ -30,7 +30,7 @@ BY_MONTH = "time.month"
 # The share of the fullest year's values that makes a year whole, so that 28 of 29 days do.
 _NEARLY_ALL = 0.96
 _MIN_VALUES = 3
-_SIDE = "__side__"
+SIDE = "__side__"
 MEAN_OBS, MEAN_PRED = (
     Metric(name, name, formula=attrgetter(name), states=COMOMENTS, units=1, best=None)
     for name in ("mean_obs", "mean_pred")
@@ -63,10 +63,11 @@ class OtherYears(NamedTuple):
 
 @dataclass(frozen=True)
 class _LeaveYearOut:
-    """Finishes a job whose last codes are years. A year that has no others keeps its own."""
+    """Finishes a job whose last codes are years. A year that has no others may keep its own."""
 
     slots: tuple[int, ...]
     fewest: int
+    keeps_lone_year: bool
     cost = 0
 
     @property
@@ -77,7 +78,7 @@ class _LeaveYearOut:
         by_year = summaries[0].reshape(3, prod(self.slots[:-1]), self.slots[-1], -1)
         total = by_year.sum(axis=2, keepdims=True)
         others = total - by_year
-        count, weight, values = np.where(others[1] > 0, others, total)
+        count, weight, values = np.where(others[1] > 0, others, total * self.keeps_lone_year)
         is_whole = by_year[0] >= _NEARLY_ALL * by_year[0].max(axis=1, keepdims=True)
         return [
             np.where(total[0] >= self.fewest, values / weight, np.nan),
@@ -125,7 +126,22 @@ class Climate:
             for dim, n in field.sizes.items()
         }
 
-    def _years(self, pair: Pair) -> Codes:
+    @property
+    def groups(self) -> xr.Variable:
+        """One number for each combination of the groupings, or NaN."""
+        group = xr.Variable((), 0)
+        for codes in self.codes:
+            numbers = xr.Variable(tuple(codes.field.sizes), np.asarray(as_array(codes.field)))
+            group = group * codes.n + numbers.where(numbers >= 0)
+        return group
+
+    def by_series(self, pair: Pair, labels: xr.Variable) -> Array:
+        """As (series, step), with one series for each lead, say, that has labels of its own."""
+        others = {dim: n for dim, n in labels.sizes.items() if dim not in self.along}
+        along = {dim: pair.sizes[dim] for dim in self.along}
+        return labels.set_dims(others | along).values.reshape(prod(others.values()), -1)
+
+    def years(self, pair: Pair) -> Codes:
         times = pair.times_along(self.along)
         if times is None:
             shape = [pair.sizes[dim] for dim in self.along]
@@ -136,10 +152,17 @@ class Climate:
         return Codes(SourceArray(codes.reshape(years.shape), years.dims), len(distinct))
 
     def other_years(
-        self, pair: Pair, values: Field, where: Field, weight: Field | None = None, fewest: int = 1
+        self,
+        pair: Pair,
+        values: Field,
+        where: Field,
+        weight: Field | None = None,
+        fewest: int = 1,
+        *,
+        keeps_lone_year: bool = True,
     ) -> OtherYears:
         """Over the positions at which `where` has a value, for groups with `fewest` of them."""
-        codes = (*self.codes, self._years(pair))
+        codes = (*self.codes, self.years(pair))
         operands = {OBS: where, PRED: values}
         if weight is not None:
             operands[WEIGHT] = weight
@@ -149,7 +172,7 @@ class Climate:
             operands=operands,
             codes=codes,
             states=(Mean(PRED),),
-            finish=_LeaveYearOut(tuple(axis.n for axis in codes), fewest),
+            finish=_LeaveYearOut(tuple(axis.n for axis in codes), fewest, keeps_lone_year),
         )
         return OtherYears(*(per_value(job, result) for result in run_first(job)))
 
@@ -250,18 +273,17 @@ class Anomalies:
         ]
 
 
-def _of_side(stacked: Field, position: int, side: Side) -> Field:
+def of_side(stacked: Field, position: int, side: Side) -> Field:
     """One side's part. All models share their pairs, and so the means of a side without any."""
-    field = stacked.take(_SIDE, xr.Variable((), position))
+    field = stacked.take(SIDE, xr.Variable((), position))
     return field if MODEL in side.sizes else field.take(MODEL, xr.Variable((), 0))
 
 
-def _in_groups(
-    climate: Climate, sides: Sequence[Side], weight: Field | None, *metrics: Metric
+def in_groups(
+    climate: Climate, obs: Field, preds: Sequence[Field], weight: Field | None, *metrics: Metric
 ) -> list[Field]:
     """Each metric of each value's group, for all predictions side by side."""
-    obs, *preds = (side.field for side in sides)
-    operands = {PRED: stack(preds, _SIDE), OBS: on_common_pairs(obs, *preds)}
+    operands = {PRED: stack(preds, SIDE), OBS: on_common_pairs(obs, *preds)}
     if weight is not None:
         operands[WEIGHT] = weight
     formulas = Formulas(metrics, tuple(codes.n for codes in climate.codes), _MIN_VALUES)
@@ -278,10 +300,12 @@ def _in_groups(
 
 def _own_means(climate: Climate, sides: Sequence[Side], weight: Field | None) -> list[Field]:
     obs, *preds = sides
-    of_obs, of_preds = _in_groups(climate, sides, weight, MEAN_OBS, MEAN_PRED)
+    of_obs, of_preds = in_groups(
+        climate, obs.field, [p.field for p in preds], weight, MEAN_OBS, MEAN_PRED
+    )
     return [
-        _of_side(of_obs, 0, obs),
-        *(_of_side(of_preds, i, pred) for i, pred in enumerate(preds)),
+        of_side(of_obs, 0, obs),
+        *(of_side(of_preds, i, pred) for i, pred in enumerate(preds)),
     ]
 
 
@@ -290,13 +314,13 @@ def _means_of_other_years(
 ) -> list[Field]:
     fields = [side.field for side in sides]
     years = climate.other_years(
-        pair, stack(fields, _SIDE), on_common_pairs(*fields), weight, _MIN_VALUES
+        pair, stack(fields, SIDE), on_common_pairs(*fields), weight, _MIN_VALUES
     )
-    means = [_of_side(years.mean, i, side) for i, side in enumerate(sides)]
+    means = [of_side(years.mean, i, side) for i, side in enumerate(sides)]
     for i, side in enumerate(sides):
         if i and is_left_out_climatology(side):
             obs = replace(sides[0], field=on_common_pairs(*fields))
-            whole_year = _of_side(years.whole_year, i, side)
+            whole_year = of_side(years.whole_year, i, side)
             means[i] = _centre_of_climatology(climate, obs, side, weight, means[0], whole_year)
     return means
 
@@ -314,16 +338,19 @@ def _centre_of_climatology(
     Its own means would not do: those of the other years hold the scored observation.
     """
 
-    def in_groups(pred: Side, *metrics: Metric) -> list[Field]:
-        return [_of_side(f, 0, side) for f in _in_groups(climate, [obs, pred], weight, *metrics)]
+    def of_groups(pred: Side, *metrics: Metric) -> list[Field]:
+        return [
+            of_side(f, 0, side)
+            for f in in_groups(climate, obs.field, [pred.field], weight, *metrics)
+        ]
 
-    is_flat, mean, mean_obs = in_groups(side, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
+    is_flat, mean, mean_obs = of_groups(side, _ONLY_REFLECTS_OBS, MEAN_PRED, MEAN_OBS)
     centre = MappedArray(_moved_by, (mean, mean_obs, other_years_obs))
     centre = MappedArray(_where_known, (is_flat, side.field, centre))
     if not is_plain_baseline(side):
         return centre
     # Prefer its mean over a whole year of a group, which is exact; `centre` only removes an offset.
-    (predicts_nothing,) = in_groups(replace(side, field=whole_year), _PREDICTS_NOTHING)
+    (predicts_nothing,) = of_groups(replace(side, field=whole_year), _PREDICTS_NOTHING)
     return MappedArray(_where_known, (predicts_nothing, whole_year, centre))
 
 

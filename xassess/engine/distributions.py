@@ -12,6 +12,7 @@ import xarray as xr
 from xassess.coords.axes import MEMBER_NAMES, is_member
 from xassess.coords.directions import mean_direction
 from xassess.coords.labels import as_label
+from xassess.engine import normal
 from xassess.engine.anomalies import is_left_out_climatology
 from xassess.engine.classes import EDGE, LABEL, against_edges
 from xassess.engine.terciles import ClimateShares
@@ -42,6 +43,11 @@ def _coverage(low: float, high: float, obs: Array, lower: Array, upper: Array) -
 def _arranged(positions: Sequence[int], shares: Array) -> Array:
     """In the classes' order; one that has no probability, at -1, gets 0."""
     return np.concatenate([shares, 0 * shares[:1]])[list(positions)]
+
+
+def _clipped(values: Array, low: Array, high: Array) -> Array:
+    dtype = np.result_type(values.dtype, np.float32)
+    return np.clip(values, low.astype(dtype), high.astype(dtype))
 
 
 def _mean_of_two(first: Array, second: Array) -> Array:
@@ -100,18 +106,60 @@ class Distribution:
         has_own_means = anomalies is not None and anomalies.climate is not None
         return has_own_means and is_left_out_climatology(self.side)
 
-    def crps(self, fair: bool) -> Field:
+    @property
+    def _sd(self) -> Field | None:
+        """Of a normal prediction. A baseline that is none of the models has no spread."""
+        plan = self.plan
+        if plan.normal is None:
+            return None
+        is_baseline = plan.baseline is not None and self.side is self.sides[-1]
+        if is_baseline and not plan.normal.is_for(self.side):
+            return normal.NO_SPREAD
+        labels = (self.side if is_baseline else plan.pair).frame.variables.get(MODEL)
+        if labels is not None and labels.ndim and plan.pair.models:
+            labels = labels[[side is self.side for side in self.sides].index(True) - 1]
+        return plan.normal.sd_of(labels)
+
+    def crps(self, fair: bool, limits: tuple[Field, Field] | None = None) -> Field:
+        obs, pred, sd = self.obs.field, self.side.field, self._sd
+        if limits is not None:
+            obs, clipped = (MappedArray(_clipped, (field, *limits)) for field in (obs, pred))
+            if sd is not None:
+                return MappedArray(normal.crps_between, (obs, pred, sd, *limits))
+            pred = clipped
+        if sd is not None:
+            return MappedArray(normal.crps, (obs, pred, sd))
+        if self.plan.spans_quantiles and QUANTILE in self.side.sizes:
+            score = partial(cases.crps_of_quantiles, self._levels().astype(float))
+            return MappedArray(score, (obs, pred), (QUANTILE,))
         if self.plan.member is None and (
             dims := self.side.sizes.keys() & {*MEMBER_NAMES, QUANTILE}
         ):
             raise InputError(
-                f"crps would score each {dims.pop()!r} by itself. Use .ensemble for members, "
-                "pinball for quantiles."
+                f"crps would score each {dims.pop()!r} by itself. Use .ensemble for members; for "
+                "quantiles, call .crps() or name it in text."
             )
-        scores = self._of_members(partial(cases.crps, fair), self.obs.field, self.side.field)
-        return _half_way(scores, self.crps(False)) if fair and self._shares_its_mean else scores
+        scores = self._of_members(partial(cases.crps, fair), obs, pred)
+        if fair and self._shares_its_mean:
+            return _half_way(scores, self.crps(False, limits))
+        return scores
+
+    def log_density(self) -> Field:
+        return MappedArray(
+            normal.log_loss, (self.obs.field, self.side.field, self._sd or normal.NO_SPREAD)
+        )
+
+    def pit(self) -> Field:
+        if (sd := self._sd) is not None:
+            z = MappedArray(normal.standardised, (self.obs.field, self.side.field, sd))
+            return MappedArray(itemgetter(None), (z,))
+        if self.plan.member is None:
+            raise InputError("pit_histogram needs a distribution: add .normal(sd) or .ensemble().")
+        return self.ranks()
 
     def of_moments(self, func: Callable[[Array], Array]) -> Field:
+        if (sd := self._sd) is not None:
+            return MappedArray(normal.variance, (self.side.field, sd))
         self._require_ensemble("The spread")
         if self.plan.member not in self.side.sizes:
             return MappedArray(blank, (self.side.field, SourceArray(np.array(False), ())))
@@ -188,11 +236,20 @@ class Distribution:
 
     @property
     def is_probabilistic(self) -> bool:
-        return self.plan.member is not None or self._given_shares() is not None
+        has_spread = self.plan.member is not None or self.plan.normal is not None
+        return has_spread or self._given_shares() is not None
 
     def probability(self) -> Field:
         """Of the event; of two classes, of the second."""
         plan, side = self.plan, self.side
+        if (sd := self._sd) is not None:
+            if plan.event is None or self.event.op in ("==", "!="):
+                raise InputError(
+                    "The probability of a normal prediction needs a threshold, as in "
+                    ".event('>', 10)."
+                )
+            fields = self.event.level(side), self.event.cut(side), sd
+            return MappedArray(partial(normal.probability, self.event.below), fields)
         if plan.kind == "classes":
             plan.class_set.require_two()
         if plan.member is not None or (plan.kind == "classes" and self.is_probabilistic):
@@ -260,6 +317,13 @@ class Distribution:
     def of_interval(
         self, name: Literal["coverage", "interval_score"], level: float | None
     ) -> Field:
+        func = _coverage if name == "coverage" else cases.interval_score
+        if (sd := self._sd) is not None:
+            if level is None:
+                raise InputError(f"{name} of a normal prediction needs its level=, such as 0.9.")
+            shares = (1 - level) / 2, (1 + level) / 2
+            ends = (MappedArray(partial(normal.quantile, k), (self.side.field, sd)) for k in shares)
+            return MappedArray(partial(func, *shares), (self.obs.field, *ends))
         levels = np.atleast_1d(self._levels())
         wanted = (
             0.5 + level * np.array([-0.5, 0.5]) if level else np.array([levels.min(), levels.max()])
@@ -273,7 +337,6 @@ class Distribution:
         limits = (
             self.side.field.take(QUANTILE, xr.Variable((), position)) for position in positions
         )
-        func = _coverage if name == "coverage" else cases.interval_score
         return MappedArray(partial(func, *wanted), (self.obs.field, *limits))
 
     def single(self) -> Side:

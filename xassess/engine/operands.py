@@ -6,8 +6,11 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 
+from xassess.coords.axes import is_member
 from xassess.coords.directions import nearest_turn
+from xassess.engine.adjustments import debiased, detrended, given_field
 from xassess.engine.common_dates import on_common_dates
 from xassess.engine.distributions import QUANTILE, Distribution
 from xassess.engine.seeps import Seeps
@@ -26,6 +29,7 @@ from xassess.fields import (
 )
 from xassess.geo.stencils import in_space
 from xassess.pairing.models import on_common_pairs
+from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL
 from xassess.pairing.side import Side
 from xassess.statistics import cases
@@ -93,13 +97,23 @@ class OperandFields:
         plan.require_meaning()
         if plan.pair.options.common_dates:
             sides[0] = on_common_dates(plan.pair, self._singles(sides))
-        if plan.anomalies is not None:
+        anomalies = plan.anomalies
+        if plan.transform is not None:
+            sides = list(map(plan.transform.of, sides))
+            if anomalies is not None and anomalies.climatology is not None:
+                climatology = plan.transform.of_field(anomalies.climatology, "The climatology")
+                anomalies = replace(anomalies, climatology=climatology)
+        if plan.detrending is not None:
+            sides = detrended(plan.detrending, plan.pair, sides, self._singles(sides))
+        if plan.debiasing is not None:
+            sides = debiased(plan.debiasing, plan.pair, sides, self._singles(sides))
+        if anomalies is not None:
             if plan.kind == "classes" and not (plan.classes and plan.classes.cuts_numbers):
                 raise InputError(
                     "Anomalies are numbers: cut them into classes with .classes(edges=[...])."
                 )
             weight = plan.given_weights.field if plan.given_weights else None
-            sides = plan.anomalies.of(plan.pair, sides, self._singles(sides), weight)
+            sides = anomalies.of(plan.pair, sides, self._singles(sides), weight)
         if plan.classes is not None and plan.classes.quantiles is not None:
             return cut_at_own_quantiles(
                 plan.classes.quantiles, plan.pair, sides, self._singles(sides), plan.member
@@ -119,8 +133,8 @@ class OperandFields:
 
     @cached_property
     def _seeps(self) -> Seeps:
-        if self.plan.anomalies is not None:
-            raise InputError("seeps judges amounts of rain: ask for it without .anomalies.")
+        if changes := self.plan.modifier_attrs.keys() & {"anomalies", "transform", "detrended"}:
+            raise InputError(f"seeps judges amounts of rain: ask for it without .{min(changes)}.")
         return Seeps(self.plan.pair, self.whole[0], self.plan.given["seeps"])
 
     def _happens(self, side: Side) -> Field:
@@ -130,7 +144,7 @@ class OperandFields:
         plan.class_set.require_two()
         return plan.class_set.numbers(side, self.whole)
 
-    def _of_side(self, form: Form, side: Side) -> Field:
+    def of_side(self, form: Form, side: Side) -> Field:
         plan = self.plan
         if form == "value":
             form = "number" if plan.event is None and plan.classes is None else "outcome"
@@ -155,7 +169,7 @@ class OperandFields:
             if not obs.holds_numbers or obs.holds_classes:
                 return with_room_for_gaps(self._of_obs("outcome"))
             return obs.field if obs.dtype.kind == "f" else with_room_for_gaps(obs.field)
-        field = self._of_side(form, self.whole[0])
+        field = self.of_side(form, self.whole[0])
         if form == "cut":
             return field
         return self.where_predicted(self.event.where_known(field) if form == "level" else field)
@@ -168,6 +182,18 @@ class OperandFields:
             return self._happens(side)
         return MappedArray(_negated, (side.field,)) if self.event.below else side.field
 
+    def _limits(self, name: str) -> tuple[Field, Field] | None:
+        """The range of values that a score is kept to."""
+        if not name:
+            return None
+        low, high = (
+            SourceArray(np.array(none), ())
+            if limit is None
+            else given_field(self.plan.pair, limit, "threshold")
+            for limit, none in zip(self.plan.given[name], (-np.inf, np.inf), strict=True)
+        )
+        return low, high
+
     def _of_prediction(self, operand: Operand, i: int) -> Field:
         """Of the prediction that is side `i`."""
         climate = self._modified[1] if is_climatology(self.whole[i]) else None
@@ -175,9 +201,13 @@ class OperandFields:
         match form := operand.form:
             case "crps":
                 _numbers(self.whole[i])
-                return distribution.crps(operand.fair)
+                return distribution.crps(operand.fair, self._limits(operand.name))
+            case "log_density":
+                return distribution.log_density()
+            case "pit":
+                return distribution.pit()
             case "brier" | "log_loss" | "rps":
-                outcome = self._of_side("outcome", self.whole[0])
+                outcome = self.of_side("outcome", self.whole[0])
                 return distribution.scored(form, operand.fair, outcome)
             case "variance":
                 return distribution.of_moments(cases.member_variance)
@@ -203,7 +233,7 @@ class OperandFields:
                 return self._happens(self.sides[i])
             case "score":
                 return self._score(distribution, self.sides[i])
-        return self._of_side(form, self.sides[i])
+        return self.of_side(form, self.sides[i])
 
     def _present(self, side: Side) -> Field:
         is_spanned = QUANTILE in self.plan.consumed and QUANTILE in side.sizes
@@ -240,11 +270,32 @@ class OperandFields:
             )
         return parts
 
+    def _of_ensembles_of_vectors(self, operand: Operand) -> Field:
+        plan, parts = self.plan, self._components
+        if plan.member is None and (plan.normal or any(map(is_member, plan.pair.pred.sizes))):
+            raise InputError("This score needs an ensemble: name its members with .ensemble.")
+        is_of_baseline = operand.side == "baseline"
+        obs = [part[Operand("baseline_obs") if is_of_baseline else OBS] for part in parts]
+        score = partial(cases.energy_score, operand.fair)
+        score = partial(cases.variogram_score, operand.level) if operand.level else score
+
+        def of_side(i: int) -> Field:
+            own = xr.Variable((), max(i - 1, 0))
+            observed = [field.take(MODEL, own) for field in obs] if plan.pair.models else obs
+            members = [_numbers(part.whole[i]) for part in parts]
+            return MappedArray(score, (*observed, *members), (plan.member,))
+
+        if is_of_baseline or not plan.pair.models:
+            return of_side(-1 if is_of_baseline else 1)
+        return stack([of_side(i + 1) for i in range(len(plan.pair.models))], MODEL)
+
     def _of_vectors(self, operand: Operand) -> Field:
         """Squared lengths, and sums of other squares over the components."""
         parts = self._components
         if operand.form == "unmodified":
             return parts[0][operand]
+        if operand.form in ("energy", "variogram"):
+            return self._of_ensembles_of_vectors(operand)
         if operand.form not in ("number", "squared_error"):
             return MappedArray(_total, tuple(part[operand] for part in parts))
         is_of_baseline = operand.side in ("baseline", "baseline_obs")
@@ -275,9 +326,27 @@ class OperandFields:
         fields = [SourceArray(axis, places.dims) for axis in axes]
         return dict(zip("xyz", [*fields, SourceArray(np.zeros(()), ())], strict=False))
 
+    def _given(self, name: str) -> Field:
+        side = conform(self.plan.pair, self.plan.given[name], "field", may_lack=True)[0]
+        if not side.holds_numbers:
+            raise InputError(f"The {name} holds {side.sample()}, and must be numbers.")
+        return side.field
+
+    def _times(self) -> Field:
+        """Of a forecast, the valid times."""
+        pair = self.plan.pair
+        times = pair.times.valid_times if pair.times.is_forecast else pair.times_along(pair.sizes)
+        if times is None:
+            raise InputError("The metric's function takes the times, but the data have none.")
+        return SourceArray(times.values, times.dims)
+
     def _field_of(self, operand: Operand) -> Field:
         if operand.form == "position":
             return self._positions[operand.name]
+        if operand.form == "given":
+            return self._given(operand.name)
+        if operand.form == "time":
+            return self._times()
         if self.plan.components:
             return self._of_vectors(operand)
         if self.plan.baseline_obs is not None and operand.side in ("baseline", "baseline_obs"):

@@ -10,24 +10,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.areas import neighbouring_cells
-from xassess.coords.axes import role_of
-from xassess.engine.anomalies import MEAN_OBS, Anomalies
+from xassess.engine import grids
+from xassess.engine.adjustments import Transform
+from xassess.engine.anomalies import MEAN_OBS, Anomalies, Climate
 from xassess.engine.classes import LABEL, ClassRule, ClassSet, has_shares
 from xassess.engine.distributions import QUANTILE
 from xassess.engine.groups import MAX_GROUPS, Grouping
 from xassess.engine.job import Codes, Finish, Formulas, Job
+from xassess.engine.normal import Normal
 from xassess.engine.operands import OperandFields
 from xassess.engine.running import per_value, run_first
 from xassess.engine.thresholds import Event
 from xassess.engine.weights import Weights, keeping_strata, with_areas
 from xassess.errors import InputError, did_you_mean, examples
 from xassess.fields import Field
-from xassess.metrics.metric import Dims, Metric
+from xassess.metrics.metric import Dims, Known, Metric
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side
 from xassess.statistics.base import GridAxis, State
 from xassess.statistics.moments import Comoments, Squares
+from xassess.statistics.series import Series
 from xassess.statistics.tables import Confusion
 from xassess.statistics.tile import OBS, WEIGHT, Operand
 
@@ -49,7 +51,12 @@ class Plan:
     groupings: tuple[Grouping, ...] = ()
     #: Their dims as they were asked for, which is the order of results.
     group_dims: tuple[Hashable, ...] = ()
+    transform: Transform | None = None
+    #: The series that each have a trend, or a bias, of their own to be taken out.
+    detrending: Climate | None = None
+    debiasing: Climate | None = None
     anomalies: Anomalies | None = None
+    normal: Normal | None = None
     event: Event | None = None
     classes: ClassRule | None = None
     baseline: Side | None = None
@@ -84,6 +91,7 @@ class Plan:
                 f"{self.pair.obs.label} holds directions, which have no anomalies or quantiles. "
                 "Score them as they are; if they are no directions, add .circular(None)."
             )
+        self._require_meaning_of_adjustments()
         is_equality = self.event is not None and self.event.op in ("==", "!=")
         are_codes = self.kind == "classes" and not (self.classes and self.classes.cuts_numbers)
         for side in self.sides if is_equality or are_codes else ():
@@ -97,6 +105,59 @@ class Plan:
                     f"{side.label} is scored as classes, but {side.blended_by}= has averaged their "
                     f"codes. {fix}"
                 )
+
+    def _require_meaning_of_adjustments(self) -> None:
+        asked = {
+            "transform": self.transform,
+            "detrended": self.detrending,
+            "debiased": self.debiasing,
+            "normal": self.normal,
+        }
+        for name in (name for name, modifier in asked.items() if modifier is not None):
+            for side in self.sides:
+                if side.holds_classes or side.dtype.kind == "b" or self.pair.obs.period is not None:
+                    raise NoMeaning(
+                        f".{name} is for plain numbers, and {side.label} holds classes, events or "
+                        "directions. Leave it out."
+                    )
+            if name != "transform" and QUANTILE in self.pair.pred.sizes:
+                raise InputError(f"Quantiles have no mean for .{name} to use. Leave it out.")
+        if self.normal is not None and (self.member is not None or self.classes is not None):
+            raise InputError(
+                ".normal does not go with .ensemble or .classes. To fit a normal to members, pass "
+                "their mean as the prediction and their standard deviation as sd."
+            )
+
+    @property
+    def units(self) -> str | None:
+        """Those of the values that are scored."""
+        return self.pair.obs.units if self.transform is None else None
+
+    @property
+    def modifier_attrs(self) -> dict[str, str]:
+        """In words, what was done to the values."""
+
+        def by(climate: Climate) -> str:
+            return "".join(f" by {grouping.dim}" for grouping in climate.groupings)
+
+        words = {
+            "transform": self.transform,
+            "detrended": self.detrending and f"each side's own line{by(self.detrending)}",
+            "debiased": self.debiasing and f"the mean error of the other years{by(self.debiasing)}",
+            "anomalies": self.anomalies,
+            "event": self.event,
+        }
+        return {name: str(text) for name, text in words.items() if text}
+
+    @property
+    def known(self) -> Known:
+        source = self.pair.given.obs.source
+        is_validation = source is not None and "fold" in source
+        return Known(
+            n_features=int(source.attrs.get("n_features", 1)) if source and is_validation else 1,
+            is_density=self.normal is not None and self.event is None,
+            has_quantiles=QUANTILE in self.pair.pred.sizes and self.member != QUANTILE,
+        )
 
     def dim_called(self, name: Hashable) -> Hashable:
         """The dim that a user means by a name, in whichever layout the data came."""
@@ -157,13 +218,17 @@ class Plan:
         return tuple(dim for dim, is_consumed in dims.items() if is_consumed)
 
     @property
+    def is_distribution(self) -> bool:
+        return bool(self.consumed) or self.normal is not None
+
+    @property
     def n_members(self) -> int:
         return self.pair.sizes.get(self.member, 0)
 
     @property
     def scores_are_negated(self) -> bool:
         """Whether predictions rank the other way round, since low values are the event."""
-        return self.event is not None and self.event.op in ("<", "<=") and not self.consumed
+        return self.event is not None and self.event.op in ("<", "<=") and not self.is_distribution
 
     @property
     def is_vector(self) -> bool:
@@ -171,7 +236,9 @@ class Plan:
 
     def has_meaning_for(self, metric: Metric) -> bool:
         """False for those that a table leaves out for a vector, such as the bias."""
-        return not self.is_vector or (metric.of_vectors and self.kind == "numbers")
+        if not self.is_vector:
+            return not metric.needs_vectors
+        return metric.of_vectors and self.kind == "numbers"
 
     @property
     def is_below(self) -> bool:
@@ -181,7 +248,7 @@ class Plan:
     def predicts_event_by_number(self) -> bool:
         """Whether the prediction is one number on the data's scale, as no probability is."""
         is_number = self.pair.pred.dtype.kind in "iuf" and not self.pair.pred.holds_classes
-        return self.event is not None and is_number and not self.consumed
+        return self.event is not None and is_number and not self.is_distribution
 
     def as_ensemble(self, member: Hashable) -> Self:
         member, pair = self.pair.aliases.get(member, member), self.pair
@@ -235,6 +302,7 @@ class Plan:
             self.pair,
             self.given_weights,
             self.anomalies,
+            self.normal,
             self.event,
             self.classes,
             *self.groupings,
@@ -242,24 +310,13 @@ class Plan:
         return tuple(guard for part in parts if part is not None for guard in part.guards)
 
     def grid_axes(self, dims: Sequence[Hashable] | None) -> tuple[GridAxis, ...]:
-        """Which cells are neighbours along these two dims, or along those of the grid."""
-        places, sizes = self.pair.obs.horizontal, self.sizes
-        named = [dim for dim in sizes if role_of(dim) in ("x", "y", "longitude", "latitude")]
-        dims = dims or (places.dims if places is not None and places.is_grid else named)
-        dims = [self.pair.aliases.get(dim, dim) for dim in dims]
-        if len(set(dims)) != 2 or not set(dims) <= set(sizes):
-            raise InputError(
-                f"fss needs the two dims of a grid: name them with space=, from "
-                f"{examples(sizes, 8)}."
-            )
-        return tuple(map(self._grid_axis, dims))
+        return grids.grid_axes(self.pair, self.sizes, dims)
 
-    def _grid_axis(self, dim: Hashable) -> GridAxis:
-        labels, n = self.pair.frame.variables.get(dim), self.sizes[dim]
-        if labels is None or labels.dtype.kind not in "iuf" or n < 3:
-            return GridAxis(dim, tuple(range(n)), (0,) * n)
-        order, stretches = neighbouring_cells(labels.values, role_of(dim, labels) == "longitude")
-        return GridAxis(dim, tuple(order.tolist()), tuple(stretches.tolist()))
+    def cells_in(self, axes: Sequence[GridAxis], length: str) -> tuple[int, tuple[int, ...]]:
+        return grids.cells_in(self.pair, axes, length)
+
+    def zonal_axis(self) -> GridAxis:
+        return grids.zonal_axis(self.pair, self.reduced)
 
     def find_dims(self, dim: Dims, argument: str = "dim") -> tuple[Hashable, ...]:
         """The plan's own names for the dims that the user means."""
@@ -302,7 +359,8 @@ class Plan:
         """With what they were given, and without a dim of quantiles that they read whole."""
         plan = self
         if given := {name: data for metric in metrics for name, data in metric.given.items()}:
-            plan = replace(plan, given=given)
+            components = tuple(replace(part, given=given) for part in self.components)
+            plan = replace(plan, given=given, components=components)
         if (dim := metrics[0].spans) is None:
             return plan
         reduced = tuple(name for name in self.reduced if name != dim)
@@ -332,6 +390,11 @@ class Plan:
         return OperandFields(self)
 
     def _require_meaning_of(self, metric: Metric) -> None:
+        if metric.needs_vectors and not self.is_vector:
+            raise NoMeaning(
+                f"{metric.name} is a score of vectors. Name their components with .vector, or "
+                "use crps."
+            )
         if not self.has_meaning_for(metric):
             raise NoMeaning(
                 f"{metric.name} has no meaning for vectors. Use rmse, mae, uncentered_r or "
@@ -367,6 +430,8 @@ class Plan:
     def _suited(self, metric: Metric, in_runs: bool) -> Metric:
         self._require_meaning_of(metric)
         states = tuple(state.suited_to(self, in_runs) for state in metric.states)
+        if in_runs and states and isinstance(states[0], Series) and states[0].each:
+            states = states[0].each
         dims = tuple(dim for dim in metric.dims if dim != "label" or self.kind == "classes")
         if (states, dims) == (metric.states, metric.dims) and not metric.given:
             return metric
@@ -381,7 +446,7 @@ class Plan:
 
     def axis_coords(self, metric: Metric, dim: str) -> dict[Hashable, Any]:
         """The labels of an axis that a metric of `formulas` adds."""
-        if metric.labels:
+        if metric.labels and dim == metric.dims[0]:
             return {dim: list(metric.labels)}
         if (labels := metric.states[0].labels(dim, self)) is not None:
             return labels

@@ -24,6 +24,15 @@ def _first(values: Array, *guards: Array) -> Array:
     return values
 
 
+def guarded(values: ArrayOrLazy, guards: Sequence[Any]) -> ArrayOrLazy:
+    """The values, which are computed only once the checks of lazy inputs have passed."""
+    if not guards:
+        return values
+    import dask.array as da
+
+    return da.map_blocks(_first, da.asarray(values), *guards, dtype=values.dtype)
+
+
 def _portable(variable: xr.Variable) -> xr.Variable:
     """A coordinate without references to what the result lacks: bounds, and a file's layout."""
     variable = variable.copy(deep=False)
@@ -84,13 +93,10 @@ class Labeller:
             attrs |= {"units": units} if (units := self.plan.weights.units) else {}
         elif isinstance(metric.units, str):
             attrs["units"] = metric.units
-        elif metric.units == 0 or (metric.units and obs.units):
-            attrs["units"] = power_of(obs.units or "1", metric.units)
+        elif metric.units == 0 or (metric.units and self.plan.units):
+            attrs["units"] = power_of(self.plan.units or "1", metric.units)
         attrs["weighting"] = "none" if metric.counts == "pairs" else self.plan.weights.description
-        for name in ("event", "anomalies"):
-            if modifier := getattr(self.plan, name):
-                attrs[name] = str(modifier)
-        return attrs | self._shared_attrs
+        return attrs | self.plan.modifier_attrs | self._shared_attrs
 
     def variable(
         self, values: ArrayOrLazy, attrs: Mapping[str, Any], first: Sequence[Hashable] = ()
@@ -101,10 +107,7 @@ class Labeller:
         if len(set(dims)) < len(dims):
             clash = next(dim for dim in first if dims.count(dim) > 1)
             raise InputError(f"The result needs the dim {clash!r} for itself: rename the data's.")
-        if guards := self.plan.guards:
-            import dask.array as da
-
-            values = da.map_blocks(_first, da.asarray(values), *guards, dtype=values.dtype)
+        values = guarded(values, self.plan.guards)
         if not isinstance(values, np.ndarray | np.generic):
             values = evenly_chunked(values)
         variable = xr.Variable(dims, values, dict(attrs))

@@ -14,7 +14,7 @@ from xassess.engine.job import Formulas, Job
 from xassess.engine.running import per_value, run_first
 from xassess.engine.thresholds import SideDtype, in_precision_of
 from xassess.errors import InputError
-from xassess.fields import Array, Field, MappedArray, as_array, blank
+from xassess.fields import Array, Field, MappedArray, blank
 from xassess.metrics.metric import Metric
 from xassess.metrics.rain import SeepsClimate
 from xassess.pairing.operands import conform
@@ -55,12 +55,7 @@ def _observed_climate(dry: float, obs: Array, same: Array) -> Evaluate:
 
 def _require_enough(pair: Pair, climate: Climate) -> None:
     """Otherwise the cases of a short month would drop out of the score unseen."""
-    group = xr.Variable((), 0).set_dims({dim: pair.sizes[dim] for dim in climate.along})
-    for codes in climate.codes:
-        numbers = xr.Variable(tuple(codes.field.sizes), np.asarray(as_array(codes.field)))
-        group = group * codes.n + numbers.where(numbers >= 0)
-    by_series = group.stack(along=climate.along).values
-    each = by_series.reshape(-1, by_series.shape[-1])
+    each = climate.by_series(pair, climate.groups)
     fewest = min(pd.Series(series).value_counts().min() for series in each)
     if fewest < _MIN_VALUES:
         raise InputError(

@@ -8,6 +8,7 @@ import xarray as xr
 from xassess.coords.units import conversion
 from xassess.engine.plan import Plan
 from xassess.errors import InputError, examples
+from xassess.fields import Field
 from xassess.pairing.side import Side
 
 
@@ -45,10 +46,12 @@ def _component(plan: Plan, dim: Hashable, position: int) -> Plan:
     def of_side(side: Side) -> Side:
         return side.select(dim, position).without(along)
 
+    def at(field: Field) -> Field:
+        return field.take(dim, xr.Variable((), position))
+
     pair, anomalies = plan.pair, plan.anomalies
     if anomalies is not None and anomalies.climatology is not None:
-        climatology = anomalies.climatology.take(dim, xr.Variable((), position))
-        anomalies = replace(anomalies, climatology=climatology)
+        anomalies = replace(anomalies, climatology=at(anomalies.climatology))
     pair = replace(
         pair,
         pred=of_side(pair.pred),
@@ -60,6 +63,8 @@ def _component(plan: Plan, dim: Hashable, position: int) -> Plan:
         plan,
         pair=pair,
         anomalies=anomalies,
+        transform=plan.transform and replace(plan.transform, offset=at(plan.transform.offset)),
+        normal=plan.normal and replace(plan.normal, sd=at(plan.normal.sd)),
         baseline=plan.baseline and of_side(plan.baseline),
         baseline_obs=plan.baseline_obs and of_side(plan.baseline_obs),
     )

@@ -13,7 +13,7 @@ from xassess.coords.decoding import decoded
 from xassess.coords.inputs import as_labelled, data_names
 from xassess.coords.places import find_layout
 from xassess.errors import InputError
-from xassess.fields import OnDisk, is_on_disk
+from xassess.fields import Array, OnDisk, is_on_disk
 
 Raster = TypeVar("Raster", xr.DataArray, xr.Dataset)
 
@@ -54,18 +54,24 @@ def in_pieces(raster: Raster) -> Raster:
     return raster.chunk(chunks | {down: height, across: width})
 
 
+def _by_band(array: xr.DataArray, dim: Hashable, key: str) -> Array | None:
+    """An attr for each band. A selection keeps those of all bands, which its numbers pick from."""
+    stated, labels = np.atleast_1d(array.attrs.get(key, ())), array[dim].values
+    are_numbers = labels.dtype.kind in "iu" and len(set(labels)) == len(labels)
+    if are_numbers and labels.min() >= 1 and labels.max() <= len(stated):
+        return stated[labels - 1]
+    return np.broadcast_to(stated, labels.shape) if len(stated) in (1, len(labels)) else None
+
+
 def _band_names(array: xr.DataArray, dim: Hashable) -> list[str]:
-    """The bands' descriptions, else their own text labels, else band_1 and so on."""
-    described, labels = np.atleast_1d(array.attrs.get("long_name", ())), array[dim].values
-    if labels.dtype.kind in "OSU":
-        return labels.astype(str).tolist()
-    # A selection of bands keeps the descriptions of all, which their numbers pick from.
-    if len(described) > len(labels) and labels.dtype.kind in "iu" and labels.min() >= 1:
-        described = described[labels - 1] if labels.max() <= len(described) else described[:0]
-    elif len(described) == len(labels) and set(labels.tolist()) == set(range(1, len(labels) + 1)):
-        described = described[labels - 1]
-    are_names = len(set(described)) == len(labels) and all(described)
-    return described.astype(str).tolist() if are_names else [f"{dim}_{n}" for n in labels.tolist()]
+    """The bands' own text labels, else their descriptions, else band_1 and so on."""
+    labels, described = array[dim].values, _by_band(array, dim, "long_name")
+    for names in (labels if labels.dtype.kind in "OSU" else None, described):
+        if names is not None and len(set(names)) == len(labels) and all(names):
+            return names.astype(str).tolist()
+    # Files of one band that were joined are all number 1.
+    are_distinct = len(set(labels)) == len(labels)
+    return [f"{dim}_{n}" for n in (labels.tolist() if are_distinct else range(1, len(labels) + 1))]
 
 
 def _bands(array: xr.DataArray, dim: Hashable) -> dict[Hashable, xr.Variable]:
@@ -74,8 +80,8 @@ def _bands(array: xr.DataArray, dim: Hashable) -> dict[Hashable, xr.Variable]:
         band = array.variable.isel({dim: i}).copy(deep=False)
         band.attrs = {key: value for key, value in band.attrs.items() if key not in _OF_ALL_BANDS}
         for key, own in (("scales", "scale_factor"), ("offsets", "add_offset"), ("units", "units")):
-            if np.size(stated := array.attrs.get(key, ())) in (1, array.sizes[dim]):
-                band.attrs[own] = np.broadcast_to(stated, array.sizes[dim])[i].item()
+            if (stated := _by_band(array, dim, key)) is not None:
+                band.attrs[own] = stated[i].item()
         bands[name] = decoded(band, f"The band {name!r}")
     return bands
 
@@ -94,6 +100,10 @@ def _band_dim(array: xr.DataArray, grid_dims: tuple[Hashable, ...]) -> Hashable:
 def by_band(raster: xr.DataArray | xr.Dataset) -> xr.Dataset:
     """One variable for each band, named by its description. Other Datasets stay as they are."""
     raster = in_pieces(as_labelled(raster))
+    is_split = isinstance(raster, xr.Dataset) and all(isinstance(name, int) for name in raster)
+    if isinstance(raster, xr.Dataset) and is_split and raster.data_vars:
+        # `to_dataset("band")` leaves what describes the bands in the Dataset's attrs.
+        raster = raster.to_dataarray("band")
     grid = find_layout(raster)
     dims = () if grid is None else grid.dims
     if isinstance(raster, xr.DataArray):

@@ -29,7 +29,7 @@ from xassess.coords.places import (
 from xassess.errors import InputError, examples, some
 from xassess.fields import Array, is_present
 from xassess.geo import aggregating
-from xassess.geo.rasters import Raster, in_pieces, is_large_file
+from xassess.geo.rasters import Raster, by_band, in_pieces, is_large_file
 from xassess.geo.stencils import Stencil, cells_within, find_stencil
 
 if TYPE_CHECKING:
@@ -366,6 +366,13 @@ def sample(
         raise InputError("sample takes a grid, and points as a table, a Dataset or a DataArray.")
     if find_time(raster) is not None and find_time(points) is not None:
         raster, points = with_dates(raster, strict=False), with_dates(points, strict=False)
+    if (
+        isinstance(raster, xr.DataArray)
+        and "band" in raster.dims
+        and {"scales", "offsets"} & {*raster.attrs}
+    ):
+        read = sample(by_band(raster), points, method, tolerance=tolerance, within=within)
+        return read.to_dataarray("band", raster.name).assign_coords(band=raster["band"].values)
     if is_large_file(raster) and in_pieces(raster) is not raster:
         return sample(
             in_pieces(raster), points, method, tolerance=tolerance, within=within

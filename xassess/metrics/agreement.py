@@ -1,5 +1,7 @@
 """Scores of how well two series agree. o is observed, p predicted and e = p − o."""
 
+from dataclasses import replace
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
@@ -22,6 +24,7 @@ from xassess.metrics.metric import (
     ratio,
     renamed,
 )
+from xassess.metrics.ranks import nonparametric_kge
 from xassess.statistics.moments import (
     COMOMENTS,
     MOMENTS,
@@ -31,6 +34,7 @@ from xassess.statistics.moments import (
     LengthSums,
     MomentSums,
 )
+from xassess.statistics.series import Series
 
 
 class AgreementScores(Family[Result]):
@@ -195,14 +199,100 @@ class AgreementScores(Family[Result]):
             dim,
         )
 
-    def kge(self, dim: Dims = None, *, version: Literal[2009, 2012] = 2009) -> Result:
+    def willmott_d1(self, dim: Dims = None) -> Result:
+        """1 − Σ|e| / Σ(|p − mean o| + |o − mean o|).
+
+        From 0 to 1, the best. Source: Willmott and others 1985.
+        Also called: modified index of agreement.
+
+        Examples
+        --------
+        >>> round(float(assess([2.0, 3.0, 8.0], obs=[1.0, 3.0, 8.0]).willmott_d1()), 2)
+        0.93
+        """
+
+        def formula(sums: MomentSums, around: AgreementSums) -> Array:
+            return 1 - ratio(sums.mae, around.mean_reach)
+
+        metric = Metric(
+            "willmott_d1",
+            "modified index of agreement",
+            formula=formula,
+            states=(*MOMENTS, Agreement()),
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=SHORTFALL,
+        )
+        return self._score(metric, dim)
+
+    def legates_e1(self, dim: Dims = None) -> Result:
+        """1 − Σ|e| / Σ|o − mean o|, an efficiency in which peaks count less than in `nse`.
+
+        At most 1, the best. Source: Legates and McCabe 1999.
+        Also called: modified NSE, COE.
+
+        Examples
+        --------
+        >>> round(float(assess([2.0, 3.0, 8.0], obs=[1.0, 3.0, 8.0]).legates_e1()), 2)
+        0.88
+        """
+
+        def formula(sums: MomentSums, around: AgreementSums) -> Array:
+            return 1 - ratio(sums.mae, around.mean_deviation)
+
+        metric = Metric(
+            "legates_e1",
+            "Legates-McCabe efficiency",
+            formula=formula,
+            states=(*MOMENTS, Agreement()),
+            units=0,
+            best=1,
+            bounds=UP_TO_ONE,
+            scale=SHORTFALL,
+        )
+        return self._score(metric, dim)
+
+    def volumetric_efficiency(self, dim: Dims = None) -> Result:
+        """1 − Σ|e| / Σo, the share of the water that arrives at the right time.
+
+        At most 1, the best, for positive data. Source: Criss and Winston 2008.
+        Also called: VE.
+
+        Examples
+        --------
+        >>> round(float(assess([2.0, 3.0, 8.0], obs=[1.0, 3.0, 8.0]).volumetric_efficiency()), 2)
+        0.92
+        """
+
+        def formula(sums: MomentSums) -> Array:
+            return 1 - ratio(sums.mae, sums.mean_obs)
+
+        metric = Metric(
+            "volumetric_efficiency",
+            "volumetric efficiency",
+            formula=formula,
+            states=MOMENTS,
+            units=0,
+            best=1,
+            bounds=UP_TO_ONE,
+            scale=SHORTFALL,
+            divides_by_mean=True,
+        )
+        return self._score(metric, dim)
+
+    def kge(
+        self, dim: Dims = None, *, version: Literal[2009, 2012, "nonparametric"] = 2009
+    ) -> Result:
         """1 − the distance of (r, sd p / sd o, mean p / mean o) from (1, 1, 1).
 
         At most 1, the best. `version=2012` takes the ratio of the coefficients of variation in
-        place of the sds'. Source: Gupta and others 2009; Kling, Fuchs and Paulin 2012.
+        place of the sds'. "nonparametric" takes Spearman's r, and 1 − ½ Σ|p₍ₖ₎/Σp − o₍ₖ₎/Σo| of
+        the sorted values; it needs positive means. Source: Gupta and others 2009; Kling, Fuchs and
+        Paulin 2012; Pool, Vis and Seibert 2018.
         Also called: Kling-Gupta efficiency.
         """
-        one_of(version, (2009, 2012), "version")
+        one_of(version, (2009, 2012, "nonparametric"), "version")
 
         def formula(sums: ComomentSums) -> Array:
             means, spreads = ratio(sums.mean_pred, sums.mean_obs), ratio(sums.sd_pred, sums.sd_obs)
@@ -222,6 +312,9 @@ class AgreementScores(Family[Result]):
             variant=str(version),
             divides_by_mean=True,
         )
+        if version == "nonparametric":
+            states = (Series(nonparametric_kge),)
+            metric = replace(metric, formula=attrgetter("value"), states=states)
         return self._score(metric, dim)
 
     def concordance(self, dim: Dims = None) -> Result:

@@ -112,9 +112,6 @@ def _morans_i(n_neighbours: int, obs: Array, pred: Array, *axes: Array) -> Evalu
 class AssociationTests(Family[Result]):
     """Tests of association"""
 
-    def _n_features(self) -> int:
-        return 1
-
     def f_test(
         self, dim: Dims = None, *, n_predictors: int | None = None, independent: bool = False
     ) -> Any:
@@ -124,7 +121,7 @@ class AssociationTests(Family[Result]):
         space, n is reduced for dependence as in `correlation_test`. By default k is 1, or of a
         cross-validation its number of features. Source: Draper and Smith 1998.
         """
-        k = self._n_features() if n_predictors is None else n_predictors
+        k = self._known.n_features if n_predictors is None else n_predictors
         if not isinstance(k, int | np.integer) or k < 1:
             raise InputError(f"n_predictors= is a whole number from 1, not {k!r}.")
         metric = _test(

@@ -9,9 +9,10 @@ from xassess.errors import InputError, did_you_mean
 from xassess.metrics.agreement import AgreementScores
 from xassess.metrics.association import AssociationTests
 from xassess.metrics.categorical import CategoricalScores
+from xassess.metrics.distributions import DistributionScores
 from xassess.metrics.ensembles import EnsembleScores
 from xassess.metrics.errors import ErrorScores
-from xassess.metrics.metric import Metric, Result
+from xassess.metrics.metric import Known, Metric, Result
 from xassess.metrics.probabilities import ProbabilityScores
 from xassess.metrics.rain import RainScores
 from xassess.metrics.ranks import RankScores
@@ -35,6 +36,12 @@ _OTHER_NAMES = {
     **dict.fromkeys(["pod", "recall", "sensitivity", "tpr"], "hit_rate"),
     **dict.fromkeys(["pofd", "fpr"], "false_alarm_rate"),
     **dict.fromkeys(["tss", "peirce"], "pss"),
+    **{
+        "kendall": "kendall_tau",
+        "emd": "wasserstein",
+        "ks": "ks_distance",
+        "ve": "volumetric_efficiency",
+    },
     **{"pbias": "percent_bias", "ubrmse": "centered_rmse", "ccc": "concordance", "heidke": "hss"},
 }
 
@@ -50,6 +57,7 @@ class AllScores(
     AgreementScores[Result],
     SideStatistics[Result],
     RankScores[Result],
+    DistributionScores[Result],
     AssociationTests[Result],
     CategoricalScores[Result],
     EnsembleScores[Result],
@@ -68,16 +76,23 @@ class AllScores(
 class Catalogue(AllScores[Metric]):
     """The scoring methods, each returning its `Metric` for use in `metrics([...])`."""
 
+    def __init__(self, known: Known | None = None) -> None:
+        self._of_prediction = known or Known()
+
+    @property
+    def _known(self) -> Known:
+        return self._of_prediction
+
 
 catalogue = Catalogue()
 NAMES = tuple(name for name in dir(Catalogue) if not name.startswith("_"))
 
 
-def find_metric(metric: str | Metric) -> Metric:
+def find_metric(metric: str | Metric, known: Known | None = None) -> Metric:
     if isinstance(metric, Metric):
         return metric
     if getattr(metric, "__self__", None) is catalogue:
-        return metric()  # type: ignore[operator]
+        metric = getattr(metric, "__name__", metric)
     if not isinstance(metric, str):
         raise InputError(
             f"A metric is a name or a Metric, not {metric!r}. Wrap a function with "
@@ -86,19 +101,22 @@ def find_metric(metric: str | Metric) -> Metric:
     name = metric.strip().lower()
     if name not in NAMES:
         raise InputError(f"There is no metric {metric!r}.{_advice(name, NAMES)}")
-    return getattr(catalogue, name)()
+    return getattr(Catalogue(known), name)()
 
 
 def fair_form(metric: Metric, *, is_ensemble: bool) -> Metric:
     """The form by which ensembles of any size compare, if the metric has one."""
-    if metric.name == "crps" or (is_ensemble and metric.name in ("rps", "brier")):
+    is_plain_crps = metric.name == "crps" and metric.spans is None
+    if is_plain_crps or (is_ensemble and metric.name in ("rps", "brier", "energy_score")):
         return getattr(catalogue, metric.name)(fair=True)
     return metric
 
 
-def find_metrics(given: Iterable[str | Metric] | str | Metric) -> list[Metric]:
+def find_metrics(
+    given: Iterable[str | Metric] | str | Metric, known: Known | None = None
+) -> list[Metric]:
     """The metrics with distinct names, and those that give a Dataset as its variables."""
-    found = [find_metric(m) for m in ([given] if isinstance(given, str | Metric) else given)]
+    found = [find_metric(m, known) for m in ([given] if isinstance(given, str | Metric) else given)]
     uses, metrics = Counter(metric.name for metric in found), []
     for metric in found:
         name = (

@@ -3,12 +3,14 @@
 On classes, a score of one event is given for each class against the rest, along `label`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import (
     FISHER,
@@ -16,7 +18,9 @@ from xassess.metrics.metric import (
     LOGIT,
     POSITIVE,
     SHARE,
+    SHORTFALL,
     SIGNED_SHARE,
+    UP_TO_ONE,
     Dims,
     Family,
     Metric,
@@ -30,6 +34,7 @@ from xassess.metrics.metric import (
 from xassess.statistics.tables import Confusion, Table
 
 Average = Literal["macro", "weighted", None]
+_MAX_RATIOS = 1000
 TABLE, WHOLE_TABLE = (Confusion(),), (Confusion(needs_cells=True),)
 ORDERED_TABLE = (Confusion(needs_order=True, needs_cells=True),)
 
@@ -480,3 +485,131 @@ class CategoricalScores(Family[Result]):
             LOG,
         )
         return self._score(metric, dim)
+
+    def npv(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """d / (c + d), the share of all-clears that were right.
+
+        From 0 to 1, the best. Source: Altman and Bland 1994.
+        Also called: negative predictive value.
+
+        Examples
+        --------
+        >>> a = assess([1, 1, 1, 0, 0, 0, 0, 0], obs=[1, 1, 0, 1, 0, 0, 0, 0])
+        >>> round(float(a.npv()), 2)
+        0.8
+        """
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            return ratio(d, c + d)
+
+        return self._score(
+            per_class("npv", "negative predictive value", score, average, share_of="cd"), dim
+        )
+
+    def orss(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(ad − bc) / (ad + bc), the odds ratio on a scale from −1 to 1.
+
+        1 is the best, and 0 is no skill. Source: Stephenson 2000.
+        Also called: Yule's Q.
+
+        Examples
+        --------
+        >>> a = assess([1, 1, 1, 0, 0, 0, 0, 0], obs=[1, 1, 0, 1, 0, 0, 0, 0])
+        >>> round(float(a.orss()), 2)
+        0.78
+        """
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            return ratio(a * d - b * c, a * d + b * c)
+
+        return self._score(
+            per_class("orss", "odds ratio skill score", score, average, 1, SIGNED_SHARE, FISHER),
+            dim,
+        )
+
+    def edi(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(ln F − ln H) / (ln F + ln H), of the hit rate H and the false alarm rate F.
+
+        From −1 to 1, the best. It does not fade as events get rarer, and is undefined where H or F
+        is 0. Source: Ferro and Stephenson 2011.
+        Also called: extremal dependence index.
+
+        Examples
+        --------
+        >>> a = assess([1, 1, 1, 0, 0, 0, 0, 0], obs=[1, 1, 0, 1, 0, 0, 0, 0])
+        >>> round(float(a.edi()), 2)
+        0.6
+        """
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            hit, alarm = np.log(a / (a + c)), np.log(b / (b + d))
+            return ratio(alarm - hit, alarm + hit)
+
+        return self._score(
+            per_class("edi", "extremal dependence index", score, average, 1, SIGNED_SHARE, FISHER),
+            dim,
+        )
+
+    def seds(self, dim: Dims = None, *, average: Average = None) -> Result:
+        """(ln q − ln H) / (ln s + ln H), of the predicted rate q, the base rate s and the hit rate.
+
+        From −1 to 1, the best. It is undefined without hits. Source: Hogan and others 2009.
+        Also called: symmetric extreme dependency score.
+
+        Examples
+        --------
+        >>> a = assess([1, 1, 1, 0, 0, 0, 0, 0], obs=[1, 1, 0, 1, 0, 0, 0, 0])
+        >>> round(float(a.seds()), 2)
+        0.42
+        """
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            n, hit = a + b + c + d, np.log(a / (a + c))
+            return ratio(np.log((a + b) / n) - hit, np.log((a + c) / n) + hit)
+
+        return self._score(
+            per_class(
+                "seds",
+                "symmetric extreme dependency score",
+                score,
+                average,
+                1,
+                SIGNED_SHARE,
+                FISHER,
+            ),
+            dim,
+        )
+
+    def economic_value(
+        self, cost_loss: float | Sequence[float] | None = None, dim: Dims = None
+    ) -> Result:
+        """The share of a perfect forecast's savings that a user gets by acting on each warning.
+
+        At most 1, the best; at 0, always or never acting does as well. `cost_loss` is the cost of
+        protection over the loss that it prevents. A list adds that dim, by default in steps of
+        0.05. Source: Richardson 2000.
+        Also called: relative economic value.
+
+        Examples
+        --------
+        >>> a = assess([1, 1, 1, 0, 0, 0, 0, 0], obs=[1, 1, 0, 1, 0, 0, 0, 0])
+        >>> round(float(a.economic_value(0.5)), 2)
+        0.33
+        """
+        given = np.arange(1, 20) / 20 if cost_loss is None else np.asarray(cost_loss)
+        are_ratios = given.dtype.kind == "f" and ((given > 0) & (given < 1)).all()
+        if not are_ratios or given.ndim > 1 or not 0 < given.size <= _MAX_RATIOS:
+            raise InputError(
+                f"cost_loss= takes 1 to {_MAX_RATIOS:,} ratios between 0 and 1, such as 0.1."
+            )
+
+        def score(a: Array, b: Array, c: Array, d: Array) -> Array:
+            cost = given.reshape(*given.shape, *(1,) * np.ndim(a))
+            always, never = cost * (a + b + c + d), a + c
+            cheapest = np.where(always.real < never.real, always, never)
+            return ratio(cheapest - cost * (a + b) - c, cheapest - cost * never)
+
+        metric = per_class("economic_value", "economic value", score, None, 1, UP_TO_ONE, SHORTFALL)
+        if given.ndim:
+            metric = replace(metric, dims=("cost_loss", "label"), labels=tuple(given.tolist()))
+        return self._score(replace(metric, variant="" if given.ndim else f"{given:g}"), dim)

@@ -1,9 +1,12 @@
 """Scores of the size of errors. o is observed, p predicted and e = p − o; variances divide by n."""
 
-from typing import Literal
+from numbers import Real
+from operator import attrgetter
+from typing import Any, Literal
 
 import numpy as np
 
+from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.metric import (
     LOGIT,
@@ -17,6 +20,7 @@ from xassess.metrics.metric import (
     all_cases,
     one_of,
     ratio,
+    variant_of,
 )
 from xassess.statistics.base import Sums
 from xassess.statistics.moments import (
@@ -29,7 +33,7 @@ from xassess.statistics.moments import (
     MomentSums,
     SquareSums,
 )
-from xassess.statistics.terms import Extremes, ExtremeValues, Ratios
+from xassess.statistics.terms import Extremes, ExtremeValues, Ratios, SymmetricErrors, Within
 
 RATIOS = (Ratios(),)
 
@@ -434,5 +438,61 @@ class ErrorScores(Family[Result]):
             bounds=SHARE,
             scale=LOGIT,
             cases=all_cases,
+        )
+        return self._score(metric, dim)
+
+    def smape(self, dim: Dims = None) -> Result:
+        """mean(|e| / (|p| + |o|)), as a fraction.
+
+        From 0, the best, to 1. A pair of zeros adds 0. Some sources have twice this.
+        Source: Chen and Yang 2004.
+        Also called: symmetric mean absolute percentage error.
+
+        Examples
+        --------
+        >>> float(assess([3.0, 1.0], obs=[1.0, 1.0]).smape())
+        0.25
+        """
+        metric = Metric(
+            "smape",
+            "symmetric mean absolute relative error",
+            formula=attrgetter("term"),
+            states=(SymmetricErrors(),),
+            units=0,
+            best=0,
+            bounds=SHARE,
+        )
+        return self._score(metric, dim)
+
+    def share_within(self, limit: Any = None, dim: Dims = None) -> Result:
+        """The share of pairs with |e| ≤ `limit`, a number or an array in the data's units.
+
+        From 0 to 1, the best.
+        Also called: percent within x, as a fraction.
+
+        Examples
+        --------
+        >>> float(assess([21.0, 25.0], obs=[20.0, 20.0]).share_within(2))
+        0.5
+        """
+        if limit is None or (isinstance(limit, Real) and not float(limit) >= 0):
+            raise InputError(
+                f"share_within needs the largest error that counts as right, not {limit!r}. In a "
+                "list of metrics, write xa.catalogue.share_within(2)."
+            )
+        name = f"limit {variant_of(limit)}"
+        metric = Metric(
+            "share_within",
+            f"share of errors within {variant_of(limit)}",
+            formula=attrgetter("term"),
+            states=(Within(name),),
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=LOGIT,
+            variant=variant_of(limit),
+            cases=all_cases,
+            of_errors=True,
+            given={name: limit},
         )
         return self._score(metric, dim)

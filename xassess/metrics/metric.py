@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from numbers import Real
 from operator import attrgetter
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -117,9 +118,21 @@ def by_side(func: Callable[..., Any]) -> Callable[..., Any]:
     return Portable(partial(_swapped, func) if is_swapped else func)
 
 
-def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) -> Array:
-    obs, pred = (as_floats(array) for array in np.broadcast_arrays(obs, pred))
-    terms = np.asarray(func(obs, pred))
+def _further(
+    name: str, fields: Mapping[str, Any] | None
+) -> tuple[dict[str, Operand], dict[str, Any]]:
+    """The operand of each keyword, and the data by the names of those operands."""
+    if not isinstance(fields, Mapping | None) or isinstance(fields, str):
+        raise InputError("fields= is a dict of arrays by keyword, as in {'limit': ds.limit}.")
+    operands = {key: Operand(None, "given", name=f"{key} of {name}") for key in fields or {}}
+    return operands, {operands[key].name: data for key, data in (fields or {}).items()}
+
+
+def elementwise(
+    name: str, func: Callable[..., Any], keywords: tuple[str, ...], *arrays: Array
+) -> Array:
+    obs, pred, *further = (as_floats(array) for array in np.broadcast_arrays(*arrays))
+    terms = np.asarray(func(obs, pred, **dict(zip(keywords, further, strict=True))))
     if terms.shape != obs.shape:
         raise InputError(
             f"The function of {name!r} must give one value per pair; from_mean takes their mean. "
@@ -129,26 +142,44 @@ def elementwise(name: str, func: Callable[..., Any], obs: Array, pred: Array) ->
 
 
 def series_by_series(
-    name: str, func: Callable[..., Any], takes_weights: bool, obs: Array, pred: Array
+    name: str,
+    func: Callable[..., Any],
+    takes_weights: bool,
+    keywords: tuple[str, ...],
+    *arrays: Array,
 ) -> Evaluate:
-    def of_series(o: Array, p: Array, w: Array) -> float:
-        o, p, w = (array[w > 0].astype(np.float64) for array in (o, p, w))
+    def call(series: Iterable[Array], **weights: Array) -> float:
+        obs, pred, *further = (
+            x.astype(np.float64) if x.dtype.kind in "biuf" else x for x in series
+        )
+        return func(obs, pred, **dict(zip(keywords, further, strict=True)), **weights)
+
+    def of_series(w: Array, *series: Array) -> float:
+        used = np.logical_and.reduce([w > 0, *(further == further for further in series[2:])])
+        w, series = w[used].astype(np.float64), tuple(array[used] for array in series)
         if not len(w):
             return np.nan
         if takes_weights:
-            return func(o, p, weights=w)
+            return call(series, weights=w)
         if (w % 1 == 0).all() and w.sum() <= 1000 * len(w):
-            return func(np.repeat(o, w.astype(int)), np.repeat(p, w.astype(int)))
+            return call(np.repeat(array, w.astype(int)) for array in series)
         if np.ptp(w) <= 1e-9 * w[0]:
-            return func(o, p)
+            return call(series)
         raise InputError(
             f"The pairs have unequal weights, which the function of {name!r} cannot take. Give it "
             "an argument `weights`, or count all pairs equally with .weighted(None)."
         )
 
     return lambda weights: np.array(
-        [of_series(*series) for series in zip(obs, pred, weights, strict=True)], float
+        [of_series(*series) for series in zip(weights, *arrays, strict=True)], float
     )
+
+
+def variant_of(given: Any) -> str:
+    """A number or an array that a metric was given, in a word."""
+    if isinstance(given, Real):
+        return f"{given:.12g}"
+    return str(given if isinstance(given, str) else getattr(given, "name", None) or "array")
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -186,8 +217,8 @@ class Metric:
     _: KW_ONLY
     #: The axes that the formula puts first.
     dims: tuple[str, ...] = ()
-    #: The labels along its only axis, if they do not depend on the data.
-    labels: tuple[float, ...] = ()
+    #: The labels along its first axis, if they do not depend on the data.
+    labels: tuple[float | str, ...] = ()
     #: Tells it from other forms of the same metric, where both are asked for.
     variant: str = ""
     #: "pairs" is exact and never weighted or blanked; "cells" are whole numbers without weights.
@@ -201,7 +232,9 @@ class Metric:
     of_errors: bool = False
     #: Whether it has a meaning for vectors.
     of_vectors: bool = False
-    #: Data and settings of the user's that its operands need, by the name of their form.
+    #: Whether it has none for anything else.
+    needs_vectors: bool = False
+    #: Data and settings of the user's that its operands need, by the name that those know them by.
     given: Mapping[str, Any] = field(default_factory=dict, compare=False)
     #: False where its operands depend on the whole record, so that sums of batches do not add.
     adds: bool = True
@@ -224,11 +257,17 @@ class Metric:
         return vars(self) | {"formula": self.formula if is_portable else Portable(self.formula)}
 
     @classmethod
+    def of_parts(cls, name: str, parts: tuple["Metric", ...]) -> "Metric":
+        """One that gives a Dataset of these."""
+        return cls(name, name, parts[0].formula, parts[0].states, units=0, best=None, parts=parts)
+
+    @classmethod
     def from_mean(
         cls,
         name: str,
         func: Callable[..., Any],
         *,
+        fields: Mapping[str, Any] | None = None,
         long_name: str | None = None,
         units: int | str | None = None,
         best: float | None = None,
@@ -238,8 +277,21 @@ class Metric:
 
         `units` is a power of the data's units, or text. `best`, the value of a perfect
         prediction, is needed to compare models; intervals are kept within `bounds`.
+        `fields` are further arrays, or names of variables, that the function gets as keywords.
+        They are matched to the pairs, and a pair for which one is missing is left out.
+
+        Examples
+        --------
+        >>> def misses(obs, pred, tolerance):
+        ...     return abs(pred - obs) > tolerance
+        >>> table = pd.DataFrame({"obs": [1.0, 1.0], "pred": [3.0, 3.0], "u": [1.0, 5.0]})
+        >>> metric = Metric.from_mean("missed", misses, fields={"tolerance": "u"})
+        >>> float(assess(table).metrics(metric).missed)
+        0.5
         """
-        state = Term(name, partial(elementwise, name, by_side(func)), _VALUES)
+        further, given = _further(name, fields)
+        terms = partial(elementwise, name, by_side(func), tuple(further))
+        state = Term(name, terms, (*_VALUES, *further.values()))
         return cls(
             name,
             long_name or name,
@@ -249,6 +301,7 @@ class Metric:
             best=best,
             bounds=bounds,
             of_errors=True,
+            given=given,
         )
 
     @classmethod
@@ -257,6 +310,7 @@ class Metric:
         name: str,
         func: Callable[..., Any],
         *,
+        fields: Mapping[str, Any] | None = None,
         long_name: str | None = None,
         units: int | str | None = None,
         best: float | None = None,
@@ -265,12 +319,23 @@ class Metric:
         """``func(obs, pred)`` of each whole series: two 1-D arrays of its valid pairs.
 
         A function with an argument `weights` is given them. Any other can take only whole-number
-        weights, as repeated pairs. The other arguments are those of `from_mean`.
+        weights, as repeated pairs. One with an argument `time` gets the pairs' times. The other
+        arguments are those of `from_mean`.
+
+        Examples
+        --------
+        >>> def delay(obs, pred, time):
+        ...     return (time[pred.argmax()] - time[obs.argmax()]) / np.timedelta64(1, "D")
+        >>> flow = xr.DataArray([1.0, 9.0, 2.0], {"time": pd.date_range("2020", periods=3)})
+        >>> metric = Metric.from_series("delay", delay, units="days")
+        >>> float(assess(flow.roll(time=1), obs=flow).metrics(metric).delay)
+        1.0
         """
-        state = Series(
-            partial(series_by_series, name, by_side(func), "weights" in arguments(func)),
-            _VALUES,
-        )
+        (further, given), names = _further(name, fields), arguments(func)
+        timed = {"time", "times"} & set(names[2:]) - set(further)
+        further |= dict.fromkeys(timed, Operand(None, "time"))
+        each = partial(series_by_series, name, by_side(func), "weights" in names, tuple(further))
+        state = Series(each, (*_VALUES, *further.values()))
         return cls(
             name,
             long_name or name,
@@ -280,11 +345,25 @@ class Metric:
             best=best,
             bounds=bounds,
             of_errors=True,
+            given=given,
         )
+
+
+class Known(NamedTuple):
+    """What is known of the prediction, where that decides which form of a metric is meant."""
+
+    n_features: int = 1
+    #: Whether it is a normal distribution that is scored against numbers, not events.
+    is_density: bool = False
+    has_quantiles: bool = False
 
 
 class Family(Generic[Result]):
     """Base of the classes whose methods declare metrics. By itself it returns them."""
+
+    @property
+    def _known(self) -> Known:
+        return Known()
 
     def _score(self, metric: Metric, dim: Dims) -> Result:
         return metric  # type: ignore[return-value]

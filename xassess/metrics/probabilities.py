@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xassess.coords.units import conversion
 from xassess.errors import InputError
 from xassess.fields import Array
 from xassess.metrics.ensembles import mean_term
@@ -69,9 +70,7 @@ def _dataset(
         )
         for part, (long_name, formula, bounds) in parts.items()
     )
-    return Metric(
-        name, name, formula=metrics[0].formula, states=(state,), units=0, best=None, parts=metrics
-    )
+    return Metric.of_parts(name, metrics)
 
 
 def _unreliability(sums: BinSums) -> Array:
@@ -139,9 +138,20 @@ class ProbabilityScores(Family[Result]):
     def log_loss(self, dim: Dims = None) -> Result:
         """−mean(ln p), with p the probability given to what happened.
 
-        From 0, the best, upwards. It is infinite if that p is ever 0. Source: Good 1952.
+        From 0, the best, upwards. It is infinite if that p is ever 0. After `.normal` it is the
+        density, ½ ln(2πσ²) + z²/2, which may be negative. Source: Good 1952.
         Also called: ignorance, cross-entropy.
         """
+        if self._known.is_density:
+            metric = Metric(
+                "log_loss",
+                "logarithmic loss",
+                formula=mean_term,
+                states=(Mean(Operand("pred", "log_density")),),
+                units=0,
+                best=-np.inf,
+            )
+            return self._score(metric, dim)
         states = (Mean(Operand("pred", "log_loss"), obs=_OUTCOME),)
         return self._score(
             Metric(
@@ -227,27 +237,28 @@ class ProbabilityScores(Family[Result]):
 
     def fss(
         self,
-        window: int | Sequence[int] | None = None,
+        window: int | str | Sequence[int] | Sequence[str] | None = None,
         dim: Dims = None,
         *,
         space: Sequence[Hashable] | None = None,
     ) -> Result:
         """1 − Σ(fp − fo)² / (Σfp² + Σfo²), of the shares f of events in square windows.
 
-        From 0 to 1, the best. `window` is their side in cells, or a list, which adds that dim.
-        `space` names the grid's two dims, where coordinates do not. Only windows wholly inside the
-        grid count, and within them only valid pairs. Source: Roberts and Lean 2008.
+        From 0 to 1, the best. `window` is their side in cells or a length such as "50 km", or a
+        list, which adds that dim. `space` names the grid's two dims, where coordinates do not.
+        Windows wrap round the globe. Otherwise only those wholly inside the grid count, and within
+        them only valid pairs. Source: Roberts and Lean 2008.
         Also called: fractions skill score.
         """
         windows = np.asarray(window)
-        if (
-            windows.dtype.kind not in "iu"
-            or windows.ndim > 1
-            or not windows.size
-            or (windows < 1).any()
-        ):
+        are_cells = windows.dtype.kind in "iu" and (windows >= 1).all()
+        are_lengths = windows.dtype.kind == "U" and all(
+            (conversion(str(length), "m") or (0,))[0] > 0 for length in windows.ravel()
+        )
+        if not (are_cells or are_lengths) or windows.ndim > 1 or not windows.size:
             raise InputError(
-                f"fss needs a window: a number of cells from 1, or a list of them, not {window!r}."
+                "fss needs a window: a number of cells from 1, a length such as '50 km', or a "
+                f"list of either, not {window!r}."
             )
 
         def formula(*views: ComomentSums) -> Array:

@@ -44,6 +44,40 @@ def _spearman(obs: Array, pred: Array) -> Evaluate:
     return partial(rank_correlation, *in_order(obs), *in_order(pred))
 
 
+def _kendall(obs: Array, pred: Array) -> Evaluate:
+    from xassess.statistics.order_kernels import kendall_tau
+
+    return partial(kendall_tau, *in_order(obs), *in_order(pred))
+
+
+def _average_precision(events: Array, scores: Array) -> Evaluate:
+    from xassess.statistics.order_kernels import average_precision
+
+    return partial(average_precision, np.ascontiguousarray(events), *in_order(scores))
+
+
+def nonparametric_kge(obs: Array, pred: Array) -> Evaluate:
+    from xassess.statistics.order_kernels import distances, rank_correlation
+
+    sides = (*in_order(obs), *in_order(pred))
+
+    def evaluate(weights: Array) -> Array:
+        total_obs, total_pred = (
+            np.einsum("ij,ij->i", np.where(weights > 0, side, 0), weights, dtype=np.float64)
+            for side in (obs, pred)
+        )
+        means = np.where((total_obs > 0) & (total_pred > 0), total_pred / total_obs, np.nan)
+        apart = distances(*sides, weights, 1 / means)[0] * weights.sum(axis=1) / total_obs
+        r = rank_correlation(*sides, weights)
+        return 1 - np.sqrt((r - 1) ** 2 + (apart / 2) ** 2 + (means - 1) ** 2)
+
+    return evaluate
+
+
+def _within_one(sums: SeriesValues) -> Array:
+    return np.where(abs(sums.value.real) > 1, np.sign(sums.value.real), sums.value)
+
+
 def _median_error(obs: Array, pred: Array) -> Evaluate:
     from xassess.statistics.order_kernels import quantile
 
@@ -125,16 +159,12 @@ class RankScores(Family[Result]):
         From −1 to 1, the best. Source: Spearman 1904.
         Also called: rank correlation, ρ.
         """
-
-        def formula(sums: SeriesValues) -> Array:
-            return np.where(abs(sums.value.real) > 1, np.sign(sums.value.real), sums.value)
-
         name, states = "Spearman correlation", (Series(_spearman, influence=_spearman_influence),)
         return self._score(
             Metric(
                 "spearman_r",
                 name,
-                formula=formula,
+                formula=_within_one,
                 states=states,
                 units=0,
                 best=1,
@@ -143,6 +173,28 @@ class RankScores(Family[Result]):
             ),
             dim,
         )
+
+    def kendall_tau(self, dim: Dims = None) -> Result:
+        """τ-b: how much more often two pairs are in the same order on both sides than not.
+
+        From −1 to 1, the best. It allows for ties. Source: Kendall 1945.
+
+        Examples
+        --------
+        >>> round(float(assess([1.0, 3.0, 2.0], obs=[1.0, 2.0, 3.0]).kendall_tau()), 2)
+        0.33
+        """
+        metric = Metric(
+            "kendall_tau",
+            "Kendall's tau",
+            formula=_within_one,
+            states=(Series(_kendall),),
+            units=0,
+            best=1,
+            bounds=SIGNED_SHARE,
+            scale=FISHER,
+        )
+        return self._score(metric, dim)
 
     def median_absolute_error(self, dim: Dims = None) -> Result:
         """median(|e|).
@@ -197,3 +249,30 @@ class RankScores(Family[Result]):
             ),
             dim,
         )
+
+    def average_precision(self, dim: Dims = None) -> Result:
+        """The mean, over the observed events, of the precision of warning from their prediction on.
+
+        From 0 to 1, the best; without skill it is the base rate. Unlike the AUC, it falls where
+        most warnings of a rare event are false. Source: Manning and others 2008, chapter 8.
+        Also called: area under the precision-recall curve.
+
+        Examples
+        --------
+        >>> a = assess([0.9, 0.8, 0.7, 0.1], obs=[True, False, True, False])
+        >>> round(float(a.average_precision()), 2)
+        0.83
+        """
+        metric = Metric(
+            "average_precision",
+            "average precision",
+            formula=_within_one,
+            states=(
+                Series(_average_precision, (Operand("obs", "event"), Operand("pred", "score"))),
+            ),
+            units=0,
+            best=1,
+            bounds=SHARE,
+            scale=LOGIT,
+        )
+        return self._score(metric, dim)

@@ -20,6 +20,8 @@ from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side
 
 MODEL = "model"
+#: An attr of a coordinate, such as the lead of `pairs()`, that `dim=None` is not to reduce.
+KEPT_APART = "scored_apart"
 
 
 class Sides(NamedTuple):

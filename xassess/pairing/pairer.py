@@ -28,7 +28,7 @@ from xassess.pairing.names import (
     with_single_labels_as_dims,
 )
 from xassess.pairing.options import Options
-from xassess.pairing.pair import MODEL, Pair, Sides
+from xassess.pairing.pair import KEPT_APART, MODEL, Pair, Sides
 from xassess.pairing.report import DimPairing, Extent, Pairing
 from xassess.pairing.resampling import Resampling
 from xassess.pairing.side import Side, in_units_of
@@ -306,7 +306,9 @@ class _Pairer:
         }
         notes = tuple(text for at, text in self.notes if at not in sizes)
         # The lead is the forecast's own dim, even though the observations now lie along it.
-        observed = tuple(dim for dim in obs.sizes if dim not in (MODEL, *self.forecast_dims[1:]))
+        apart = [name for name, labels in obs.frame.variables.items() if KEPT_APART in labels.attrs]
+        apart += [MODEL, *self.forecast_dims[1:]]
+        observed = tuple(dim for dim in obs.sizes if dim not in apart)
         scalars = (dim for dim in self.forecast_dims[:1] if dim in given_pred.frame.variables)
         return Pair(
             pred,

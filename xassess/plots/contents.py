@@ -215,6 +215,13 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
             text += [f"{name} times were shifted by {shift}."]
     if options.units == "convert":
         text += ["Predictions were converted to the units of the observations."]
+    done = plan.modifier_attrs
+    for name, sentence in (
+        ("transform", "Both sides were transformed to {}."),
+        ("detrended", "Trends were taken out, as {}."),
+        ("debiased", "Predictions were corrected by {}."),
+    ):
+        text += [sentence.format(done[name])] if name in done else []
     if plan.anomalies is not None:
         text += [f"Scores are of anomalies ({plan.anomalies})."]
     if plan.member is not None:

@@ -126,9 +126,11 @@ class Subject:
         name = obs.attrs.get("long_name") or standard_name
         name = name or (self.stated("target") or "value" if obs.name in (None, "obs") else obs.name)
         name = re.sub(r"(?i)^observed\s+", "", str(name))
+        if self.plan.transform:
+            name = str(self.plan.transform).replace("(x", f"({name}", 1)
         if self.plan.anomalies:
             name += " anomaly"
-        return with_units(f"{role} {name}", obs.units)
+        return with_units(f"{role} {name}", self.plan.units)
 
     def cloud(self, state: Cloud, dim: Dims) -> xr.Dataset:
         """The state's summaries, as the variable `cloud` along `FIELD`."""

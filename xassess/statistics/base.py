@@ -47,6 +47,8 @@ class GridAxis(NamedTuple):
     #: The positions in their order in space, and for each the unbroken piece that it belongs to.
     order: tuple[int, ...]
     pieces: tuple[int, ...]
+    #: Whether the last cell is beside the first, as round the globe.
+    wraps: bool = False
 
 
 class Scored(Protocol):
@@ -77,6 +79,10 @@ class Scored(Protocol):
     def n_classes(self, *, in_order: bool) -> int: ...
 
     def grid_axes(self, dims: Sequence[Hashable] | None) -> tuple[GridAxis, ...]: ...
+
+    def cells_in(self, axes: Sequence[GridAxis], length: str) -> tuple[int, tuple[int, ...]]: ...
+
+    def zonal_axis(self) -> GridAxis: ...
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,41 @@ def crps(fair: bool, obs: Array, members: Array) -> Array:
     ).reshape(shape)
 
 
+def _of_vectors(*parts: Array) -> tuple[tuple[int, ...], Array, Array]:
+    """The cases' shape, obs as (component, case) and the members as (component, member, case)."""
+    observed, predicted = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    predicted = tuple(with_members(observed[0].ndim, part) for part in predicted)
+    shape = np.broadcast_shapes(*(p.shape for p in observed), *(p.shape[1:] for p in predicted))
+    dtype = np.result_type(np.float32, *parts)
+    obs = np.empty((len(observed), *shape), dtype)
+    members = np.empty((len(observed), len(predicted[0]), *shape), dtype)
+    for k in range(len(observed)):
+        obs[k], members[k] = observed[k], predicted[k]
+    return shape, obs.reshape(len(obs), -1), members.reshape(*members.shape[:2], -1)
+
+
+def energy_score(fair: bool, *parts: Array) -> Array:
+    """From each observed component, then each predicted one."""
+    from xassess.statistics.case_kernels import energy_scores
+
+    shape, obs, members = _of_vectors(*parts)
+    return energy_scores(obs, members, fair).reshape(shape)
+
+
+def variogram_score(order: float, *parts: Array) -> Array:
+    from xassess.statistics.case_kernels import variogram_scores
+
+    shape, obs, members = _of_vectors(*parts)
+    return variogram_scores(obs, members, order).reshape(shape)
+
+
+def crps_of_quantiles(levels: Array, obs: Array, quantiles: Array) -> Array:
+    from xassess.statistics.case_kernels import quantile_crps
+
+    shape, (by_case, flat) = _by_case(with_members(obs.ndim, quantiles), obs)
+    return quantile_crps(levels, as_native(flat), by_case).reshape(shape)
+
+
 def _reaching(members: Array, *cuts: Array) -> Array:
     """How many members are present, then how many reach each cut."""
     from xassess.statistics import member_kernels as kernels

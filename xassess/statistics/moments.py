@@ -284,6 +284,11 @@ class AgreementSums(Sums):
         return self.mean("squared_reach") - 2 * self.mean("slope_of_reach") * self.mean("deviation")
 
     @property
+    def mean_reach(self) -> Array:
+        """The mean of |pred - c| + |obs - c|."""
+        return self.mean("reach") - self.mean("signs") * self.mean("deviation")
+
+    @property
     def mean_deviation(self) -> Array:
         """The mean of |obs - c|."""
         return self.mean("absolute_deviation") - self.mean("sign") * self.mean("deviation")
@@ -293,7 +298,15 @@ class AgreementSums(Sums):
 class Agreement(PairSums):
     """Distances from the observed mean, which an earlier pass must find."""
 
-    fields = ("squared_reach", "slope_of_reach", "absolute_deviation", "sign", "deviation")
+    fields = (
+        "squared_reach",
+        "slope_of_reach",
+        "absolute_deviation",
+        "sign",
+        "deviation",
+        "reach",
+        "signs",
+    )
     view = AgreementSums
     adds = False
 
@@ -313,6 +326,8 @@ class Agreement(PairSums):
             weight * abs(obs),
             weight * sign_obs,
             weight * obs,
+            weight * reach,
+            weight * (sign_obs + sign_pred),
         )
 
 
@@ -320,10 +335,15 @@ class Agreement(PairSums):
 class Fractions(Comoments):
     """Each window counts at its middle cell, if it lies inside the grid and has a valid pair."""
 
-    window: int = 1
+    #: In cells, or a length. Once it is suited to a grid, it is the number of rows.
+    window: int | str = 1
     #: The dims that the user named, if any.
     space: tuple[Hashable, ...] | None = None
     axes: tuple[GridAxis, ...] = ()
+    #: The number of columns in each row's windows, if that is not `window` too.
+    widths: tuple[int, ...] = ()
+    #: The length that those were found for.
+    length: str = ""
 
     in_place = False
     includes = ()
@@ -339,11 +359,13 @@ class Fractions(Comoments):
     def suited_to(self, data: Scored, in_runs: bool) -> State:
         axes = data.grid_axes(self.space)
         sizes = [len(axis.order) for axis in axes]
-        if self.window > min(sizes):
-            raise InputError(
-                f"A window of {self.window} cells does not fit into the grid of {sizes}."
-            )
-        return replace(self, space=None, axes=axes)
+        window, widths, length = self.window, self.widths, self.length
+        if isinstance(window, str):
+            length, (window, widths) = window, data.cells_in(axes, window)
+        if window > sizes[0] or min(widths, default=window) > sizes[1]:
+            given = length or f"{window} cells"
+            raise InputError(f"A window of {given} does not fit into the grid of {sizes}.")
+        return replace(self, window=window, space=None, axes=axes, widths=widths, length=length)
 
     def summarise(self, tile: Tile) -> Array:
         from xassess.statistics.window_kernels import window_means
@@ -352,9 +374,10 @@ class Fractions(Comoments):
         sides = np.broadcast_arrays(*self.operands(tile))
         shape = np.moveaxis(sides[0], axes, (-2, -1)).shape
         obs, pred = (np.moveaxis(side, axes, (-2, -1)).reshape(-1, *shape[-2:]) for side in sides)
-        layout = [np.array(index) for axis in self.axes for index in (axis.order, axis.pieces)]
-        means = window_means(
-            np.ascontiguousarray(obs), np.ascontiguousarray(pred), self.window, *layout
-        )
+        (rows, columns), size = self.axes, int(self.window)
+        widths = np.array(self.widths or (size,) * len(rows.order))
+        layout = map(np.array, (rows.order, rows.pieces, columns.order * 2, columns.pieces))
+        obs, pred = np.ascontiguousarray(obs), np.ascontiguousarray(pred)
+        means = window_means(obs, pred, size, widths, columns.wraps, *layout)
         obs, pred = (np.moveaxis(side.reshape(shape), (-2, -1), axes) for side in means)
         return Comoments.of_rows(Rows(tile, obs, pred))

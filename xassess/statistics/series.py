@@ -1,7 +1,7 @@
 """States that must see each series whole: ranks, medians, best cuts and users' functions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
@@ -39,6 +39,8 @@ class Series(State):
     n_values: int = 1
     #: Like `prepare`, but gives how much each pair moves the value, up to a multiple of its weight.
     influence: Callable[..., Evaluate] | None = None
+    #: Of several values, a state for each, since a bootstrap follows one value at a time.
+    each: tuple["Series", ...] = field(default=(), kw_only=True)
     in_place = False
     needs_series = True
     adds = False
@@ -60,7 +62,7 @@ class Series(State):
     def summarise(self, tile: Tile) -> Array:
         cells = prod(tile.kept_shape)
         summary = np.zeros((self.n_fields, tile.n_slots, cells))
-        given = list(map(as_native, self.operands(tile)))
+        given = [x if x.dtype.kind in "MmO" else as_native(x) for x in self.operands(tile)]
         weights = [] if tile.weight is None else [np.fmax(tile.weight, 0, dtype=np.float64)]
         for slot, (belongs, arrays) in enumerate(tile.series(*given, *weights)):
             if not arrays[0].shape[1]:

@@ -179,6 +179,11 @@ def _used(tile: Tile, *arrays: Array) -> tuple[Array, Array]:
     return valid, valid if tile.weight is None else valid * np.fmax(tile.weight, 0)
 
 
+def _bin_labels(dim: str, edges: Array) -> dict[Hashable, Any]:
+    numbers = np.arange(len(edges) - 1)
+    return {dim: numbers, "bin_left": (dim, edges[:-1]), "bin_right": (dim, edges[1:])}
+
+
 class BinSums(Sums):
     """By bin, along a first axis: the weight of events and non-events, and of their predictions."""
 
@@ -239,12 +244,7 @@ class Bins(State):
         if dim != "bin":
             sign = -1 if data.scores_are_negated else 1
             return {dim: sign * np.r_[-np.inf, self.edges or (), np.inf]}
-        edges = np.r_[0, self.edges or (), 1]
-        return {
-            dim: np.arange(self.n_bins),
-            "bin_left": (dim, edges[:-1]),
-            "bin_right": (dim, edges[1:]),
-        }
+        return _bin_labels(dim, np.r_[0, self.edges or (), 1])
 
     def summarise(self, tile: Tile) -> Array:
         obs, pred = self.operands(tile)
@@ -302,3 +302,31 @@ class Ranks(State):
                 steps = steps + sign * tile.sums(tile.places(place), density * share, n + 2)
         totals = [tile.sums(tile.places(0), values, 1) for values in (valid, weight)]
         return np.concatenate([*totals, np.maximum(steps.cumsum(axis=0)[:n], 0)])
+
+
+@dataclass(frozen=True)
+class Pit(Ranks):
+    """`Ranks` in one bin more than `n_members`. A normal prediction puts each case into one bin."""
+
+    @property
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, Operand("pred", "pit")
+
+    def suited_to(self, data: Scored, in_runs: bool) -> State:
+        return self
+
+    def labels(self, dim: str, data: Scored) -> dict[Hashable, Any]:
+        return _bin_labels(dim, np.linspace(0, 1, self.n_members + 2))
+
+    def summarise(self, tile: Tile) -> Array:
+        from scipy.special import ndtri
+
+        obs, (z, *upper) = self.operands(tile)
+        if upper:
+            return super().summarise(tile)
+        (valid, weight), n = _used(tile, obs, z), self.n_members + 1
+        edges = ndtri(np.arange(1, n) / n).reshape(-1, *(1,) * z.ndim)
+        places = tile.places(np.fmax(number_bins(z, edges), 0).astype(np.int32))
+        sums = tile.sums(places, weight, n)
+        count = sums if weight is valid else tile.sums(places, valid, n)
+        return np.concatenate([[count.sum(axis=0), sums.sum(axis=0)], sums])

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from xassess.fields import Array
+from xassess.fields import Array, blank
 from xassess.statistics.base import PairSums, Scored, State, Sums, Values
 from xassess.statistics.rows import Rows
 from xassess.statistics.tile import OBS, PRED, Operand, Tile
@@ -37,6 +37,35 @@ class TermSums(Sums):
     def term(self) -> Array:
         """The mean of the only field."""
         return self.mean(self.names[0])
+
+
+@dataclass(frozen=True)
+class SymmetricErrors(PairSums):
+    fields = ("symmetric_error",)
+    view = TermSums
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        share = abs(pair.error) / (abs(pair.obs) + abs(pair.pred))
+        return (pair.weight * share if pair.error != 0 else 0.0,)
+
+
+@dataclass(frozen=True)
+class Within(PairSums):
+    """The pairs whose error is no larger than the limit that was given under this name."""
+
+    name: str
+    fields = ("within",)
+    view = TermSums
+
+    @property
+    def reads(self) -> tuple[Operand, ...]:
+        return OBS, PRED, Operand(None, "given", name=self.name)
+
+    @staticmethod
+    def terms(pair: Values) -> tuple[float, ...]:
+        # Where the limit is missing, so is the score.
+        return (pair.weight if abs(pair.error) <= pair.x else 0 * pair.x,)
 
 
 @dataclass(frozen=True)
@@ -75,6 +104,8 @@ class Term(Given):
     def summarise(self, tile: Tile) -> Array:
         obs, pred, *_ = arrays = self.operands(tile)
         terms = np.asarray(self.func(*map(as_floats, arrays)))
+        for further in arrays[2:]:
+            obs = blank(obs, further == further)
         return Given.of_rows(Rows(tile, obs, pred, np.broadcast_to(terms, tile.shape)))
 
 

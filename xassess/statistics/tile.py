@@ -37,6 +37,9 @@ Form = Literal[
     "brier",
     "rps",
     "log_loss",
+    "log_density",
+    "energy",
+    "variogram",
     "variance",
     "expected_square_error",
     "fair_square_error",
@@ -51,6 +54,8 @@ Form = Literal[
     "quantile_level",
     # From where to where the observation ranks among the members.
     "ranks",
+    # The same, or of a normal prediction its standardised error.
+    "pit",
     # Of vectors, whose number is their squared length: that of the error.
     "squared_error",
     # What a job has beside its sides.
@@ -58,6 +63,9 @@ Form = Literal[
     # Along the axis that is named: x, y and z in space, or on a plane with z at 0.
     "position",
     "run",
+    "time",
+    # An array that the metric of this name was given.
+    "given",
     # Summaries that were made earlier, with their fields along a first axis.
     "sums",
 ]

@@ -21,9 +21,9 @@ from xassess.sums.summed import FIELD, Summed
 
 _ADVICE = {
     "units": "Convert the data of one before making its sums.",
-    "cells": (
+    "unsized_cells": (
         "One row or column does not tell how large its cells are. Cut tiles of at least two, or "
-        "give the grid cell bounds."
+        "give the observations' grid cell bounds."
     ),
     "classes": "List the same classes for every batch, with .classes(labels=[...]).",
 }
@@ -36,7 +36,8 @@ def _require_alike(first: Summed, second: Summed) -> None:
         is_one_unit = name == "units" and ours and theirs and conversion(ours, theirs) == (1, 0)
         if ours != theirs and not is_one_unit:
             advice = _ADVICE.get(name, "Make both with the same options and modifiers.")
-            raise InputError(f"The sums differ in their {name}: {ours!r} and {theirs!r}. {advice}")
+            both = " and ".join(repr("none" if each == "" else each) for each in (ours, theirs))
+            raise InputError(f"The sums differ in their {name.replace('_', ' ')}: {both}. {advice}")
     if first.summaries.keys() != second.summaries.keys() or set(first.sizes) != set(second.sizes):
         each = [f"{examples(s.details.scores, 8)} on {tuple(s.sizes)}" for s in (first, second)]
         raise InputError(

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xassess.bootstrap.results import OBSERVED_SUM
 from xassess.coords.areas import CellAreas
+from xassess.engine.adjustments import Transform
 from xassess.engine.anomalies import Anomalies
 from xassess.engine.classes import EDGE, ClassRule, ClassSet
 from xassess.engine.job import Codes, Finish, Formulas, Job
@@ -19,13 +20,14 @@ from xassess.engine.weights import Weights, with_areas
 from xassess.errors import InputError, examples
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.metrics.catalogue import NAMES, find_metrics
-from xassess.metrics.metric import Dims, Metric
+from xassess.metrics.metric import Dims, Known, Metric
 from xassess.pairing.options import Options
 from xassess.pairing.pair import MODEL, Pair, Sides
 from xassess.pairing.report import Pairing
 from xassess.pairing.side import Side
 from xassess.statistics.base import GridAxis, PairSums, State
 from xassess.statistics.moments import Fractions
+from xassess.statistics.spectra import Spectrum
 from xassess.statistics.tile import WEIGHT, Operand, Tile
 from xassess.sums.summed import CELL_AREA, FIELD, Summed
 
@@ -125,6 +127,7 @@ class SumsPlan(Plan):
         )
         return cls(
             pair,
+            transform=Transform(meaning.transform) if meaning.transform else None,
             anomalies=Anomalies(climatology=_ONE) if meaning.anomalies else None,
             event=_StoredEvent(meaning.event[0], text=meaning.event[1]) if meaning.event else None,
             classes=ClassRule(meaning.classes, edges) if meaning.classes else None,
@@ -147,7 +150,7 @@ class SumsPlan(Plan):
     def held_scores(self) -> list[str]:
         def is_held(name: str) -> bool:
             try:
-                states = self.formulas(find_metrics(name)).states
+                states = self.formulas(find_metrics(name, self.known)).states
                 return all(self._holder(state) is not None for state in states)
             except InputError:  # it was made with arguments
                 return False
@@ -160,12 +163,30 @@ class SumsPlan(Plan):
                 return state.axes
         raise self._not_held()
 
+    def cells_in(self, axes: Sequence[GridAxis], length: str) -> tuple[int, tuple[int, ...]]:
+        for state in self.summed.summaries:
+            if isinstance(state, Fractions) and state.length == length:
+                return int(state.window), state.widths
+        raise self._not_held()
+
+    def zonal_axis(self) -> GridAxis:
+        for state in self.summed.summaries:
+            if isinstance(state, Spectrum):
+                return state.axis
+        raise self._not_held()
+
     @property
     def has_given_weights(self) -> bool:
         return super().has_given_weights or self.summed.meaning.weighting not in (
             "none",
             "cell area",
         )
+
+    @property
+    def known(self) -> Known:
+        meaning = self.summed.meaning
+        is_density = meaning.is_normal and meaning.event is None
+        return Known(is_density=is_density, has_quantiles=self.summed.details.has_quantiles)
 
     def has_dim(self, name: Hashable) -> bool:
         return super().has_dim(name) or name in self.summed.details.summed_dims

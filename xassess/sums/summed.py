@@ -49,8 +49,10 @@ class Meaning(NamedTuple):
     #: What `time=` brought the values to.
     periods: str
     own_analyses: bool = False
+    transform: str = ""
+    is_normal: bool = False
     #: Rows or columns whose size cannot be told, and so not weighed against other cells.
-    cells: str = ""
+    unsized_cells: str = ""
 
 
 class Details(NamedTuple):
@@ -67,6 +69,7 @@ class Details(NamedTuple):
     aliases: Mapping[str, str]
     #: The dims along which cells of unequal area are still to be pooled.
     area_dims: tuple[str, ...]
+    has_quantiles: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,11 @@ def _require_adding(plan: Plan, metrics: Sequence[Metric]) -> None:
             "Anomalies from each side's own mean depend on the batch, so their sums do not add. "
             "Give one climatology for all batches, with .anomalies(climatology=...)."
         )
+    if plan.detrending is not None or plan.debiasing is not None:
+        raise InputError(
+            "A trend or a bias depends on the batch, so sums after .detrended or .debiased do not "
+            "add. Correct the data first."
+        )
     if plan.classes is not None and plan.classes.quantiles is not None:
         raise InputError(
             "Classes at each side's own quantiles depend on the batch, so their sums do not add. "
@@ -152,8 +160,10 @@ def _meaning(plan: Plan, weighting: str, uses_areas: bool) -> Meaning:
         is_vector=plan.is_vector,
         period=plan.pair.obs.period,
         periods=", then ".join(map(str, plan.pair.resampled)),
+        transform=str(plan.transform or ""),
+        is_normal=plan.normal is not None,
         own_analyses=plan.pair.given.analyses is not None,
-        cells=unsized_axes(plan.pair.frame) if uses_areas else "",
+        unsized_cells=unsized_axes(plan.pair.frame) if uses_areas else "",
     )
 
 
@@ -221,6 +231,7 @@ def summed(plan: Plan, metrics: Sequence[Metric], keeps_date: bool) -> Summed:
         observed_dims=tuple(map(str, observed_dims)),
         summed_dims=tuple(dict.fromkeys(map(str, summed_dims))),
         aliases={str(old): str(new) for old, new in pair.aliases.items()},
+        has_quantiles=plan.known.has_quantiles,
         area_dims=tuple(map(str, area_dims)),
     )
     box = box_of(pair, plan.sizes)

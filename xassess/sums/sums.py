@@ -36,7 +36,7 @@ def _computed(by_variable: Mapping[Hashable, Summed], **options: Any) -> dict[Ha
 
 
 def sums_of(plans: Plans, metrics: Iterable[str | Metric] | str | Metric, dim: Dims) -> "Sums[Any]":
-    found, by_variable = find_metrics(metrics), {}
+    found, by_variable = find_metrics(metrics, plans.known), {}
     for name, plan in plans.along(dim).items():
         if wanted := list(filter(plan.has_meaning_for, found)):
             keeps_date = dim is not None and dim is not ...
