@@ -21,14 +21,14 @@ def number(value):
 def row(name):
     doc = inspect.getdoc(getattr(xa.catalogue, name))
     metric = getattr(xa.catalogue, name)(**REQUIRED.get(name, {}))
-    others = re.search(r"Also called: (.*)\.", doc, re.S)
+    others = re.search(r"Also called: (.*?)\.(?:\n\n|$)", doc, re.S)
     bounds = "any" if np.isinf(metric.bounds).all() else " to ".join(map(number, metric.bounds))
     cells = [
         f"`{name}`",
         doc.splitlines()[0].rstrip("."),
         bounds,
         number(metric.best),
-        others[1] if others else "",
+        " ".join(others[1].split()) if others else "",
     ]
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 

@@ -42,7 +42,8 @@ class Assessment(Scoring[Result]):
 
         They are matched and modified, and each is missing where the other is. Do anything with
         them in xarray, and score the result with ``.assess``. Weights, groups and the modifiers
-        `ensemble`, `normal` and `vector` must then be given again.
+        `ensemble`, `normal` and `vector` must then be given again. Call `ensemble` beforehand too,
+        or each member gets a bias, a trend and anomalies of its own.
 
         Examples
         --------

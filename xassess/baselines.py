@@ -1,8 +1,9 @@
 """The simple predictions that a model must beat: persistence and climatology."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -37,8 +38,11 @@ from xassess.pairing.tables import dated_rows
 from xassess.pairing.variables import scored_names
 
 if TYPE_CHECKING:
+    import dask.array as da
     from scipy.sparse import csr_array
 
+_MAX_MEMBERS_OF_ALL_STEPS = 300_000_000
+_VALUES_IN_A_CHUNK = 2**23
 Data = TypeVar("Data", xr.DataArray, xr.Dataset)
 #: A number of steps or a duration, or several, as in a forecast's lead coordinate.
 Steps: TypeAlias = calendars.Duration | Sequence[calendars.Duration] | xr.DataArray | ArrayLike
@@ -214,11 +218,35 @@ def persistence(obs: Data, steps: Steps = 1) -> Data:
     return _of_each(obs, partial(_persistence, steps=steps))
 
 
+@dataclass(frozen=True)
+class _OtherYears:
+    """Stands for the large matrix that adds up each group's bins of the other years."""
+
+    n_years: int
+    n_groups: int
+
+    def __matmul__(self, by_bin: Array) -> Array:
+        # The years before and those after, since a total less the own year would keep its rounding.
+        by_year = by_bin.reshape(self.n_years, self.n_groups, -1)
+        others = np.zeros(by_year.shape)
+        others[1:] += by_year[:-1].cumsum(axis=0)
+        others[:-1] += by_year[:0:-1].cumsum(axis=0)[::-1]
+        return others.reshape(by_bin.shape)
+
+    def tocsr(self) -> "csr_array":
+        from scipy.sparse import csr_array, identity, kron
+
+        return csr_array(kron(csr_array(1 - np.eye(self.n_years)), identity(self.n_groups)))
+
+
+_OfBins: TypeAlias = "csr_array | _OtherYears"
+
+
 def _sources(
     pair: Pair, times: xr.Variable, groups: xr.Variable, folds: Folds | None, in_sample: bool
-) -> list[tuple["csr_array", "csr_array", Array]]:
+) -> list[tuple["csr_array", _OfBins, Array]]:
     """For each repeat: the steps in each bin, the bins in each mean, and the mean of each step."""
-    from scipy.sparse import csr_array, identity, kron, vstack
+    from scipy.sparse import csr_array, identity, vstack
 
     def spread(numbers: xr.Variable) -> Array:
         return numbers.set_dims(groups.sizes).values.ravel()
@@ -232,8 +260,8 @@ def _sources(
         years = np.zeros(len(group)) if in_sample else spread(years_of(pair, times))
         distinct, year = np.unique(years, return_inverse=True)
         bins = np.where(group >= 0, year * n + group, -1)
-        others = csr_array(np.ones((1, 1)) if in_sample else 1 - np.eye(len(distinct)))
-        return [(marks(bins, len(distinct) * n), csr_array(kron(others, identity(n))), bins)]
+        others = csr_array(identity(n)) if in_sample else _OtherYears(len(distinct), n)
+        return [(marks(bins, len(distinct) * n), others, bins)]
 
     sizes, splits = rows_of(folds, pair.placeholder())
     if not sizes.keys() <= groups.sizes.keys():
@@ -241,7 +269,7 @@ def _sources(
             "A climatology needs folds in time: in space, a tested cell has no training values."
         )
     splits = splits.take(numbers_within(sizes, groups.sizes))
-    sources = []
+    sources: list[tuple[csr_array, _OfBins, Array]] = []
     for repeat, tested in enumerate(splits.labels.astype(np.int64)):
         rows = []
         for fold in range(folds.n_folds):
@@ -252,7 +280,7 @@ def _sources(
     return sources
 
 
-def _means(bins: "csr_array", of_bins: "csr_array", mean_of_step: Array, values: Array) -> Array:
+def _means(bins: "csr_array", of_bins: _OfBins, mean_of_step: Array, values: Array) -> Array:
     series = values.reshape(-1, len(mean_of_step)).T
     valid = ~np.isnan(series)
     with np.errstate(invalid="ignore"):
@@ -267,19 +295,55 @@ def _members(
     groups: xr.Variable,
     member: Hashable,
     bins: "csr_array",
-    of_bins: "csr_array",
+    of_bins: _OfBins,
     mean_of_step: Array,
 ) -> xr.Variable:
-    pools = (of_bins @ bins).sorted_indices()
+    _require_few_members(bins, of_bins, mean_of_step)
+    pools = (of_bins.tocsr() @ bins).sorted_indices()
     sizes = np.diff(pools.indptr)
     place = np.arange(sizes[mean_of_step[mean_of_step >= 0]].max(initial=1))
     used = (mean_of_step[:, None] >= 0) & (place < sizes[mean_of_step][:, None])
     entries = np.where(used, pools.indptr[mean_of_step][:, None] + place, 0)
     positions = np.where(used, np.append(pools.indices, 0)[entries], -1)
     side = replace(pair.obs, field=with_room_for_gaps(pair.obs.field)).flattened(groups.dims)
-    return side.gather(
-        groups.dims[0], xr.Variable((*groups.dims, member), positions.reshape(*groups.shape, -1))
-    ).variable()
+    values = side.variable().transpose(groups.dims[0], ...)
+    taken = (
+        _at_steps(values.data, positions)
+        if values.chunks is None
+        else _lazily(values.data, positions)
+    )
+    shape = *groups.shape, *taken.shape[1:]
+    return xr.Variable((*groups.dims, member, *values.dims[1:]), taken.reshape(shape))
+
+
+def _require_few_members(bins: "csr_array", of_bins: _OfBins, mean_of_step: Array) -> None:
+    most = int((of_bins @ bins.sum(axis=1)[:, None]).max())
+    if most * len(mean_of_step) > _MAX_MEMBERS_OF_ALL_STEPS:
+        raise InputError(
+            f"member= would give each of {len(mean_of_step):,} steps up to {most:,} members, and "
+            f"their product may reach {_MAX_MEMBERS_OF_ALL_STEPS:,}. Use smaller groups, as with "
+            "by='time.dayofyear'."
+        )
+
+
+def _at_steps(values: Array, positions: Array) -> Array:
+    """The values at these positions along their first axis, and NaN for -1."""
+    taken = values[positions]
+    taken[positions < 0] = np.nan
+    return taken
+
+
+def _lazily(values: "da.Array", positions: Array) -> "da.Array":
+    """Each task takes the members of some steps from the whole series of some cells."""
+    import dask.array as da
+
+    values = whole_along(values, [0])
+    per_step = positions.shape[1] * prod(values.chunksize[1:])
+    steps = da.from_array(positions, chunks=(max(_VALUES_IN_A_CHUNK // per_step, 1), -1))
+    cells = tuple(range(3, values.ndim + 2))
+    meta = np.empty((0,) * (values.ndim + 1), values.dtype)
+    arguments = values, (0, *cells), steps, (1, 2)
+    return da.blockwise(_at_steps, (1, 2, *cells), *arguments, concatenate=True, meta=meta)
 
 
 def _climatology(

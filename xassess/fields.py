@@ -4,7 +4,7 @@ Pairing and the modifiers describe their work as fields, so that no in-memory in
 copied whole and no dask graph gains a layer per step.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import prod
@@ -26,6 +26,15 @@ _FEW_RUNS = 8
 # Of a file opened without chunks, a part this small is read at once and kept.
 _MAX_BYTES_AT_ONCE = 2**25
 _PIECE_BYTES = 2**24
+
+
+def as_variable(
+    dims: Iterable[Hashable], values: Any, attrs: Mapping[Any, Any] | None = None
+) -> xr.Variable:
+    """With text as it is. xarray would hand it to pandas and back, which copies each string."""
+    is_object = isinstance(values, np.ndarray) and values.dtype == object and values.size > 0
+    is_text = is_object and isinstance(values.flat[0], str)
+    return xr.Variable(tuple(dims), values, attrs, fastpath=is_text)
 
 
 def is_on_disk(variable: xr.Variable) -> bool:
@@ -327,6 +336,23 @@ def blank(values: Array, keep: Array | np.bool_) -> Array:
     if values.dtype.kind in "mM":
         return np.where(keep, values, values.dtype.type("NaT"))
     return np.where(keep, values.astype(object), np.nan)
+
+
+@dataclass(frozen=True)
+class WithoutCode:
+    """Makes gaps of one code among whole numbers. Classes are numbered without this step."""
+
+    code: int
+
+    def __call__(self, values: Array) -> Array:
+        return np.where(values == self.code, np.float32(np.nan), values)
+
+
+def with_gap_code(field: Field) -> tuple[Field, int | None]:
+    """The whole numbers as they are stored and their code for a gap, or else the field itself."""
+    if isinstance(field, MappedArray) and isinstance(field.func, WithoutCode):
+        return field.args[0], field.func.code
+    return field, None
 
 
 def with_room_for_gaps(field: "Field") -> "MappedArray":

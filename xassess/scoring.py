@@ -228,6 +228,8 @@ class Scoring(AllScores[Result]):
         >>> round(float(a.transform("log", offset=1).rmse()), 2)  # the RMSLE
         1.63
         """
+        if any(plan.transform for plan in self._plans.paired.values()):
+            raise InputError("There is a transform already. Give one function that does both.")
         return self._on_values(
             "transform",
             lambda plan: replace(plan, transform=find_transform(plan.pair, how, offset)),
@@ -475,7 +477,7 @@ class Scoring(AllScores[Result]):
         for plan in plans.by_variable.values():
             base = plan.sides[-1]
             has_spread = {plan.member, QUANTILE} & set(base.sizes) or (
-                plan.normal and plan.normal.is_for(base)
+                plan.normal and plan.baseline_model is not None
             )
             if found.name == "crps" and not has_spread and not single_valued:
                 raise InputError(

@@ -22,18 +22,22 @@ KINDS = [
     NUMBERS.classes(edges=[2, 4]),
     NUMBERS.event(">", 3),
     ENSEMBLE,
+    ENSEMBLE.vector("x"),
+    NUMBERS.classes(edges=[3]).weighted(1 + OBS.x),
     xa.assess(ONE / (ONE + 3), obs=OBS > 3),
     xa.assess(MEMBERS.quantile([0.1, 0.9], "member"), obs=OBS),
 ]
 WITH_OPTIONS = {
     "nrmse": [{"by": by} for by in ("mean", "sd", "range")],
     "seeps": [{"dry": 2, "dry_share": 0.3, "heavy": 4}],
+    "share_within": [{"limit": 1}],
+    "qq": [{"levels": [0.3, 0.6]}],
     "fss": [{"window": 3}],
     "kge": [{}, {"version": 2012}],
     "hss": [{}, {"weighting": "quadratic"}],
     "f1": [{}, {"average": "macro"}, {"average": "weighted"}],
 }
-WITHOUT_INTERVAL = {"count", "max_error", "f_test", "correlation_test"}
+WITHOUT_INTERVAL = {"count", "max_error", "f_test", "correlation_test", "morans_i"}
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 import scores
 import xarray as xr
 import xskillscore as xs
+from sklearn import feature_selection
 from sklearn.linear_model import LinearRegression
 
 import xassess as xa
@@ -50,7 +51,12 @@ def test_the_calls_on_folds_run_on_points(theirs, ours):
     folds, area = ds.assess.folds(xa.SpaceBlocks(5, 200)), ds[["x", "y"]] + 30
     cv = ds.assess.cross_validate(LinearRegression(), target="z", features=["x", "y"], folds=folds)
     names = {"xa": xa, "ds": ds, "new": ds, "folds": folds, "area": area, "cv": cv}
-    result = eval(ours, names | {"LinearRegression": LinearRegression})
+    result = eval(
+        ours,
+        names
+        | {"LinearRegression": LinearRegression, "model": LinearRegression()}
+        | vars(feature_selection),
+    )
     if isinstance(result, xa.Splitter):
         assert (ds.assess.folds(result).test.sum("fold") == 1).all()
     elif "r2()" in ours:

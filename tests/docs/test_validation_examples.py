@@ -31,14 +31,14 @@ def test_landslides_give_the_published_auc(run):
     assert found.tolist() == pytest.approx([0.8097, 0.7726], abs=0.015)
 
 
-def test_the_meuse_map_has_no_negative_limit(shared, monkeypatch, tmp_path):
+def test_the_meuse_map_has_no_negative_limit(shared, monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["meuse_zinc.py", str(shared("meuse.csv").parent)])
     found = runpy.run_path(EXAMPLES / "meuse_zinc.py")["found"]
     assert found.pred.count() == 3103 and found.lower.min() >= 0
 
 
-def test_basins_rank_the_models_differently_at_low_flows(monkeypatch, tmp_path):
+def test_basins_rank_the_models_differently_at_low_flows(monkeypatch, tmp_path, figures):
     monkeypatch.chdir(tmp_path)
     worst = runpy.run_path(EXAMPLES / "basins.py")["scores"].quantile(0.05, "basin")
     assert worst["NSE"].idxmax() != worst["log-NSE"].idxmax()
@@ -51,7 +51,7 @@ def test_a_corrected_hindcast_loses_its_bias(run, shared):
     assert abs(table.loc["bias (K)", "debiased"]) < 1e-6 < abs(table.loc["bias (K)", "as issued"])
 
 
-def test_a_free_running_model_is_nearest_at_vancouver(run, shared, monkeypatch, tmp_path):
+def test_a_free_running_model_is_nearest_at_vancouver(run, shared, monkeypatch, tmp_path, figures):
     stations = str(shared("ahccd_1950-2013.nc"))
     monkeypatch.chdir(tmp_path)
     found = run("free_running_model.py", "CanESM2_1950-2100.nc", stations)["distances"]

@@ -156,4 +156,25 @@ def test_pairs_of_a_forecast_and_of_datasets():
         xr.Dataset({"t": PRED, "u": PRED}), obs=xr.Dataset({"t": WHOLE, "u": OBS})
     ).pairs()
     assert list(pairs) == ["t_obs", "t_pred", "u_obs", "u_pred"] and pairs.t_obs.units == "mm"
+    assert pairs.assess.count().u == OBS.count()
     assert not np.shares_memory(pairs.t_obs, WHOLE) and not np.shares_memory(pairs.t_pred, PRED)
+
+
+def test_pairs_keep_every_member_of_unequal_ensembles():
+    models = {"large": MEMBERS, "small": MEMBERS[..., :2], "single": PRED}
+    a = xa.assess(models, obs=OBS).ensemble()
+    assert_allclose(a.pairs().assess.ensemble().crps(), a.crps())
+
+
+def test_an_undefined_value_that_is_never_scored_does_no_harm():
+    found = xa.assess(PRED.where(OBS.notnull(), 0), obs=OBS).transform("log").nse()
+    assert found == xa.assess(PRED, obs=OBS).transform("log").nse()
+
+
+def test_transforms_that_would_mislead_are_refused():
+    quantiles = xa.assess(MEMBERS.quantile([0.1, 0.9], "member"), obs=OBS)
+    assert quantiles.transform("log").coverage() == quantiles.coverage()
+    with pytest.raises(xa.InputError, match="order of the quantiles"):
+        quantiles.transform("inverse").coverage()
+    with pytest.raises(xa.InputError, match="already"):
+        quantiles.transform("sqrt").transform("log")

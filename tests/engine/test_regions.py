@@ -123,7 +123,7 @@ def test_a_polygon_holds_the_same_cells_in_float32():
     assert xa.assess(grid, obs=grid).regions(box).count() == 9
 
 
-def test_clouds_of_overlapping_regions_are_those_of_each_alone():
+def test_clouds_of_overlapping_regions_are_those_of_each_alone(figures):
     coords = {"lat": np.arange(-75.0, 90, 30), "lon": np.arange(0.0, 360, 45)}
     obs = xr.DataArray(np.random.default_rng(0).normal(size=(6, 8)), coords)
     regions = {"globe": {}, "north": {"lat": slice(20, 90)}}

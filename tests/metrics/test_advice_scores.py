@@ -390,8 +390,9 @@ def test_quantiles_are_made_and_scored_by_pinball():
     with refused(r"pred.quantile\(\[0.1, 0.9\], 'member'\)"):
         xa.assess(MEMBERS, obs=OBS).pinball()
     quantiles = MEMBERS.quantile([0.1, 0.9], "member")
-    with refused("pinball for quantiles"):
-        xa.assess(quantiles, obs=OBS).crps()
+    with refused("name it in text"):
+        xa.assess(quantiles, obs=OBS).metrics(xa.catalogue.crps())
+    assert_allclose(xa.assess(quantiles, obs=OBS).crps(), 2 * pinball(quantiles, OBS).mean())
     assert_allclose(xa.assess(quantiles, obs=OBS).pinball(), pinball(quantiles, OBS))
 
 

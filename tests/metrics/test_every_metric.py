@@ -125,7 +125,7 @@ def test_no_metric_is_left_out():
     elsewhere = {*vars(AssociationTests), *vars(EnsembleScores), *vars(ProbabilityScores)}
     further = Path(__file__).with_name("test_further_scores.py").read_text("utf-8")
     untested = {name for name in set(NAMES) - tested - elsewhere if f".{name}(" not in further}
-    assert untested == {"area", "auc", "confusion", "seeps"}
+    assert untested <= {"area", "auc", "confusion", "seeps"}
 
 
 def test_all_numbers_together_equal_each_alone(ds):

@@ -142,6 +142,20 @@ def test_sums_add(metric):
     xr.testing.assert_allclose(total.metrics(metric), xa.assess(PRED, obs=OBS).metrics(metric))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_error_on_the_limit_is_within_it(dtype):
+    obs, pred = ((np.arange(500) + k) / 10 for k in (0, 1))
+    a = xa.assess(pred.astype(dtype), obs=obs.astype(dtype))
+    assert a.share_within(0.1) == 1 and a.share_within(0.0999) == 0
+
+
+def test_a_limit_is_converted_as_a_difference():
+    obs = OBS.assign_attrs(units="degC")
+    a = xa.assess(PRED, obs=obs, units="convert")
+    for limit, units in ((2, "K"), (2000, "mK")):
+        assert a.share_within(xr.DataArray(limit, attrs={"units": units})) == a.share_within(2)
+
+
 def test_economic_value_along_cost_and_class():
     found = xa.assess(PRED, obs=OBS).classes([8]).economic_value([0.3, 0.6], "time")
     for cost in (0.3, 0.6):
@@ -288,7 +302,15 @@ def test_each_model_has_its_own_sd():
     sharp, wide = (xa.assess(PRED, obs=OBS).normal(k * SD).crps() for k in (1, 9))
     assert_allclose(a.crps(), [wide, sharp])
     assert_allclose(a.skill("crps", "wide"), 1 - sharp / wide)
-    assert a.bootstrap(99).compare("log_loss", "wide").verdict == 1
+    assert_allclose(
+        a.bootstrap(99).compare("log_loss", "wide").difference, a.log_loss().diff("model")
+    )
+    twins = xa.assess({"a": PRED, "b": PRED}, obs=OBS).normal(SD).bootstrap(99)
+    assert (
+        twins.compare("crps", "b").difference
+        == 0
+        == twins.event(">", 8).compare("brier", "b").difference
+    )
 
 
 def test_the_pit_of_an_ensemble_is_its_rank_histogram():

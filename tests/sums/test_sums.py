@@ -223,7 +223,8 @@ def test_the_kinds_of_sums_keep_their_names_arguments_and_fields():
     a = xa.assess(MEMBERS, obs=OBS.v)
     made = [
         a.ensemble().sums(["rank_histogram", "kge", "mape", OWN]),
-        a.sums("mae"),
+        a.sums(["mae", "smape", "spectrum", xa.catalogue.share_within(1)]),
+        a.ensemble().sums("pit_histogram"),
         a.ensemble().event("<", 0).sums(["brier", "log_loss", "reliability", "pss"]),
         a.event("<", 0).sums([xa.catalogue.fss(window=3)]),
         a.classes([0, 1]).sums("hss"),

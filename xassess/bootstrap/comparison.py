@@ -50,7 +50,15 @@ def against(plan: Plan, metrics: Sequence[Metric], baseline: Given | Hashable) -
             "If the baseline is a forecast that was built on one, delete its attrs['baseline']."
         )
     anomalies = plan.anomalies and plan.anomalies.beside([side])
-    return replace(plan, pair=pair, baseline=side, baseline_obs=own_obs, anomalies=anomalies)
+    label = baseline if isinstance(baseline, Hashable) and baseline in models else None
+    return replace(
+        plan,
+        pair=pair,
+        baseline=side,
+        baseline_model=label,
+        baseline_obs=own_obs,
+        anomalies=anomalies,
+    )
 
 
 def _q_values(p_values: Array) -> Array:

@@ -22,7 +22,7 @@ def with_normal_limits(
     """The estimate, its limits and its standard error, along a last dim `stat`.
 
     How much of a stratum lies in a group, or in the part that was predicted, is estimated too.
-    So a share is always taken of all the stratum's labelled samples (Cochran 1977, section 5A.14).
+    So a share is always taken of all the stratum's labelled samples.
     """
     from scipy.special import ndtri
 

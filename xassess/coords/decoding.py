@@ -7,6 +7,7 @@ encoding, which therefore tells whether values are still as a file gave them.
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from xassess.errors import InputError
-from xassess.fields import Array, blank, is_on_disk
+from xassess.fields import Array, as_variable, blank, is_on_disk
 
 Screen = Callable[[Array], Array]
 
@@ -296,7 +297,7 @@ def _as_numbers(variable: xr.Variable) -> xr.Variable:
     if kind in _NUMBER_KINDS or kind == "boolean":
         values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
     # Booleans with gaps are marked the way xarray marks those that it stores as numbers.
-    return xr.Variable(
+    return as_variable(
         variable.dims, values, attrs | {"dtype": "bool"} if kind == "boolean" else attrs
     )
 
@@ -332,6 +333,21 @@ def decoding(variable: xr.Variable, label: str | None = None) -> Decoding:
         screens += _default_fill(variable) + _valid_range(variable, stored, label)
         screens += _rounded_fill(variable)
     return Decoding(_as_numbers(variable), tuple(screens))
+
+
+def lone_gap_code(variable: xr.Variable) -> tuple[xr.Variable, int] | None:
+    """Small integers of a file whose only encoding is a gap code, as in a map of land cover."""
+    attrs, dtype = variable.attrs, variable.dtype
+    if "_FillValue" not in attrs or dtype.kind not in "iu" or dtype.itemsize > 2:
+        return None
+    neutral = {"_FillValue": attrs["_FillValue"], "scale_factor": 1, "add_offset": 0}
+    stated = attrs.keys() & {*_ENCODING_ATTRS, *_RANGE_ATTRS, "scales", "offsets"}
+    is_plain = all(np.ndim(attrs[key]) == 0 and attrs[key] == neutral.get(key) for key in stated)
+    if not is_plain or not _is_from_file(variable) or not isinstance(attrs["_FillValue"], Integral):
+        return None
+    bare = variable.copy(deep=False)
+    bare.attrs = {key: value for key, value in attrs.items() if key not in stated}
+    return bare, int(attrs["_FillValue"])
 
 
 def screened(screens: tuple[Screen, ...], values: Array) -> Array:

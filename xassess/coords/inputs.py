@@ -23,7 +23,7 @@ from xassess.coords.labels import in_native_order
 from xassess.coords.places import Crs, find_horizontal, grid_mapping, grid_mapping_names
 from xassess.coords.tables import is_id
 from xassess.errors import InputError
-from xassess.fields import Array
+from xassess.fields import Array, as_variable
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -60,7 +60,7 @@ def _from_frame(frame: pd.DataFrame) -> xr.Dataset:
     is_dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
     dim = index.name if index.name is not None else "time" if is_dated else "index"
     dim = "row" if dim in frame.columns else dim
-    columns = {name: (dim, _column(column)) for name, column in frame.items()}
+    columns = {name: as_variable([dim], _column(column)) for name, column in frame.items()}
     coords: dict[Hashable, Any] = {dim: (dim, index.rename(dim))}
     parts = {str(name).lower(): column for name, column in frame.items()}
     if {"year", "month"} <= parts.keys() and not {"time", "date"} & parts.keys() and not is_dated:
@@ -82,6 +82,10 @@ def _column(
         return pd.DatetimeIndex(column)  # xarray keeps the time zone of no other kind of array
     if isinstance(column.dtype, pd.CategoricalDtype | pd.PeriodDtype):
         return column.array
+    if column.dtype != object and pd.api.types.is_string_dtype(column.dtype):
+        # Rows share their strings, which then take little memory and are hashed once.
+        codes, labels = column.factorize()
+        return np.append(labels.to_numpy(object), np.nan)[codes]
     if isinstance(column.dtype, np.dtype) or not column.hasnans:
         return column.to_numpy()
     is_number = column.dtype.kind in "iuf"

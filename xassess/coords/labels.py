@@ -17,6 +17,7 @@ _EPSILON = float(np.finfo(np.float32).eps)
 _ROUNDING = 2e-3
 # A label closer than this share of a step to one of the other side belongs to another grid.
 _BETWEEN = 0.75
+_SPARSEST = 4
 
 
 class Match(NamedTuple):
@@ -88,7 +89,11 @@ def combined_codes(columns: Iterable[Array]) -> Array:
     joint, *others = columns
     for codes in others:
         known = (joint >= 0) & (codes >= 0)
-        joint = np.where(known, pd.factorize(joint * (codes.max() + 2) + codes)[0], -1)
+        joint = joint * (codes.max() + 1) + codes
+        # Hashing is slow, and needed only where the numbers would be too many to count by.
+        if joint.max() > _SPARSEST * len(joint):
+            joint = pd.factorize(joint)[0]
+        joint = joint if known.all() else np.where(known, joint, -1)
     return joint
 
 

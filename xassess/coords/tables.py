@@ -199,7 +199,9 @@ class Rows:
     def repeats(self, names: list[Hashable]) -> int:
         """How many rows have the same labels in these columns as an earlier one."""
         codes = self.codes(names)
-        return int((codes >= 0).sum()) - len(pd.unique(codes[codes >= 0]))
+        is_used = np.zeros(codes.max(initial=0) + 2, bool)
+        is_used[codes] = True
+        return int(np.count_nonzero(codes >= 0) - np.count_nonzero(is_used[:-1]))
 
     def are_distinct(self, names: list[Hashable]) -> bool:
         return not self.repeats(names)

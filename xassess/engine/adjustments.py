@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from xassess.coords.calendars import DAY, holds_dates, to_ticks
+from xassess.coords.units import conversion
 from xassess.engine.anomalies import (
     MEAN_OBS,
     SIDE,
@@ -40,9 +41,28 @@ def given_field(pair: Pair, given: Any, role: str) -> Field:
     return in_units_of(side, pair.obs, pair.options.units)[0].field
 
 
+def as_difference(pair: Pair, side: Side) -> Field:
+    """A spread or a limit in the data's units. It takes no offset, so kelvins serve for °C."""
+    if not side.units or not pair.obs.units or pair.options.units == "ignore":
+        return side.field
+    factor = (conversion(side.units, pair.obs.units) or (None,))[0]
+    if factor is None or (factor != 1 and pair.options.units != "convert"):
+        raise InputError(
+            f"{side.label} is in {side.units!r} and the data are in {pair.obs.units!r}. Give it in "
+            "the data's units, or pass units='convert'."
+        )
+    return side.field if factor == 1 else MappedArray(partial(np.multiply, factor), (side.field,))
+
+
 def _transformed(
-    func: Callable[[Array], Array], name: str, label: str, values: Array, offset: Array
+    func: Callable[[Array], Array],
+    name: str,
+    label: str,
+    values: Array,
+    offset: Array,
+    *partners: Array,
 ) -> Array:
+    """An undefined value does no harm where one of the `partners` is missing."""
     dtype = np.float32 if values.dtype == np.float32 else np.float64
     is_unshifted = offset.size == 1 and offset.item() == 0
     shifted = np.asarray(values, dtype) if is_unshifted else np.add(values, offset, dtype=dtype)
@@ -56,13 +76,15 @@ def _transformed(
         raise InputError(f"The function {name} must give one value for each that it is given.")
     if flags or not isinstance(func, np.ufunc):
         is_undefined = np.isfinite(shifted) & ~np.isfinite(result)
+        result = np.where(is_undefined | np.isnan(shifted), np.nan, result)
+        for partner in partners:
+            is_undefined = is_undefined & (partner == partner)
         if is_undefined.any():
             value = np.broadcast_to(values, shifted.shape)[is_undefined].min()
             raise InputError(
                 f"{label} holds {value:g}, of which {name} is undefined. Pass an offset= to add "
                 "first, such as a hundredth of the observed mean, or make such values missing."
             )
-        return np.where(np.isnan(shifted), shifted, result)
     return result
 
 
@@ -76,12 +98,24 @@ class Transform:
     def __str__(self) -> str:
         return self.text
 
-    def of_field(self, field: Field, label: str) -> Field:
-        return MappedArray(partial(_transformed, self.func, self.text, label), (field, self.offset))
+    @property
+    def is_rising(self) -> bool:
+        """Whether it is known to keep the order of the values."""
+        return self.func in (np.log, np.log10, np.log2, np.log1p, np.sqrt, np.cbrt)
 
-    def of(self, side: Side) -> Side:
-        dtype = side.dtype if side.dtype == np.float32 else np.dtype(float)
-        return replace(side, field=self.of_field(side.field, side.label), dtype=dtype)
+    def of_field(self, field: Field, label: str, partners: Sequence[Field] = ()) -> Field:
+        transformed = partial(_transformed, self.func, self.text, label)
+        return MappedArray(transformed, (field, self.offset, *partners))
+
+    def of(self, sides: Sequence[Side]) -> list[Side]:
+        def transformed(side: Side) -> Side:
+            alike = [
+                s.field for s in sides if s is not side and s.sizes.items() <= side.sizes.items()
+            ]
+            dtype = side.dtype if side.dtype == np.float32 else np.dtype(float)
+            return replace(side, field=self.of_field(side.field, side.label, alike), dtype=dtype)
+
+        return list(map(transformed, sides))
 
 
 def find_transform(pair: Pair, how: str | Callable[[Array], Array], offset: Any) -> Transform:

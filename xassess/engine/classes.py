@@ -17,7 +17,7 @@ from xassess.engine.groups import By, Given
 from xassess.engine.terciles import OwnQuantiles
 from xassess.engine.thresholds import AS_ONE_EVENT, SideDtype, against_cut, in_precision_of
 from xassess.errors import InputError, examples, shown
-from xassess.fields import Array, Field, MappedArray, stack
+from xassess.fields import Array, Field, MappedArray, as_array, stack, with_gap_code
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import Pair
 from xassess.pairing.side import Side, in_units_of
@@ -157,7 +157,7 @@ def _found(sides: Sequence[Side], further: Sequence[Any]) -> set[Any]:
     search = partial(distinct, most=MAX_CLASSES)
     parts: list[list[Any]] = []
     for side in sides:
-        array = side.variable().data
+        array = as_array(with_gap_code(side.field)[0])
         if isinstance(array, np.ndarray):
             array = np.atleast_1d(array)
             pieces = np.array_split(array, min(array.size // _LABELS_AT_ONCE + 1, len(array)))
@@ -171,7 +171,7 @@ def _found(sides: Sequence[Side], further: Sequence[Any]) -> set[Any]:
     # Where sides write a class in other capitals, the first side's spelling stands.
     spellings: dict[Any, Any] = {}
     for side, found in zip(sides, parts, strict=True):
-        labels = sorted(set().union(*found), key=str)
+        labels = sorted(set().union(*found) - {with_gap_code(side.field)[1]}, key=str)
         require_one_spelling(labels, side.label)
         for label in labels:
             spellings.setdefault(label.casefold() if isinstance(label, str) else label, label)
@@ -277,8 +277,10 @@ class ClassSet:
             by_flag := {v: number[name] for v, name in flags.items() if name in number}
         ):
             number = by_flag
+        field, code = with_gap_code(side.field)
+        known: dict[Any, float] = {**number} if code is None else {**number, code: np.nan}
         return MappedArray(
-            partial(number_labels, list(number), list(number.values()), side.label), (side.field,)
+            partial(number_labels, [*known], [*known.values()], side.label), (field,)
         )
 
     def coords(self, dim: Hashable) -> dict[Hashable, Any]:

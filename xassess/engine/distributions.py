@@ -112,10 +112,11 @@ class Distribution:
         plan = self.plan
         if plan.normal is None:
             return None
-        is_baseline = plan.baseline is not None and self.side is self.sides[-1]
-        if is_baseline and not plan.normal.is_for(self.side):
-            return normal.NO_SPREAD
-        labels = (self.side if is_baseline else plan.pair).frame.variables.get(MODEL)
+        if plan.baseline is not None and self.side is self.sides[-1]:
+            if plan.baseline_model is None:
+                return normal.NO_SPREAD
+            return plan.normal.sd_of(xr.Variable((), plan.baseline_model))
+        labels = plan.pair.frame.variables.get(MODEL)
         if labels is not None and labels.ndim and plan.pair.models:
             labels = labels[[side is self.side for side in self.sides].index(True) - 1]
         return plan.normal.sd_of(labels)

@@ -1,6 +1,6 @@
 """Turning what `groupby` is given into codes, and the labels of the groups."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from xassess.coords.labels import factorize, in_native_order
 from xassess.engine.job import Codes
 from xassess.errors import InputError
 from xassess.fields import Array, SourceArray
+from xassess.metrics.probabilities import MAX_BINS
 from xassess.pairing.operands import GROUPER, conform
 from xassess.pairing.pair import Pair
 from xassess.threads import each, n_threads
@@ -132,6 +133,9 @@ def by_grouper(pair: Pair, name: str, grouper: xr.groupers.Grouper) -> Grouping:
         raise InputError(
             f"{name}= takes one of xarray's Groupers; write groupby({name!r}) for its labels."
         )
+    bins = getattr(grouper, "bins", 0)
+    if (len(bins) if isinstance(bins, Sized) else bins) > MAX_BINS:
+        raise InputError(f"{name}= takes at most {MAX_BINS:,} bins. Use wider ones.")
     side, guards = conform(pair, name, GROUPER, may_lack=True)
     labels = xr.DataArray(side.variable(), name=side.name)
     if (

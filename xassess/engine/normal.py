@@ -8,18 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xassess.coords.units import conversion
+from xassess.engine.adjustments import as_difference
 from xassess.errors import InputError
 from xassess.fields import Array, Field, MappedArray, SourceArray
 from xassess.pairing.operands import conform
 from xassess.pairing.pair import MODEL, Pair
-from xassess.pairing.side import Side
 
 
-def _checked(label: str, factor: float, sd: Array) -> Array:
+def _checked(label: str, sd: Array) -> Array:
     if (least := np.fmin.reduce(sd, axis=None)) < 0:
         raise InputError(f"{label} holds {least:g}, but a standard deviation is not negative.")
-    return sd if factor == 1 else factor * sd
+    return sd
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,6 @@ class Normal:
     #: The models that it was given for.
     models: pd.Index
     guards: tuple[Any, ...]
-
-    def is_for(self, baseline: Side) -> bool:
-        """Whether a baseline is one of the models. Any other is a single value."""
-        label = baseline.frame.variables.get(MODEL)
-        return label is not None and not label.ndim and label.values.item() in self.models
 
     def sd_of(self, labels: xr.Variable | None) -> Field:
         """For the models of these labels."""
@@ -44,16 +38,7 @@ class Normal:
 
 def find_normal(pair: Pair, sd: Any) -> Normal:
     side, guards = conform(pair, sd, "sd", may_lack=True)
-    factor = 1.0
-    if side.units and pair.obs.units and pair.options.units != "ignore":
-        # A spread takes no offset, so one in kelvins serves for degrees Celsius.
-        factor = (conversion(side.units, pair.obs.units) or (np.nan,))[0]
-        if np.isnan(factor) or (factor != 1 and pair.options.units != "convert"):
-            raise InputError(
-                f"{side.label} is in {side.units!r} and the data are in {pair.obs.units!r}. Give "
-                "the standard deviation, not the variance, in the data's units."
-            )
-    field = MappedArray(partial(_checked, side.label, factor), (side.field,))
+    field = MappedArray(partial(_checked, side.label), (as_difference(pair, side),))
     return Normal(field, pair.frame.indexes.get(MODEL, pd.Index([])), guards)
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xassess.coords.axes import is_member
 from xassess.coords.directions import nearest_turn
-from xassess.engine.adjustments import debiased, detrended, given_field
+from xassess.engine.adjustments import as_difference, debiased, detrended, given_field
 from xassess.engine.common_dates import on_common_dates
 from xassess.engine.distributions import QUANTILE, Distribution
 from xassess.engine.seeps import Seeps
@@ -99,7 +99,7 @@ class OperandFields:
             sides[0] = on_common_dates(plan.pair, self._singles(sides))
         anomalies = plan.anomalies
         if plan.transform is not None:
-            sides = list(map(plan.transform.of, sides))
+            sides = plan.transform.of(sides)
             if anomalies is not None and anomalies.climatology is not None:
                 climatology = plan.transform.of_field(anomalies.climatology, "The climatology")
                 anomalies = replace(anomalies, climatology=climatology)
@@ -326,11 +326,11 @@ class OperandFields:
         fields = [SourceArray(axis, places.dims) for axis in axes]
         return dict(zip("xyz", [*fields, SourceArray(np.zeros(()), ())], strict=False))
 
-    def _given(self, name: str) -> Field:
+    def _given(self, name: str) -> Side:
         side = conform(self.plan.pair, self.plan.given[name], "field", may_lack=True)[0]
         if not side.holds_numbers:
             raise InputError(f"The {name} holds {side.sample()}, and must be numbers.")
-        return side.field
+        return side
 
     def _times(self) -> Field:
         """Of a forecast, the valid times."""
@@ -344,7 +344,12 @@ class OperandFields:
         if operand.form == "position":
             return self._positions[operand.name]
         if operand.form == "given":
-            return self._given(operand.name)
+            return self._given(operand.name).field
+        if operand.form == "limit":
+            return as_difference(self.plan.pair, self._given(operand.name))
+        if operand.form == "rounding":
+            is_single = any(side.dtype == np.float32 for side in self.plan.sides)
+            return SourceArray(np.array(np.finfo("f4" if is_single else "f8").eps, float), ())
         if operand.form == "time":
             return self._times()
         if self.plan.components:

@@ -1,5 +1,6 @@
 """The paired and modified values themselves, for whatever xarray is to do with them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,16 @@ import xarray as xr
 from xassess.engine.classes import LABEL
 from xassess.engine.plan import Plan
 from xassess.engine.results import guarded
-from xassess.fields import Array, Field, MappedArray, as_array, blank, is_present, stack
+from xassess.fields import (
+    Array,
+    Field,
+    MappedArray,
+    SourceArray,
+    as_array,
+    blank,
+    is_present,
+    stack,
+)
 from xassess.pairing.models import on_common_pairs
 from xassess.pairing.pair import KEPT_APART, MODEL
 from xassess.pairing.side import Side
@@ -24,6 +34,14 @@ def _zero_if_any_present(obs: Array, pred: Array) -> Array:
 
 def _where_observed(pred: Array, obs: Array) -> Array:
     return blank(pred, is_present(obs))
+
+
+def _as_members(side: Side, plan: Plan) -> Side:
+    """Beside ensembles, a single prediction is the first member and the others are missing."""
+    if plan.member is None or plan.member in side.sizes:
+        return side
+    is_first = SourceArray(np.arange(plan.n_members) == 0, (plan.member,))
+    return replace(side, field=MappedArray(blank, (side.field, is_first)))
 
 
 def _attrs(plan: Plan, side: Side) -> dict[Any, Any]:
@@ -43,6 +61,7 @@ def _attrs(plan: Plan, side: Side) -> dict[Any, Any]:
 def pairs_of(plan: Plan) -> xr.Dataset:
     """A dim that only the prediction has stays its own, so that it is not pooled afterwards."""
     obs, *preds = plan.fields.whole
+    preds = [_as_members(side, plan) for side in preds]
 
     def values(side: Side) -> Field:
         is_cut = (plan.event is not None or plan.classes is not None) and LABEL not in side.sizes
@@ -50,13 +69,15 @@ def pairs_of(plan: Plan) -> xr.Dataset:
 
     observed, present = values(obs), []
     for side in preds:
-        own = tuple(dim for dim in side.sizes if dim not in (*obs.sizes, MODEL))
-        present.append(MappedArray(_zero_if_any_present, (obs.field, side.field), own))
+        # Under other names, since the result has these dims too.
+        own = {dim: f"__any_{dim}__" for dim in side.sizes if dim not in (*obs.sizes, MODEL)}
+        fields = obs.field, side.field.rename(own)
+        present.append(MappedArray(_zero_if_any_present, fields, tuple(own.values())))
     observed = on_common_pairs(observed, obs.field, *present)
     predicted = stack(list(map(values, preds)), MODEL) if plan.pair.models else values(preds[0])
-    fields = {"obs": observed, "pred": MappedArray(_where_observed, (predicted, observed))}
+    both = {"obs": observed, "pred": MappedArray(_where_observed, (predicted, observed))}
     variables = {}
-    for (name, field), side in zip(fields.items(), (obs, preds[0]), strict=True):
+    for (name, field), side in zip(both.items(), (obs, preds[0]), strict=True):
         data = as_array(field)
         if isinstance(data, np.ndarray):  # editing the result must leave the user's array alone
             is_shared = any(np.may_share_memory(data, leaf.data) for leaf in field.leaves())

@@ -60,6 +60,8 @@ class Plan:
     event: Event | None = None
     classes: ClassRule | None = None
     baseline: Side | None = None
+    #: Its label, if it was one of the models.
+    baseline_model: Hashable = None
     #: The baseline's own analysis, where each model has one.
     baseline_obs: Side | None = None
     #: Of a vector, the plan of each component.
@@ -122,6 +124,11 @@ class Plan:
                     )
             if name != "transform" and QUANTILE in self.pair.pred.sizes:
                 raise InputError(f"Quantiles have no mean for .{name} to use. Leave it out.")
+        if self.transform and QUANTILE in self.pair.pred.sizes and not self.transform.is_rising:
+            raise InputError(
+                f"{self.transform} may turn the order of the quantiles round. Transform them and "
+                "the observations yourself, and label each with the level that it then has."
+            )
         if self.normal is not None and (self.member is not None or self.classes is not None):
             raise InputError(
                 ".normal does not go with .ensemble or .classes. To fit a normal to members, pass "

@@ -32,6 +32,7 @@ _SPELLINGS: dict[str, tuple[Any, ...]] = {
 }
 #: Advice that keeps the gaps, and drops flags that no longer describe the values.
 AS_ONE_EVENT = "obs=(obs == label).where(obs.notnull()).drop_attrs(), for a label that obs holds"
+MAX_THRESHOLDS = 10_000
 _HALF = SourceArray(np.array(0.5, np.float32), ())
 
 
@@ -207,6 +208,11 @@ def find_event(pair: Pair, op: Any, threshold: Any) -> Event:
         and not hasattr(threshold, "iloc")
     ):
         values = np.asarray(threshold)
+        if values.size > MAX_THRESHOLDS:
+            raise InputError(
+                f"threshold= lists at most {MAX_THRESHOLDS:,} values. For every cut, use roc or "
+                "best_threshold; give one threshold for each value as a DataArray."
+            )
         if values.ndim > 1 or len(np.unique(values)) < values.size or not values.size:
             raise InputError(
                 "Give one threshold, a list of distinct ones, or a DataArray with named dims."

@@ -14,6 +14,7 @@ from xassess.statistics.tables import Classes, Confusion, Events
 from xassess.statistics.tile import PRED, Operand
 
 _MAX_ROUNDS = 50
+_CUTS_AT_ONCE = 2**17
 # Scores closer than this are equal, so that rounding does not choose between cuts.
 _TIE = 1e-12
 
@@ -36,22 +37,27 @@ def _best_threshold(metric: Metric, sign: int, events: Array, scores: Array) -> 
 
     def evaluate(weights: Array) -> Array:
         weights = np.take_along_axis(weights, order, axis=1)
-        cells = np.zeros((4, *scores.shape))
+        below = np.zeros((2, len(scores), scores.shape[1] + 1))
         for observed in (0, 1):
-            of_class = np.where(events == observed, weights, 0.0)
-            cells[observed, :, 1:] = of_class.cumsum(axis=1)[:, :-1]
-            cells[2 + observed] = of_class[:, ::-1].cumsum(axis=1)[:, ::-1]
-        values = _score(metric, Events(), cells)
+            np.cumsum(np.where(events == observed, weights, 0), axis=1, out=below[observed, :, 1:])
         # A cut lies at the first of equal predictions that have weight.
-        lower = np.maximum.accumulate(np.where(weights > 0, scores, -np.inf), axis=1)
         is_cut = weights > 0
-        is_cut[:, 1:] &= (scores[:, 1:] > lower[:, :-1]) | (cells[0, :, 1:] + cells[1, :, 1:] == 0)
-        goodness = np.where(is_cut, _goodness(metric, values), -np.inf)
+        lower = np.maximum.accumulate(np.where(is_cut, scores, -np.inf), axis=1)
+        is_cut[:, 1:] &= (scores[:, 1:] > lower[:, :-1]) | ~below[:, :, 1:-1].any(axis=0)
+
+        def score_at(lows: Array) -> Array:
+            return _score(metric, Events(), np.concatenate([lows, below[:, :, -1:] - lows]))
+
+        # A score takes many temporary arrays, so a long series is scored stretch by stretch.
+        goodness, step = np.empty(scores.shape), max(_CUTS_AT_ONCE // len(scores), 1)
+        for start in range(0, scores.shape[1], step):
+            part = slice(start, min(start + step, scores.shape[1]))
+            goodness[:, part] = _goodness(metric, score_at(below[:, :, part]))
+        goodness[~is_cut] = -np.inf
         best = goodness.max(axis=1, keepdims=True)
         at = np.arange(len(scores)), np.argmax(goodness >= best - _TIE, axis=1)
-        return np.where(
-            best[:, 0] > -np.inf, [sign * scores[at].astype(np.float64), values[at]], np.nan
-        )
+        value = score_at(below[:, at[0], at[1], None])[:, 0]
+        return np.where(best[:, 0] > -np.inf, [sign * scores[at].astype(np.float64), value], np.nan)
 
     return evaluate
 

@@ -72,7 +72,7 @@ class DistributionScores(Family[Result]):
 
         From 0, the best, upwards. It is how far the predicted values must move on average to have
         the observed distribution. Two samples of one distribution score above 0, the more so the
-        shorter they are. Source: Vissio and others 2020.
+        shorter they are. Source: SciPy's `wasserstein_distance`.
         Also called: earth mover's distance.
 
         Examples
@@ -119,7 +119,8 @@ class DistributionScores(Family[Result]):
         """The quantiles of `obs` and of `pred`, along `quantile`; by default each percentile.
 
         It is best where the two agree. Without weights they are NumPy's default quantiles of the
-        valid pairs. Source: Wilks 2019, chapter 4.
+        valid pairs; with weights, each value stands at the middle of its weight.
+        Source: Wilks 2019, chapter 4.
         Also called: quantile-quantile plot.
 
         Examples
@@ -187,7 +188,7 @@ class DistributionScores(Family[Result]):
 
         It is best where the two agree; a blurred prediction has too little power in short waves.
         A wavenumber counts the waves in one row of the grid. Rows with a gap are left out.
-        Source: Rasp and others 2024.
+        Source: WeatherBench 2's zonal energy spectrum, without its factor of the row's length.
 
         Examples
         --------

@@ -444,8 +444,8 @@ class ErrorScores(Family[Result]):
     def smape(self, dim: Dims = None) -> Result:
         """mean(|e| / (|p| + |o|)), as a fraction.
 
-        From 0, the best, to 1. A pair of zeros adds 0. Some sources have twice this.
-        Source: Chen and Yang 2004.
+        From 0, the best, to 1. A pair of zeros adds 0. Source: Chen and Yang 2004, who
+        have twice this.
         Also called: symmetric mean absolute percentage error.
 
         Examples
@@ -467,7 +467,8 @@ class ErrorScores(Family[Result]):
     def share_within(self, limit: Any = None, dim: Dims = None) -> Result:
         """The share of pairs with |e| ≤ `limit`, a number or an array in the data's units.
 
-        From 0 to 1, the best.
+        From 0 to 1, the best. An error that exceeds the limit only by the rounding of floats is
+        within it. Source: `percent_within_x` in the package scores.
         Also called: percent within x, as a fraction.
 
         Examples

@@ -254,7 +254,7 @@ class RankScores(Family[Result]):
         """The mean, over the observed events, of the precision of warning from their prediction on.
 
         From 0 to 1, the best; without skill it is the base rate. Unlike the AUC, it falls where
-        most warnings of a rare event are false. Source: Manning and others 2008, chapter 8.
+        most warnings of a rare event are false. Source: scikit-learn.
         Also called: area under the precision-recall curve.
 
         Examples

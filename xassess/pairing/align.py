@@ -74,7 +74,8 @@ def _labels(side: Side, name: Hashable) -> pd.Index:
     variable = side.frame.variables[name]
     if isinstance(variable, xr.IndexVariable):
         return variable.to_index()
-    return pd.Index(variable.values)
+    values = variable.values
+    return pd.Index(values, dtype=object if values.dtype == object else None)
 
 
 def _match_distinct(

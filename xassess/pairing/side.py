@@ -13,7 +13,7 @@ import xarray as xr
 from xassess.coords.axes import bounds_name, stated_name, with_coordinates
 from xassess.coords.calendars import DAY, holds_dates, month_numbers, month_starts
 from xassess.coords.dates import with_dates
-from xassess.coords.decoding import Screen, decoding, flags_of, screened
+from xassess.coords.decoding import Screen, decoding, flags_of, lone_gap_code, screened
 from xassess.coords.directions import period_of, point_opposite_ways
 from xassess.coords.inputs import describing_coordinates
 from xassess.coords.labels import as_label
@@ -35,7 +35,17 @@ from xassess.coords.units import (
     needs_molar_mass,
 )
 from xassess.errors import InputError, examples
-from xassess.fields import Array, Field, MappedArray, OnDisk, SourceArray, as_array, blank
+from xassess.fields import (
+    Array,
+    Field,
+    MappedArray,
+    OnDisk,
+    SourceArray,
+    WithoutCode,
+    as_array,
+    as_variable,
+    blank,
+)
 from xassess.pairing.report import Extent
 
 #: Begins the attr "baseline" of what was computed from a baseline, and may be one no longer.
@@ -129,7 +139,8 @@ class Side:
                 "selection: a slice must run in the direction of its labels, and within their "
                 "range."
             )
-        variable, screens = decoding(array.variable, label)
+        coded = lone_gap_code(array.variable)
+        variable, screens = (coded[0], ()) if coded else decoding(array.variable, label)
         if variable.dtype.kind == "c":
             raise InputError(f"{label} is complex. Score its .real, its .imag or abs() of it.")
         stored = SourceArray.of(variable)
@@ -146,6 +157,8 @@ class Side:
         if "baseline" in attrs and not array.encoding:
             attrs = attrs | {"baseline": f"{COMPUTED_FROM} {attrs['baseline']}"}
         dtype = np.dtype(bool) if attrs.get("dtype") == "bool" else variable.dtype
+        if coded:
+            field, dtype = MappedArray(WithoutCode(coded[1]), (stored,)), np.dtype(np.float32)
         frame = with_grib_periods(frame_of(array, source) if frame is None else frame, attrs)
         period = period_of(attrs) if dtype.kind in "iuf" else None
         return cls(
@@ -362,7 +375,7 @@ class Side:
 
     def variable(self) -> xr.Variable:
         """The values as one array, which is lazy if the field is."""
-        return xr.Variable(tuple(self.sizes), as_array(self.field), dict(self.attrs))
+        return as_variable(self.sizes, as_array(self.field), dict(self.attrs))
 
 
 def _affine(scale: float, offset: float, values: Array) -> Array:

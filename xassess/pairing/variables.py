@@ -86,6 +86,15 @@ def _find_names(ds: xr.Dataset, pred: Predictions | None, obs: UserData | None) 
     return pairs[0][:2]
 
 
+def _apart(ds: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset] | None:
+    """Both sides of several variables, if they are named as `pairs` names them."""
+    stems = [str(name).removesuffix("_obs") for name in ds.data_vars if str(name).endswith("_obs")]
+    pred, obs = ({f"{stem}_{role}": stem for stem in stems} for role in ("pred", "obs"))
+    if len(stems) < 2 or {*pred, *obs} != set(data_names(ds)) or set(stems) & set(ds.variables):
+        return None
+    return ds.drop_vars(obs).rename(pred), ds.drop_vars(pred).rename(obs)
+
+
 def scored_names(ds: xr.Dataset) -> list[Hashable]:
     """The data variables that are not there to describe the others."""
     times = Times.of(ds)
@@ -173,6 +182,8 @@ def find_sides(data: Any, pred: Any, obs: Any) -> Variables:
     if are_columns and given.index.has_duplicates and given.index.equals(obs.index):
         data, pred, obs = pd.DataFrame({"pred": given, "obs": obs}), "pred", "obs"
     data, obs = as_labelled(data), as_labelled(obs)
+    if isinstance(data, xr.Dataset) and pred is None and obs is None:
+        data, obs = _apart(data) or (data, None)
     ds = data if isinstance(data, xr.Dataset) else None
     if ds is None and data is not None and pred is not None:
         raise InputError("The first argument is the prediction already: leave out pred=.")

@@ -52,3 +52,22 @@ def are_zero_or_one(values: Array) -> bool:
     for j in range(len(values)):
         others = np.int32(others | (values[j] != 0) & (values[j] != 1) & (values[j] == values[j]))
     return others == 0
+
+
+@kernel
+def present_codes(codes: Array) -> Array:
+    """Which of the values of an unsigned dtype of one or two bytes occur."""
+    present = np.zeros(2**16, np.bool_)
+    for code in codes:
+        present[code] = True
+    return present
+
+
+@kernel
+def look_up_codes(codes: Array, table: Array, out: Array) -> bool:
+    """As `look_up`, with a table that has every value of the dtype, so that no test is needed."""
+    lacking = False
+    for j in range(len(codes)):
+        out[j] = table[codes[j]]
+        lacking |= out[j] < 0
+    return not lacking

@@ -23,6 +23,10 @@ def distinct(values: Array, most: int) -> set[Any]:
         if int(flat.max()) - (lowest := int(flat.min())) < 32:
             bits = label_kernels.present_bits(flat, flat.dtype.type(lowest))
             return {lowest + i for i in range(32) if bits >> i & 1}
+    if values.dtype.kind in "iu" and values.itemsize <= 2:
+        flat = as_native(values).ravel("K")
+        marks = label_kernels.present_codes(flat.view(f"u{flat.itemsize}"))
+        return set(np.flatnonzero(marks).astype(f"u{flat.itemsize}").view(flat.dtype).tolist())
     if values.dtype.kind in "iuf":
         present, lowest = np.zeros(_TABLE_SIZE, bool), -_TABLE_SIZE // 4
         if label_kernels.mark_present(as_native(values).ravel("K"), lowest, present):
@@ -32,14 +36,14 @@ def distinct(values: Array, most: int) -> set[Any]:
     return set(map(as_label, found[is_present(found)][: most + 1].tolist())) - {""}
 
 
-def _count_up(labels: Sequence[int], numbers: Sequence[int], values: Array) -> bool:
+def _count_up(labels: Sequence[int], numbers: Sequence[float], values: Array) -> bool:
     """Whether the labels are consecutive and span the values, so a subtraction numbers them."""
     is_run = all(label - labels[0] == i == numbers[i] for i, label in enumerate(labels))
     return is_run and labels[0] >= 0 and labels[0] <= values.min() and values.max() <= labels[-1]
 
 
 def number_labels(
-    labels: Sequence[Any], numbers: Sequence[int], owner: str, values: Array
+    labels: Sequence[Any], numbers: Sequence[float], owner: str, values: Array
 ) -> Array:
     """Each value's number, with NaN for gaps. `labels` are spelt as by `as_label`."""
     from xassess.statistics import label_kernels
@@ -48,7 +52,15 @@ def number_labels(
     are_whole = values.dtype.kind in "iuf" and all(isinstance(label, int) for label in labels)
     if are_whole and values.dtype.kind != "f" and _count_up(labels, numbers, values):
         return values - values.dtype.type(labels[0]) if labels[0] else values
-    if are_whole and max(labels) - (lowest := min(labels)) < _TABLE_SIZE:
+    if are_whole and values.dtype.kind != "f" and values.itemsize <= 2:
+        limits, unsigned = np.iinfo(values.dtype), f"u{values.itemsize}"
+        table = np.full(2**limits.bits, -1, np.float32)
+        held = [i for i, label in enumerate(labels) if limits.min <= label <= limits.max]
+        table[[labels[i] for i in held]] = [numbers[i] for i in held]
+        out = np.empty(values.shape, np.float32)
+        if label_kernels.look_up_codes(values.ravel().view(unsigned), table, out.ravel()):
+            return out
+    elif are_whole and max(labels) - (lowest := min(labels)) < _TABLE_SIZE:
         table = np.full(max(labels) - lowest + 1, -1, np.float32)
         table[np.array(labels, np.int64) - lowest] = numbers
         values = (

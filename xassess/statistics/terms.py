@@ -60,12 +60,13 @@ class Within(PairSums):
 
     @property
     def reads(self) -> tuple[Operand, ...]:
-        return OBS, PRED, Operand(None, "given", name=self.name)
+        return OBS, PRED, Operand(None, "limit", name=self.name), Operand(None, "rounding")
 
     @staticmethod
     def terms(pair: Values) -> tuple[float, ...]:
-        # Where the limit is missing, so is the score.
-        return (pair.weight if abs(pair.error) <= pair.x else 0 * pair.x,)
+        # 20.1 is within 0.1 of 20, though not as floats. A missing limit gives no score.
+        limit = pair.x + pair.y * (abs(pair.obs) + abs(pair.pred))
+        return (pair.weight if abs(pair.error) <= limit else 0 * pair.x,)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,10 @@ Form = Literal[
     "time",
     # An array that the metric of this name was given.
     "given",
+    # The same, as a distance in the data's units.
+    "limit",
+    # The relative precision in which the sides were stored.
+    "rounding",
     # Summaries that were made earlier, with their fields along a first axis.
     "sums",
 ]
