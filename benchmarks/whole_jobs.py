@@ -330,6 +330,82 @@ def tables(folder, scale):
     return ours, by_hand, opened
 
 
+@job("Spearman's r of each cell, Zarr chunked along time")
+def ranks(folder, scale):
+    coords = {"time": dates(365), **globe(4 / scale**0.5)}
+    return pair_of(
+        stored(folder, "zarr", {"time": 73}, pred=noise(**coords), obs=noise(**coords)),
+        lambda pred, obs: xa.assess(pred, obs=obs).spearman_r("time"),
+        lambda pred, obs: xs.spearman_r(pred.chunk(time=-1), obs.chunk(time=-1), "time"),
+    )
+
+
+@job("monthly totals from a daily rate against mm, netCDF")
+def monthly(folder, scale):
+    time = dates(730 * scale)
+    pred = noise(3, "mm/day", time=time, **globe(3))
+    obs = noise(90, "mm", time=time[time.day == 1], **globe(3))
+
+    def by_hand(pred, obs):
+        totals = pred.load().resample(time="MS").sum()
+        return (totals - obs).mean("time")
+
+    return pair_of(
+        stored(folder, pred=pred, obs=obs[:-1]),
+        lambda pred, obs: xa.assess(pred, obs=obs, time="MS", how="sum").bias("time"),
+        by_hand,
+    )
+
+
+@job("wind RMSE in three regions, Zarr")
+def wind(folder, scale):
+    sides = {
+        f"{side}_{part}": daily_pair(scale, 3)["obs"] for side in ("pred", "obs") for part in "uv"
+    }
+    bands = {"globe": (-90, 90), "north": (20, 90), "tropics": (-20, 20)}
+
+    def ours(pu, pv, ou, ov):
+        a = xa.assess(xr.Dataset({"u": pu, "v": pv}), obs=xr.Dataset({"u": ou, "v": ov}))
+        regions = {name: {"lat": slice(*band)} for name, band in bands.items()}
+        return a.vector(wind=("u", "v")).regions(regions).rmse().wind
+
+    def by_hand(pu, pv, ou, ov):
+        rows = ((pu - ou) ** 2 + (pv - ov) ** 2).mean(["time", "lon"])
+        parts = (rows.sel(lat=slice(*band)) for band in bands.values())
+        return np.sqrt(
+            xr.concat([p.weighted(np.cos(np.radians(p.lat))).mean() for p in parts], "region")
+        )
+
+    return pair_of(stored(folder, "zarr", {"time": 73}, **sides), ours, by_hand)
+
+
+@job("three models against gappy observations, chunked netCDF")
+def models(folder, scale):
+    sides = {name: daily_pair(scale, 3)["obs"] for name in ("a", "b", "c", "obs")}
+    sides["obs"] = sides["obs"].where(sides["obs"] < 6.5)
+
+    def by_hand(*sides):
+        return area_rmse(xr.concat(sides[:3], "model"), sides[3], ["time", "lat", "lon"])
+
+    return pair_of(
+        stored(folder, chunks={"time": 73}, **sides),
+        lambda a, b, c, obs: xa.assess({"a": a, "b": b, "c": c}, obs=obs).rmse(),
+        by_hand,
+    )
+
+
+@job("a fine grid averaged onto a coarse one, netCDF")
+def coarsened(folder, scale):
+    time = dates(20 * scale)
+    fine = {"y": 10.0 * np.arange(600) + 5, "x": 10.0 * np.arange(600) + 5}
+    coarse = {name: labels.reshape(-1, 5).mean(axis=1) for name, labels in fine.items()}
+    return pair_of(
+        stored(folder, pred=noise(time=time, **coarse), obs=noise(time=time, **fine)),
+        lambda pred, obs: xa.assess(pred, obs=obs, interp="mean").mae("time"),
+        lambda pred, obs: abs(pred - obs.coarsen(y=5, x=5).mean()).mean("time"),
+    )
+
+
 def main(words, scale):
     print("| Job | xassess | By hand | Times faster | Reads |\n|---|---|---|---|---|")
     for title, prepare in JOBS.items():

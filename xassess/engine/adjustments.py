@@ -141,7 +141,9 @@ def _steps(pair: Pair, climate: Climate) -> Field:
 
 
 def _without_trend(values: Array, steps: Array, slope: Array, middle: Array) -> Array:
-    return values - slope * (steps - middle)
+    line = slope * steps
+    line -= slope * middle
+    return np.subtract(values, line, out=line if line.shape == values.shape else None)
 
 
 def detrended(

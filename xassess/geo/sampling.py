@@ -58,7 +58,14 @@ def _blend(order: Array, weights: Array, dtype: np.dtype, *batches: list[Array])
     """The weighted sum of each point's corners, which are the `order`-th of all the cells."""
     parts = [cells for batch in batches for cells in batch]
     if weights.shape[1] > 1:
-        total = np.einsum("pc...,pc->p...", np.concatenate(parts)[order], weights, dtype=dtype)
+        from scipy.sparse import csr_array
+
+        cells, starts = (
+            np.concatenate(parts, dtype=dtype),
+            np.arange(0, order.size + 1, order.shape[1]),
+        )
+        matrix = csr_array((weights.ravel(), order.ravel(), starts), (len(order), len(cells)))
+        total = (matrix @ cells.reshape(len(cells), -1)).reshape(len(order), *cells.shape[1:])
         return np.moveaxis(total, 0, -1)
     total = np.empty((len(order), *parts[0].shape[1:]), dtype)
     points = np.split(np.argsort(order[:, 0]), np.cumsum([len(cells) for cells in parts[:-1]]))
@@ -211,10 +218,12 @@ class Sampler:
     def _read(self, data: Any, positions: Sequence[Array], dtype: np.dtype) -> "Array | da.Array":
         weights = self.stencil.weights
         if isinstance(data, np.ndarray):
-            cells = _cells([tuple(along.ravel() for along in positions)], data)
-            return self.combine(
-                np.arange(weights.size).reshape(weights.shape), weights, dtype, cells
-            )
+            at, order = tuple(along.ravel() for along in positions), np.arange(weights.size)
+            if weights.shape[1] > 1:  # neighbouring points share their corners
+                sizes = data.shape[-len(at) :]
+                order, distinct = pd.factorize(np.ravel_multi_index(at, sizes))
+                at = np.unravel_index(distinct, sizes)
+            return self.combine(order.reshape(weights.shape), weights, dtype, _cells([at], data))
         row = self.shape[-1] if len(self.shape) > 1 else 1
         batch = max(_POINTS_PER_TASK, data.chunksize[-2] * data.chunksize[-1])
         return _read_lazily(
