@@ -1,5 +1,7 @@
 """Scores of hydrology, distributions and probabilistic forecasts against their peers."""
 
+from functools import partial
+
 import HydroErr
 import hydroeval
 import numpy as np
@@ -7,7 +9,7 @@ import scores
 import scoringrules as sr
 import xarray as xr
 import xskillscore as xs
-from harness import Row, cube, run
+from harness import Row, cube, run, same_values
 from scipy import stats
 from sklearn.metrics import average_precision_score
 
@@ -39,6 +41,8 @@ def plain_rows(ds, label):
             ).compute()
         },
         inputs=inputs,
+        # An error within rounding of the limit counts here, and not there.
+        compare=partial(same_values, atol=101 / len(obs)),
     )
     yield Row(
         f"qq, {label}",

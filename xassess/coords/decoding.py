@@ -293,7 +293,9 @@ def _as_numbers(variable: xr.Variable) -> xr.Variable:
     if is_plain or variable.chunks is not None or isinstance(variable.dtype, pd.CategoricalDtype):
         return variable
     values = np.asarray(variable.values)
-    kind, attrs = pd.api.types.infer_dtype(values.ravel(), skipna=True), variable.attrs
+    is_text = values.size and isinstance(values.flat[0], str)
+    kind = "string" if is_text else pd.api.types.infer_dtype(values.ravel(), skipna=True)
+    attrs = variable.attrs
     if kind in _NUMBER_KINDS or kind == "boolean":
         values = np.where(pd.isna(values), np.nan, values).astype(np.float64)
     # Booleans with gaps are marked the way xarray marks those that it stores as numbers.

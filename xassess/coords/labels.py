@@ -75,7 +75,7 @@ def factorize(values: Array | pd.Categorical, owner: str | None = None) -> tuple
     ranks, labels = pd.factorize(found, sort=not is_categorical)
     if owner is not None and not is_categorical and labels.dtype == object:
         require_one_spelling(labels, owner)
-    return np.append(ranks, -1)[codes], labels
+    return np.append(ranks, -1).take(codes, out=codes, mode="wrap"), labels
 
 
 def without_padding(text: Array) -> Array:
