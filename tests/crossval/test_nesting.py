@@ -18,7 +18,8 @@ from sklearn.ensemble import (
     StackingRegressor,
 )
 from sklearn.feature_selection import RFECV, SequentialFeatureSelector
-from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LassoCV, LinearRegression, LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -217,6 +218,15 @@ def test_runs_repeat_and_the_model_stays_as_it_was():
         for seed in (0, 0, 1)
     )
     assert first.equals(second) and not first.equals(other) and forest.random_state is None
+
+
+def test_a_frozen_model_is_left_alone():
+    fitted = RidgeCV().fit(TABLE[["a", "b"]], TABLE.w)
+    forest = RandomForestRegressor(2).fit(TABLE[["a", "b"]], TABLE.w)
+    for model in (fitted, forest):
+        cv = xa.cross_validate(TABLE, make_pipeline(FrozenEstimator(model)), **TASK)
+        assert_allclose(cv.pred, model.predict(TABLE[["a", "b"]]))
+    assert forest.random_state is None and fitted.cv is None
 
 
 def test_the_f_test_knows_the_number_of_features():

@@ -28,13 +28,19 @@ Splits = list[tuple[Numbers, Numbers]]
 
 
 def parts_of(model: "BaseEstimator") -> dict[str, Any]:
-    """The model and each estimator inside it, by the prefix of its parameters."""
-    inside = model.get_params(deep=True).items()
-    return {"": model} | {
+    """The model and each estimator inside it, by the prefix of its parameters.
+
+    What a FrozenEstimator holds is left out: it is never fitted, and is still the user's object.
+    """
+    from sklearn.frozen import FrozenEstimator
+
+    parts = {"": model} | {
         f"{name}__": part
-        for name, part in inside
+        for name, part in model.get_params(deep=True).items()
         if hasattr(part, "get_params") and not isinstance(part, type)
     }
+    frozen = tuple(prefix for prefix, part in parts.items() if isinstance(part, FrozenEstimator))
+    return {prefix: part for prefix, part in parts.items() if not prefix.startswith(frozen)}
 
 
 def all_parts(model: "BaseEstimator") -> list[Any]:
