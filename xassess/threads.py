@@ -1,12 +1,16 @@
-"""The threads that share out work on arrays in memory."""
+"""Where work runs: the threads that share out arrays in memory, or a cluster."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from threading import current_thread
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _NAME = "xassess-pool"
 
@@ -41,3 +45,18 @@ def each(func: Callable[[Any], Any], items: Sequence[Any], threads: int) -> Iter
             yield ahead.popleft().result()
             ahead.append(_pool().submit(func, item))
         yield from (future.result() for future in ahead)
+
+
+def current_client() -> "Client | None":
+    """The distributed client, if dask would compute on one."""
+    import dask
+
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    scheduler = dask.config.get("scheduler", "distributed")
+    if isinstance(scheduler, distributed.Client):
+        return scheduler
+    try:
+        return distributed.get_client() if str(scheduler).endswith("distributed") else None
+    except ValueError:  # there is none
+        return None

@@ -147,6 +147,15 @@ def test_an_error_on_the_limit_is_within_it(dtype):
     obs, pred = ((np.arange(500) + k) / 10 for k in (0, 1))
     a = xa.assess(pred.astype(dtype), obs=obs.astype(dtype))
     assert a.share_within(0.1) == 1 and a.share_within(0.0999) == 0
+    kelvins = xr.DataArray((pred + 273.15).astype(dtype), attrs={"units": "K"})
+    a = xa.assess(kelvins, obs=xr.DataArray(obs, attrs={"units": "degC"}), units="convert")
+    assert a.share_within(0.1) == 1 and a.share_within(0.099) == 0
+
+
+def test_a_pair_without_a_limit_is_left_out():
+    limit = (0 * SMOOTH + 2).where(SMOOTH > 5)
+    found = xa.assess({"a": PRED, "b": PRED}, obs=OBS).share_within(limit)
+    assert_allclose(found, xa.assess(PRED.where(SMOOTH > 5), obs=OBS).share_within(2))
 
 
 def test_a_limit_is_converted_as_a_difference():

@@ -1,6 +1,5 @@
 """Which fits a cross-validation needs, and making them as dask tasks."""
 
-import sys
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -25,6 +24,7 @@ from xassess.crossval.learners import (
 from xassess.crossval.strategy import ALL, NO_INNER_FOLD, InnerFolds, Strategy
 from xassess.errors import InputError
 from xassess.folds.partition import Numbers, RowSplits
+from xassess.threads import current_client
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -43,7 +43,7 @@ class Runner:
     """Calls ``func(shared, job)`` for many jobs on dask's current scheduler."""
 
     def __init__(self, shared: Any, progress: bool) -> None:
-        self._client, self._progress = _client(), progress
+        self._client, self._progress = current_client(), progress
         self._shared = _Opaque(shared)
         self._sent: Future | None = None
 
@@ -138,21 +138,6 @@ def _leaving_the_workers_thread() -> AbstractContextManager[Any]:
     except ValueError:  # this is no task
         return nullcontext()
     return distributed.worker_client()
-
-
-def _client() -> "Client | None":
-    """The distributed client, if dask would compute on one."""
-    import dask
-
-    if (distributed := sys.modules.get("distributed")) is None:
-        return None
-    scheduler = dask.config.get("scheduler", "distributed")
-    if isinstance(scheduler, distributed.Client):
-        return scheduler
-    try:
-        return distributed.get_client() if str(scheduler).endswith("distributed") else None
-    except ValueError:  # there is none
-        return None
 
 
 class Fit(NamedTuple):

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xassess.coords.axes import is_member
 from xassess.coords.directions import nearest_turn
+from xassess.coords.units import conversion
 from xassess.engine.adjustments import as_difference, debiased, detrended, given_field
 from xassess.engine.common_dates import on_common_dates
 from xassess.engine.distributions import QUANTILE, Distribution
@@ -202,6 +203,9 @@ class OperandFields:
             case "crps":
                 _numbers(self.whole[i])
                 return distribution.crps(operand.fair, self._limits(operand.name))
+            case "limited":
+                number, limit = _numbers(self.sides[i]), self._given(operand.name).field
+                return on_common_pairs(number, limit, limit)
             case "log_density":
                 return distribution.log_density()
             case "pit":
@@ -332,6 +336,22 @@ class OperandFields:
             raise InputError(f"The {name} holds {side.sample()}, and must be numbers.")
         return side
 
+    @property
+    def _rounding(self) -> float:
+        """The relative precision of the sides as they came."""
+        given = self.plan.pair.given
+        sides = given.obs, *given.preds.values(), *self.plan.sides
+        return float(np.finfo("f4" if any(s.dtype == np.float32 for s in sides) else "f8").eps)
+
+    def _limit(self, name: str) -> Field:
+        """Widened by the rounding that a value in kelvins keeps when it is put in °C."""
+        pair = self.plan.pair
+        units = [pred.units for pred in pair.given.preds.values() if pred.units]
+        factors = [conversion(each, pair.obs.units) for each in units if pair.obs.units]
+        slack = self._rounding * max((abs(each[1]) for each in factors if each), default=0)
+        limit = as_difference(pair, self._given(name))
+        return MappedArray(partial(np.add, slack), (limit,)) if slack else limit
+
     def _times(self) -> Field:
         """Of a forecast, the valid times."""
         pair = self.plan.pair
@@ -346,10 +366,9 @@ class OperandFields:
         if operand.form == "given":
             return self._given(operand.name).field
         if operand.form == "limit":
-            return as_difference(self.plan.pair, self._given(operand.name))
+            return self._limit(operand.name)
         if operand.form == "rounding":
-            is_single = any(side.dtype == np.float32 for side in self.plan.sides)
-            return SourceArray(np.array(np.finfo("f4" if is_single else "f8").eps, float), ())
+            return SourceArray(np.array(self._rounding), ())
         if operand.form == "time":
             return self._times()
         if self.plan.components:

@@ -34,6 +34,7 @@ from xassess.plots import scorecard
 from xassess.plots.contents import Contents, Recipe, listed, paragraph, span, thinned
 from xassess.plots.subject import Subject
 from xassess.scoring import Baseline
+from xassess.threads import current_client
 
 _DPI = 130
 _STYLE = """
@@ -265,6 +266,19 @@ def _write_whole(path: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
+def _awaited(lazy: list[Any]) -> tuple[Any, ...]:
+    """A cluster calls none of dask's callbacks, so it shows its own bar if the work takes long."""
+    import distributed
+
+    started = dask.persist(*lazy)
+    futures = distributed.futures_of(list(started))
+    try:
+        distributed.wait(futures, timeout=_QUIET_SECONDS)
+    except TimeoutError:
+        distributed.progress(futures, notebook=False)
+    return started
+
+
 def write_report(
     plans: Plans,
     path: str | PathLike[str],
@@ -282,8 +296,9 @@ def write_report(
     chapters = [_Chapter(Contents.of(subject, baseline)) for subject in subjects]
     for step in tqdm([step for chapter in chapters for step in chapter.steps()], "scoring", **bar):
         step()
+    lazy = [chapter.data for chapter in chapters]
     with TqdmCallback(desc="computing", tqdm_class=tqdm, **bar):
-        computed = dask.compute(*(chapter.data for chapter in chapters))
+        computed = dask.compute(*(_awaited(lazy) if progress and current_client() else lazy))
     parts = [tag("p", sentence) for sentence in plans.omissions]
     n_pictures = sum(len(chapter.pictures) for chapter in chapters)
     with tqdm(desc="drawing", total=n_pictures, **bar) as drawing:

@@ -60,13 +60,14 @@ class Within(PairSums):
 
     @property
     def reads(self) -> tuple[Operand, ...]:
-        return OBS, PRED, Operand(None, "limit", name=self.name), Operand(None, "rounding")
+        pred = Operand("pred", "limited", name=self.name)
+        return OBS, pred, Operand(None, "limit", name=self.name), Operand(None, "rounding")
 
     @staticmethod
     def terms(pair: Values) -> tuple[float, ...]:
-        # 20.1 is within 0.1 of 20, though not as floats. A missing limit gives no score.
+        # 20.1 is within 0.1 of 20, though not as floats.
         limit = pair.x + pair.y * (abs(pair.obs) + abs(pair.pred))
-        return (pair.weight if abs(pair.error) <= limit else 0 * pair.x,)
+        return (pair.weight if abs(pair.error) <= limit else 0.0,)
 
 
 @dataclass(frozen=True)

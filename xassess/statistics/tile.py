@@ -68,6 +68,8 @@ Form = Literal[
     "given",
     # The same, as a distance in the data's units.
     "limit",
+    # The number, where the limit of this name has a value.
+    "limited",
     # The relative precision in which the sides were stored.
     "rounding",
     # Summaries that were made earlier, with their fields along a first axis.
