@@ -195,8 +195,8 @@ class Scoring(AllScores[Result]):
         """Score vectors such as the wind, by the length of their error.
 
         A pair needs all of its components. `rmse`, `mse`, `sse`, `mae`, `uncentered_r`,
-        `activity`, `spread`, `spread_skill_ratio` and `fair_rmse` have a meaning for vectors. Any
-        other score is left out for them.
+        `activity`, `spread`, `spread_skill_ratio`, `fair_rmse`, `energy_score` and
+        `variogram_score` have a meaning for vectors. Any other score is left out for them.
 
         Parameters
         ----------
@@ -470,8 +470,8 @@ class Scoring(AllScores[Result]):
         """1 − |score − best| / |baseline's score − best|, both pooled over their common pairs.
 
         The baseline is a `model` label, a variable's name or a DataArray. Of ensembles, "crps",
-        "rps" and "brier" are the fair forms. The CRPS needs an ensemble as baseline, or
-        `single_valued=True`.
+        "rps", "brier" and "energy_score" are the fair forms. The CRPS needs an ensemble as
+        baseline, or `single_valued=True`.
         """
         plans, found = self._against(metric, baseline)
         for plan in plans.by_variable.values():

@@ -38,6 +38,11 @@ def as_label(value: Any) -> Any:
     return value
 
 
+def flag_meanings(labels: Iterable[Any]) -> str:
+    """As CF lists them, with underscores for the blanks within a label."""
+    return " ".join("_".join(str(label).split()) for label in labels)
+
+
 def in_native_order(values: Array) -> Array:
     """pandas cannot hash the big-endian numbers of netCDF 3 and FITS."""
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))

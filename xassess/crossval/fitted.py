@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xassess.coords.labels import flag_meanings
 from xassess.coords.places import find_layout, grid_mapping
 from xassess.crossval.applicability import Applicable
 from xassess.crossval.features import Features, Floats, as_new_data, result_on
@@ -190,8 +191,7 @@ class Fitted:
         target = self._results.target
         if target.labels.dtype.kind == "U" and codes.ndim == 1:
             return target.predicted(codes.compute())
-        meanings = " ".join("_".join(str(label).split()) for label in target.labels)
-        flags = {"flag_values": predictor.codes, "flag_meanings": meanings}
+        flags = {"flag_values": predictor.codes, "flag_meanings": flag_meanings(target.labels)}
         return xr.Variable(codes.dims, codes.data, flags)
 
     def predict(

@@ -185,7 +185,7 @@ def validate(
     only_functions = not estimators and len(learners) == len(models)
     predictors = None
     if names is not None or not only_functions:
-        predictors = features_for(ds, names, response)
+        predictors = _features(ds, names, response)
         if not only_functions:
             predictors.require_within(response.sizes)
     grids, scorer = candidates(tune, list(models), learners), find_scorer(scoring)
@@ -264,7 +264,7 @@ def _matching(
     return make_folds(splitter, Source(ds, target.variable, nested=True))
 
 
-def features_for(ds: xr.Dataset, features: Sequence[Hashable] | None, target: Target) -> Features:
+def _features(ds: xr.Dataset, features: Sequence[Hashable] | None, target: Target) -> Features:
     names = feature_names(features)
     if target.name in names:
         raise InputError(

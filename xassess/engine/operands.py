@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial, reduce
+from numbers import Real
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +90,7 @@ class OperandFields:
 
     @property
     def whole(self) -> list[Side]:
-        """The sides after anomalies and cuts at their own quantiles, with all their members."""
+        """The sides after every modifier that changes their values, with all their members."""
         return self._modified[0]
 
     @cached_property
@@ -183,7 +184,7 @@ class OperandFields:
             return self._happens(side)
         return MappedArray(_negated, (side.field,)) if self.event.below else side.field
 
-    def _limits(self, name: str) -> tuple[Field, Field] | None:
+    def _range_of_values(self, name: str) -> tuple[Field, Field] | None:
         """The range of values that a score is kept to."""
         if not name:
             return None
@@ -202,7 +203,9 @@ class OperandFields:
         match form := operand.form:
             case "crps":
                 _numbers(self.whole[i])
-                return distribution.crps(operand.fair, self._limits(operand.name))
+                return distribution.crps(operand.fair, self._range_of_values(operand.name))
+            case "limited" if isinstance(self.plan.given[operand.name], Real):
+                return _numbers(self.sides[i])  # a number has no gaps, so nothing is copied
             case "limited":
                 number, limit = _numbers(self.sides[i]), self._given(operand.name).field
                 return on_common_pairs(number, limit, limit)
@@ -343,7 +346,7 @@ class OperandFields:
         sides = given.obs, *given.preds.values(), *self.plan.sides
         return float(np.finfo("f4" if any(s.dtype == np.float32 for s in sides) else "f8").eps)
 
-    def _limit(self, name: str) -> Field:
+    def _largest_error(self, name: str) -> Field:
         """Widened by the rounding that a value in kelvins keeps when it is put in °C."""
         pair = self.plan.pair
         units = [pred.units for pred in pair.given.preds.values() if pred.units]
@@ -366,7 +369,7 @@ class OperandFields:
         if operand.form == "given":
             return self._given(operand.name).field
         if operand.form == "limit":
-            return self._limit(operand.name)
+            return self._largest_error(operand.name)
         if operand.form == "rounding":
             return SourceArray(np.array(self._rounding), ())
         if operand.form == "time":

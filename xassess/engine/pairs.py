@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xassess.coords.labels import flag_meanings
 from xassess.engine.classes import LABEL
 from xassess.engine.plan import Plan
 from xassess.engine.results import guarded
@@ -48,9 +49,9 @@ def _attrs(plan: Plan, side: Side) -> dict[Any, Any]:
     if plan.event is not None:
         return {"event": str(plan.event)}
     if plan.classes is not None:
-        meanings = ("_".join(str(label).split()) for label in plan.class_set.labels)
-        codes = np.arange(float(len(plan.class_set.labels)))
-        return {"flag_values": codes, "flag_meanings": " ".join(meanings)}
+        labels = plan.class_set.labels
+        codes = np.arange(float(len(labels)))
+        return {"flag_values": codes, "flag_meanings": flag_meanings(labels)}
     is_changed = plan.transform is not None or plan.anomalies is not None
     kept = ("cell_methods", "cell_measures", "grid_mapping") if is_changed else _DESCRIBING
     attrs = {key: value for key, value in plan.pair.obs.attrs.items() if key in kept}

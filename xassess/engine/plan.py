@@ -156,12 +156,15 @@ class Plan:
         }
         return {name: str(text) for name, text in words.items() if text}
 
+    def stated(self, attr: str) -> Any:
+        """An attribute of the data, if they are a result of `cross_validate`."""
+        source = self.pair.given.obs.source
+        return source.attrs.get(attr) if source is not None and "fold" in source else None
+
     @property
     def known(self) -> Known:
-        source = self.pair.given.obs.source
-        is_validation = source is not None and "fold" in source
         return Known(
-            n_features=int(source.attrs.get("n_features", 1)) if source and is_validation else 1,
+            n_features=int(self.stated("n_features") or 1),
             is_density=self.normal is not None and self.event is None,
             has_quantiles=QUANTILE in self.pair.pred.sizes and self.member != QUANTILE,
         )

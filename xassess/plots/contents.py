@@ -194,7 +194,7 @@ def paragraph(contents: Contents, counts: xr.DataArray, scores: xr.Dataset) -> s
         f"pairs in which {'all models and the observation' if 'model' in apart else 'both'} had a "
         f"value, pooled{over}" + (f" and separately for each {listed(apart)}." if apart else ".")
     ]
-    if (folds := subject.stated("folds")) and pair.given_pred.name == "pred":
+    if (folds := subject.plan.stated("folds")) and pair.given_pred.name == "pred":
         text += [f"Each prediction was held out in cross-validation ({folds})."]
     if pair.resampled:
         text += [

@@ -75,7 +75,7 @@ class Subject:
         """Whether a classifier of two classes left them next to its predictions."""
         plan = self.plan
         source = plan.pair.given_pred.source
-        is_there = self.stated("target") is not None and source and "probability" in source
+        is_there = self.plan.stated("target") is not None and source and "probability" in source
         return bool(is_there) and (plan.kind == "events" or len(plan.class_set.labels) == 2)
 
     @property
@@ -114,17 +114,14 @@ class Subject:
     def observed_but(self, dims: Iterable[Hashable]) -> list[Hashable]:
         return [dim for dim in self.plan.pair.observed_dims if dim not in dims]
 
-    def stated(self, attr: str) -> str | None:
-        """An attribute of the data, if they are a result of `cross_validate`."""
-        source = self.plan.pair.given.obs.source
-        return source.attrs.get(attr) if source is not None and "fold" in source else None
-
     def quantity(self, role: str) -> str:
         """Such as "observed air temperature (K)"."""
         obs = self.plan.pair.obs
         standard_name = str(obs.attrs.get("standard_name", "")).replace("_", " ")
         name = obs.attrs.get("long_name") or standard_name
-        name = name or (self.stated("target") or "value" if obs.name in (None, "obs") else obs.name)
+        name = name or (
+            self.plan.stated("target") or "value" if obs.name in (None, "obs") else obs.name
+        )
         name = re.sub(r"(?i)^observed\s+", "", str(name))
         if self.plan.transform:
             name = str(self.plan.transform).replace("(x", f"({name}", 1)
